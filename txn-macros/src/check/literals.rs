@@ -1,0 +1,157 @@
+//! Literals that cannot be right where they stand.
+
+use std::cmp::Ordering;
+
+use super::known::Key;
+use crate::errors::Errors;
+use crate::syntax::{Access, ClauseKind, Compare, Field, Form, Keys, Operand, Piece, Target, Test};
+
+/// Checks the literals of a compare.
+pub fn compare(compare: &Compare, errors: &Errors) {
+    target(&compare.target, errors);
+    match &compare.test {
+        Test::Absent | Test::Exists => {}
+        Test::UnchangedSince(seen) => {
+            if let Some(found) = literal_type(seen) {
+                let message = format!(
+                    "`unchanged since` takes the entry that a `get` returned, not {found}; for a revision, write `modrev == revision`"
+                );
+                errors.report(seen.at, message);
+            }
+        }
+        Test::Field(Field::Value, _, operand) => value(operand, "to test for a missing key, write `key absent`", errors),
+        Test::Field(Field::Lease, _, operand) => lease(operand, errors),
+        Test::Field(field, _, operand) => counter(*field, operand, errors),
+    }
+}
+
+/// Checks a Rust value that stands as a term.
+pub fn term(operand: &Operand, errors: &Errors) {
+    if let Some(found) = literal_type(operand).filter(|_| !matches!(operand.form, Form::Bool)) {
+        errors.report(operand.at, format!("a condition is a compare such as `key exists`, a `bool` or a `Cond`, not {found}"));
+    }
+}
+
+/// Checks the literals of an op.
+pub fn access(access: &Access, errors: &Errors) {
+    target(&access.target, errors);
+    for clause in &access.clauses {
+        match &clause.kind {
+            ClauseKind::Value(operand) => value(operand, "to remove a key, write `delete key`", errors),
+            ClauseKind::Lease(operand) => lease(operand, errors),
+            ClauseKind::At(operand) => {
+                number(operand, "at", "a revision", 1, "revisions start at 1; leave `at` out to read the latest", errors);
+            }
+            ClauseKind::Limit(operand) => {
+                let too_low = "`limit` must be at least 1; leave it out for no limit, or use `count` for the number of keys";
+                number(operand, "limit", "a `usize`", 1, too_low, errors);
+            }
+            ClauseKind::Ttl(operand) => {
+                if let Some(found) = literal_type(operand) {
+                    errors.report(operand.at, format!("`ttl` takes a `Duration`, not {found}; write `ttl Duration::from_secs(…)`"));
+                }
+            }
+            ClauseKind::Where(filters) => filters.iter().for_each(|(field, _, operand)| counter(*field, operand, errors)),
+            _ => {}
+        }
+    }
+}
+
+/// The type of a literal, in words.
+fn literal_type(operand: &Operand) -> Option<&'static str> {
+    match operand.form {
+        Form::Str(_) | Form::Template(_) => Some("a string"),
+        Form::ByteStr(_) => Some("a byte string"),
+        Form::Int(_) => Some("an integer"),
+        Form::Bool => Some("a `bool`"),
+        Form::Unusable(name) => Some(name),
+        Form::None | Form::Variable(_) | Form::Binary | Form::Other => None,
+    }
+}
+
+fn target(target: &Target, errors: &Errors) {
+    match &target.keys {
+        Keys::One(operand) => key(operand, Some("a key cannot be empty; give it a name, such as \"/config\""), errors),
+        Keys::Prefix(operand) => {
+            key(operand, Some("an empty prefix would match every key; if you mean that, write `range (..)`"), errors);
+            open_prefix(operand, errors);
+        }
+        Keys::Range { start, end, .. } => {
+            if let Some(start) = start {
+                key(start, Some("a key cannot be empty; to start at the first key, write `range ..end`"), errors);
+            }
+            if let Some(end) = end {
+                key(end, None, errors);
+            }
+            if let (Some(start), Some(end)) = (start, end) {
+                backwards_range(start, end, errors);
+            }
+        }
+    }
+}
+
+fn key(operand: &Operand, if_empty: Option<&str>, errors: &Errors) {
+    let message = match &operand.form {
+        Form::Str(text) => if_empty.filter(|_| text.is_empty()).map(str::to_owned),
+        Form::ByteStr(bytes) => if_empty.filter(|_| bytes.is_empty()).map(str::to_owned),
+        Form::Template(_) => None,
+        _ => literal_type(operand).map(|found| format!("a key is a string or bytes, not {found}; put it in double quotes")),
+    };
+    if let Some(message) = message {
+        errors.report(operand.at, message);
+    }
+}
+
+fn open_prefix(operand: &Operand, errors: &Errors) {
+    if let Form::Template(template) = &operand.form
+        && matches!(template.pieces.last(), Some(Piece::Text(text)) if text.is_empty())
+    {
+        let literal = operand.text();
+        let unclosed = literal.strip_suffix('"').unwrap_or(&literal);
+        let message = format!(
+            "this prefix ends in a placeholder, so with 1 it also matches the keys of 10, 11 and so on\n\
+             end it with your separator: `prefix {unclosed}/\"`\n\
+             or, if you mean it, write `prefix format!({literal})`"
+        );
+        errors.report(operand.at, message);
+    }
+}
+
+fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
+    if Key::of(start).zip(Key::of(end)).and_then(|(start, end)| start.order(&end)) == Some(Ordering::Greater) {
+        let message = format!("this range is backwards, so it holds no key; {} sorts before {}, and goes first", end.text(), start.text());
+        errors.report(start.at.to(end.at), message);
+    }
+}
+
+fn value(operand: &Operand, instead_of_none: &str, errors: &Errors) {
+    let message = match operand.form {
+        Form::Unusable(found) => format!("{found} is not a value; write a string, or `Text(…)` to store its `Display` form"),
+        Form::None => format!("`None` is not a value; {instead_of_none}"),
+        _ => return,
+    };
+    errors.report(operand.at, message);
+}
+
+fn lease(operand: &Operand, errors: &Errors) {
+    if !matches!(operand.form, Form::None) {
+        number(operand, "lease", "a lease id", i128::MIN, "", errors);
+    }
+}
+
+/// Checks what a version or a revision is compared with.
+fn counter(field: Field, operand: &Operand, errors: &Errors) {
+    let noun = if field == Field::Version { "a version" } else { "a revision" };
+    let too_low = format!("{noun} is never negative; a missing key has 0, which `key absent` tests");
+    number(operand, field.word(), noun, 0, &too_low, errors);
+}
+
+fn number(operand: &Operand, word: &str, noun: &str, least: i128, too_low: &str, errors: &Errors) {
+    let message = match (&operand.form, literal_type(operand)) {
+        (Form::Int(number), _) if *number < least => too_low.to_owned(),
+        (Form::None, _) => format!("`{word}` takes {noun}, not `None`; write a number, or choose with `match`"),
+        (Form::Int(_), _) | (_, None) => return,
+        (_, Some(found)) => format!("`{word}` takes {noun}, not {found}; write a whole number, without quotes"),
+    };
+    errors.report(operand.at, message);
+}

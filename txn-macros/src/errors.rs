@@ -1,0 +1,60 @@
+//! The one sink for errors, so that a build reports every mistake in a call.
+
+use std::cell::RefCell;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+/// A run of tokens. Stable Rust cannot join spans, so both ends are kept.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub start: Span,
+    pub end: Span,
+}
+
+impl Place {
+    /// From the start of this place to the end of `last`.
+    pub fn to(self, last: Place) -> Place {
+        Place { start: self.start, end: last.end }
+    }
+}
+
+impl From<Span> for Place {
+    fn from(span: Span) -> Place {
+        Place { start: span, end: span }
+    }
+}
+
+/// Proof that a mistake has been reported, so callers need say nothing more.
+pub struct Reported(());
+
+/// The result of parsing or checking one piece.
+pub type Checked<T> = Result<T, Reported>;
+
+/// The mistakes found so far.
+#[derive(Default)]
+pub struct Errors(RefCell<Vec<(Place, String)>>);
+
+impl Errors {
+    /// Records a mistake.
+    pub fn report(&self, at: Place, message: impl Into<String>) -> Reported {
+        self.0.borrow_mut().push((at, message.into()));
+        Reported(())
+    }
+
+    /// The errors as one expression, or `expand()` if there are none.
+    ///
+    /// The last `compile_error!` is the block's value. rustc gives it the error type, which keeps
+    /// every later use of the transaction quiet.
+    pub fn or_else(self, expand: impl FnOnce() -> TokenStream) -> TokenStream {
+        let errors = self.0.into_inner();
+        if errors.is_empty() {
+            return expand();
+        }
+        let calls = errors.into_iter().map(|(at, message)| {
+            let name = quote_spanned!(at.start=> ::core::compile_error!);
+            quote_spanned!(at.end=> #name(#message))
+        });
+        quote!({ #(#calls);* })
+    }
+}

@@ -1,0 +1,89 @@
+//! `put`, `delete`, `get`, `keys` and `count`.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote};
+
+use super::{Block, borrow_at, word};
+use crate::syntax::{Access, ClauseKind, Field, Verb};
+
+impl Block {
+    /// Binds the operands of `access`, and returns the call that adds it to `list`.
+    pub(super) fn access(&mut self, list: &Ident, access: &Access) -> TokenStream {
+        let has = |wanted: fn(&ClauseKind) -> bool| access.clauses.iter().any(|clause| wanted(&clause.kind));
+        let returns_prev = has(|kind| matches!(kind, ClauseKind::ReturningPrev));
+        let decodes = returns_prev || access.verb == Verb::Get;
+        let target = self.target(&access.target, decodes || access.verb == Verb::Put);
+
+        let mut op = match access.verb {
+            Verb::Put => TokenStream::new(),
+            Verb::Delete => target.to_token_stream(),
+            Verb::Get | Verb::Keys | Verb::Count => self.call("read", quote!(#target)),
+        };
+        let mut decoder = None;
+        for clause in &access.clauses {
+            if let ClauseKind::As(ty) = &clause.kind {
+                let (function, target) = (self.item("decode_as"), borrow_at(&target, clause.at));
+                decoder = Some(self.bind(quote!(#function::<#ty, _>(#target))));
+            }
+            let call = self.clause(&clause.kind, &target);
+            op.extend(call);
+        }
+        if decodes && decoder.is_none() {
+            decoder = Some(self.bind(self.call("decode", borrow_at(&target, access.target.at))));
+        }
+
+        let method = word(match (access.verb, access.target.is_span()) {
+            (Verb::Put, _) if returns_prev => "put_prev",
+            (Verb::Put, _) => "put",
+            (Verb::Delete, false) if returns_prev => "delete_prev",
+            (Verb::Delete, true) if returns_prev => "delete_span_prev",
+            (Verb::Delete, _) if has(|kind| matches!(kind, ClauseKind::ReturningCount)) => "delete_count",
+            (Verb::Delete, _) => "delete",
+            (Verb::Get, false) => "get",
+            (Verb::Get, true) => "get_span",
+            (Verb::Keys, _) => "keys",
+            (Verb::Count, _) => "count",
+        });
+        let decoder = decoder.iter();
+        quote!(#list.#method(#op #(, #decoder)*))
+    }
+
+    /// The call that starts a `put`, or the method calls by which a clause changes its op.
+    fn clause(&mut self, kind: &ClauseKind, target: &Ident) -> TokenStream {
+        let (method, argument) = match kind {
+            ClauseKind::Value(value) => {
+                let value = self.value("value", target, value);
+                return self.call("put", quote!(#target, #value));
+            }
+            ClauseKind::KeepValue => return self.call("put_same", quote!(#target)),
+            ClauseKind::Lease(lease) => ("lease", self.lease(lease)),
+            ClauseKind::KeepLease => ("keep_lease", TokenStream::new()),
+            ClauseKind::Ttl(ttl) => ("ttl", self.convert("ttl", ttl).into_token_stream()),
+            ClauseKind::KeepTtl => ("keep_ttl", TokenStream::new()),
+            ClauseKind::At(revision) => ("at", self.convert("revision", revision).into_token_stream()),
+            ClauseKind::Limit(limit) => ("limit", self.convert("limit", limit).into_token_stream()),
+            ClauseKind::OrderBy { field, descending } => {
+                let target = self.item("SortTarget");
+                let field = word(match field {
+                    Some(Field::Value) => "Value",
+                    Some(Field::Version) => "Version",
+                    Some(Field::ModRev) => "Mod",
+                    Some(Field::CreateRev) => "Create",
+                    Some(Field::Lease) | None => "Key",
+                });
+                (if *descending { "descending" } else { "ascending" }, quote!(#target::#field))
+            }
+            ClauseKind::Where(filters) => {
+                let calls = filters.iter().map(|(field, relation, revision)| {
+                    let (method, relation) = (word(field.word()), self.relation(*relation));
+                    let revision = self.convert("revision", revision);
+                    quote!(.#method(#relation, #revision))
+                });
+                return calls.collect();
+            }
+            ClauseKind::ReturningPrev | ClauseKind::ReturningCount | ClauseKind::As(_) => return TokenStream::new(),
+        };
+        let method = word(method);
+        quote!(.#method(#argument))
+    }
+}

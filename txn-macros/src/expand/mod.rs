@@ -1,0 +1,99 @@
+//! Syntax tree to calls into the runtime's `__private` module.
+//!
+//! Both dialects expand alike: each runtime gives the same names its own meaning. Every operand is
+//! borrowed, converted and bound by a statement of its own, in source order. Its temporaries
+//! therefore end there, and only the runtime's own `Send` values live across a later `.await`.
+
+mod access;
+mod body;
+mod cond;
+mod operand;
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, TokenStreamExt, quote, quote_spanned};
+
+use crate::errors::Place;
+use crate::syntax::{Body, Cond};
+
+/// Expands `txn!`. `runtime` is the `$crate` of the crate that exports it.
+pub fn txn(body: &Body, runtime: Option<TokenTree>) -> TokenStream {
+    Block::new(runtime).finish(|block| block.body(body))
+}
+
+/// Expands `cond!`.
+pub fn cond(cond: &Cond, runtime: Option<TokenTree>) -> TokenStream {
+    Block::new(runtime).finish(|block| {
+        let term = block.cond(cond);
+        block.call("cond", quote!(#term))
+    })
+}
+
+/// A Rust block being written.
+struct Block {
+    runtime: Option<TokenTree>,
+    statements: TokenStream,
+    /// How many locals are in scope, which numbers the next one.
+    locals: usize,
+}
+
+impl Block {
+    fn new(runtime: Option<TokenTree>) -> Block {
+        Block { runtime, statements: TokenStream::new(), locals: 0 }
+    }
+
+    /// The block in braces, ending in the expression that `fill` returns.
+    fn finish(mut self, fill: impl FnOnce(&mut Block) -> TokenStream) -> TokenStream {
+        let value = fill(&mut self);
+        let statements = self.statements;
+        quote!({ #statements #value })
+    }
+
+    /// A block inside this one.
+    fn inner(&self, fill: impl FnOnce(&mut Block) -> TokenStream) -> TokenStream {
+        Block { locals: self.locals, ..Block::new(self.runtime.clone()) }.finish(fill)
+    }
+
+    /// The path of an item of the runtime.
+    fn item(&self, name: &str) -> TokenStream {
+        let (runtime, name) = (&self.runtime, word(name));
+        quote!(#runtime::__private::#name)
+    }
+
+    /// A call of one of the runtime's functions.
+    fn call(&self, name: &str, arguments: TokenStream) -> TokenStream {
+        let mut call = self.item(name);
+        call.append(proc_macro2::Group::new(proc_macro2::Delimiter::Parenthesis, arguments));
+        call
+    }
+
+    /// A name that no operand can see or shadow.
+    fn local(&mut self) -> Ident {
+        self.locals += 1;
+        Ident::new(&format!("x{}", self.locals), Span::mixed_site())
+    }
+
+    /// Evaluates `value` now, and names the result.
+    fn bind(&mut self, value: impl ToTokens) -> Ident {
+        let name = self.local();
+        self.statements.extend(quote!(let #name = #value;));
+        name
+    }
+
+    /// Like [`bind`](Self::bind), for a builder.
+    fn bind_mut(&mut self, value: impl ToTokens) -> Ident {
+        let name = self.local();
+        self.statements.extend(quote!(let mut #name = #value;));
+        name
+    }
+}
+
+fn word(name: &str) -> Ident {
+    Ident::new(name, Span::call_site())
+}
+
+/// `&local`, placed so that a type error in it points at the user's tokens.
+fn borrow_at(local: &Ident, at: Place) -> TokenStream {
+    let mut local = local.clone();
+    local.set_span(local.span().located_at(at.end));
+    quote_spanned!(Span::mixed_site().located_at(at.start)=> &#local)
+}

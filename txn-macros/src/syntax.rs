@@ -1,0 +1,316 @@
+//! The syntax tree. It holds the forms of both dialects; the checks refuse those of the other one.
+
+use proc_macro2::{Ident, Literal, TokenStream};
+
+use crate::errors::Place;
+
+/// The server that a macro call is written for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Etcd,
+    Redis,
+}
+
+/// What a `txn!`, or a pair of braces inside one, holds.
+pub enum Body {
+    Ops(Vec<Op>),
+    If(Box<If>),
+}
+
+/// An `if`. An `else if` is an `If` in `otherwise`, and a missing arm is an empty list.
+pub struct If {
+    pub cond: Cond,
+    pub then: Vec<Op>,
+    pub otherwise: Body,
+}
+
+/// A condition.
+pub enum Cond {
+    Compare(Box<Compare>),
+    /// A `bool` or a `Cond` from Rust.
+    Rust(Operand),
+    Not(Box<Cond>),
+    All(Vec<Cond>),
+    Any(Vec<Cond>),
+    Local(Local<Cond>),
+    /// Stands for a term whose mistake has been reported.
+    Unreadable,
+}
+
+/// One test of a key or a span.
+pub struct Compare {
+    pub target: Target,
+    pub test: Test,
+    /// The words that name the test or the field.
+    pub word: Place,
+    pub at: Place,
+}
+
+/// What a compare asks.
+pub enum Test {
+    Absent,
+    Exists,
+    UnchangedSince(Operand),
+    Field(Field, Relation, Operand),
+}
+
+/// A field that can be compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Field {
+    Value,
+    Version,
+    ModRev,
+    CreateRev,
+    Lease,
+}
+
+impl Field {
+    const ALL: [Field; 5] = [Field::Value, Field::Version, Field::ModRev, Field::CreateRev, Field::Lease];
+
+    /// The field that `word` names.
+    pub fn named(word: &str) -> Option<Field> {
+        Field::ALL.into_iter().find(|field| field.word() == word)
+    }
+
+    /// The field as it is written.
+    pub fn word(self) -> &'static str {
+        match self {
+            Field::Value => "value",
+            Field::Version => "version",
+            Field::ModRev => "modrev",
+            Field::CreateRev => "createrev",
+            Field::Lease => "lease",
+        }
+    }
+}
+
+/// A comparison operator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Relation {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+impl Relation {
+    const ALL: [Relation; 6] = [Relation::Eq, Relation::Ne, Relation::Lt, Relation::Le, Relation::Gt, Relation::Ge];
+
+    /// The relation that `symbol` stands for.
+    pub fn written(symbol: &str) -> Option<Relation> {
+        Relation::ALL.into_iter().find(|relation| relation.symbol() == symbol)
+    }
+
+    /// The operator as it is written.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Relation::Eq => "==",
+            Relation::Ne => "!=",
+            Relation::Lt => "<",
+            Relation::Le => "<=",
+            Relation::Gt => ">",
+            Relation::Ge => ">=",
+        }
+    }
+
+    /// The operator that means the same once its two sides change places.
+    pub fn mirrored(self) -> Relation {
+        match self {
+            Relation::Lt => Relation::Gt,
+            Relation::Le => Relation::Ge,
+            Relation::Gt => Relation::Lt,
+            Relation::Ge => Relation::Le,
+            same => same,
+        }
+    }
+
+    /// Whether this is one of `<`, `<=`, `>` and `>=`.
+    pub fn orders(self) -> bool {
+        !matches!(self, Relation::Eq | Relation::Ne)
+    }
+}
+
+/// A key, or a span of keys.
+pub struct Target {
+    pub keys: Keys,
+    pub at: Place,
+}
+
+/// The keys that a target names.
+pub enum Keys {
+    One(Operand),
+    Prefix(Operand),
+    Range { start: Option<Operand>, end: Option<Operand>, inclusive: bool },
+}
+
+impl Target {
+    /// Whether this is a prefix or a range.
+    pub fn is_span(&self) -> bool {
+        !matches!(self.keys, Keys::One(_))
+    }
+}
+
+/// One item of a list of ops.
+pub struct Op {
+    pub kind: OpKind,
+    /// The op's first token.
+    pub head: Place,
+}
+
+/// What an op does.
+pub enum OpKind {
+    Access(Box<Access>),
+    Revision,
+    Run(Operand),
+    Block(Body),
+    Local(Local<Body>),
+}
+
+/// An op that reads or writes keys.
+pub struct Access {
+    pub verb: Verb,
+    pub target: Target,
+    /// In source order. A `put`'s value is its first clause.
+    pub clauses: Vec<Clause>,
+}
+
+/// The first word of an [`Access`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Put,
+    Delete,
+    Get,
+    Keys,
+    Count,
+}
+
+/// What follows an op's target.
+pub struct Clause {
+    pub kind: ClauseKind,
+    pub at: Place,
+}
+
+/// The clauses of all ops.
+pub enum ClauseKind {
+    Value(Operand),
+    KeepValue,
+    Lease(Operand),
+    KeepLease,
+    Ttl(Operand),
+    KeepTtl,
+    ReturningPrev,
+    ReturningCount,
+    As(TokenStream),
+    At(Operand),
+    Limit(Operand),
+    /// `None` sorts by key.
+    OrderBy { field: Option<Field>, descending: bool },
+    Where(Vec<(Field, Relation, Operand)>),
+}
+
+/// A construct that Rust decides while the request is built.
+pub enum Local<B> {
+    For { pattern: TokenStream, items: TokenStream, body: Box<B> },
+    /// `test` is what Rust's `if` takes, so it may start with `let`.
+    When { keyword: Place, test: TokenStream, body: Box<B> },
+    /// Each arm is its pattern with any guard, and its body.
+    Match { subject: TokenStream, arms: Vec<(TokenStream, B)> },
+}
+
+impl<B> Local<B> {
+    /// The bodies, each of which is a scope of its own.
+    pub fn bodies(&self) -> Vec<&B> {
+        match self {
+            Local::For { body, .. } | Local::When { body, .. } => vec![body],
+            Local::Match { arms, .. } => arms.iter().map(|(_, body)| body).collect(),
+        }
+    }
+}
+
+impl Body {
+    /// Whether this adds a value to the output of the list around it.
+    pub fn yields(&self) -> bool {
+        match self {
+            Body::Ops(ops) => ops.iter().any(Op::yields),
+            Body::If(_) => true,
+        }
+    }
+}
+
+impl Op {
+    /// Whether this adds a value to its list's output.
+    pub fn yields(&self) -> bool {
+        match &self.kind {
+            OpKind::Access(access) => {
+                !access.writes()
+                    || access.clauses.iter().any(|clause| {
+                        matches!(clause.kind, ClauseKind::ReturningPrev | ClauseKind::ReturningCount)
+                    })
+            }
+            OpKind::Revision | OpKind::Run(_) => true,
+            OpKind::Block(body) => body.yields(),
+            OpKind::Local(local) => local.bodies().into_iter().any(Body::yields),
+        }
+    }
+}
+
+impl Access {
+    /// Whether this is a `put` or a `delete`.
+    pub fn writes(&self) -> bool {
+        matches!(self.verb, Verb::Put | Verb::Delete)
+    }
+}
+
+/// A Rust expression.
+pub struct Operand {
+    pub tokens: TokenStream,
+    pub form: Form,
+    pub at: Place,
+}
+
+/// What the source shows of an operand.
+pub enum Form {
+    /// A string literal with no placeholder, and its text.
+    Str(String),
+    ByteStr(Vec<u8>),
+    Template(Template),
+    /// An integer literal, with its sign.
+    Int(i128),
+    Bool,
+    /// A literal of a type that is no key, value or number, and that type in words.
+    Unusable(&'static str),
+    /// The bare word `None`.
+    None,
+    Variable(Ident),
+    /// An expression with a binary operator outside any brackets.
+    Binary,
+    Other,
+}
+
+/// A string literal with placeholders.
+pub struct Template {
+    pub pieces: Vec<Piece>,
+    pub literal: Literal,
+}
+
+/// A part of a [`Template`].
+pub enum Piece {
+    Text(String),
+    /// `{a.b:spec}`. `spec` keeps its colon, or is empty.
+    Placeholder { path: Vec<String>, spec: String },
+}
+
+impl Operand {
+    /// The operand as a message quotes it.
+    pub fn text(&self) -> String {
+        quoted(&self.tokens)
+    }
+}
+
+/// Tokens as a message quotes them: `…` if they would swamp it.
+pub fn quoted(tokens: &TokenStream) -> String {
+    let text = tokens.to_string();
+    if text.len() > 80 || text.contains('\n') { "…".to_owned() } else { text }
+}

@@ -1,0 +1,156 @@
+//! `Kv` and the conversions for one version of etcd-client, which is `etcd` here.
+
+use super::etcd::proto::{PbKeyValue, PbTxnOpResponse, PbTxnResponse};
+use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp};
+use crate::adapter::{plain, status};
+use crate::error::{Error, ErrorKind, Outcome, described};
+use crate::kv::Kv;
+use crate::txn::Txn;
+use crate::wire::{
+    Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse, RangeRequest,
+    RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder, SortTarget,
+};
+
+/// Takes replies of any size.
+impl Kv for etcd::Client {
+    fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
+        send(self.kv_client().max_decoding_message_size(usize::MAX), request)
+    }
+}
+
+/// Keeps the client's own limit on replies, which is 4 MiB unless you raised it.
+impl Kv for etcd::KvClient {
+    fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
+        send(self.clone(), request)
+    }
+}
+
+async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, Error> {
+    client.txn(request.into()).await.map(Response::from).map_err(error)
+}
+
+/// Our error for one of etcd-client's.
+pub fn error(source: etcd::Error) -> Error {
+    let ((kind, outcome), message) = match &source {
+        etcd::Error::GRpcStatus(status) => (status::classify(status), status.message().to_owned()),
+        etcd::Error::IoError(_) | etcd::Error::TransportError(_) => ((ErrorKind::Unavailable, Outcome::Unknown), source.to_string()),
+        _ => ((ErrorKind::Other, Outcome::Unknown), source.to_string()),
+    };
+    described(kind, outcome, message, Some(source.into()))
+}
+
+/// The plain etcd transaction. It is refused where the raw `succeeded()` would not mean "the
+/// condition held", as after `||`; [`Txn::into_request`] works for those too.
+impl<R> TryFrom<Txn<R>> for etcd::Txn {
+    type Error = Error;
+
+    fn try_from(txn: Txn<R>) -> Result<Self, Error> {
+        plain::request(txn).map(Self::from)
+    }
+}
+
+impl From<Request> for etcd::Txn {
+    fn from(request: Request) -> Self {
+        let ops = |ops: Vec<RequestOp>| ops.into_iter().map(op).collect::<Vec<TxnOp>>();
+        let compares: Vec<etcd::Compare> = request.compare.into_iter().map(compare).collect();
+        etcd::Txn::new().when(compares).and_then(ops(request.success)).or_else(ops(request.failure))
+    }
+}
+
+fn compare(compare: Compare) -> etcd::Compare {
+    let Compare { result, target, key, range_end } = compare;
+    let operator = match result {
+        CompareResult::Equal => CompareOp::Equal,
+        CompareResult::Greater => CompareOp::Greater,
+        CompareResult::Less => CompareOp::Less,
+        CompareResult::NotEqual => CompareOp::NotEqual,
+    };
+    match target {
+        CompareTarget::Version(version) => etcd::Compare::version(key, operator, version),
+        CompareTarget::Create(revision) => etcd::Compare::create_revision(key, operator, revision),
+        CompareTarget::Mod(revision) => etcd::Compare::mod_revision(key, operator, revision),
+        CompareTarget::Value(value) => etcd::Compare::value(key, operator, value),
+        CompareTarget::Lease(lease) => etcd::Compare::lease(key, operator, lease),
+    }
+    .with_range(range_end)
+}
+
+fn op(op: RequestOp) -> TxnOp {
+    match op {
+        RequestOp::Range(range) => get(range),
+        RequestOp::Put(request) => put(request),
+        RequestOp::DeleteRange(delete) => {
+            let options = DeleteOptions::new().with_range(delete.range_end);
+            TxnOp::delete(delete.key, Some(flag(options, delete.prev_kv, DeleteOptions::with_prev_key)))
+        }
+        RequestOp::Txn(nested) => TxnOp::txn(nested.into()),
+    }
+}
+
+fn flag<T>(options: T, on: bool, set: impl FnOnce(T) -> T) -> T {
+    if on { set(options) } else { options }
+}
+
+fn put(put: PutRequest) -> TxnOp {
+    let options = PutOptions::new().with_lease(put.lease);
+    let options = flag(options, put.prev_kv, PutOptions::with_prev_key);
+    let options = flag(options, put.ignore_value, PutOptions::with_ignore_value);
+    let options = flag(options, put.ignore_lease, PutOptions::with_ignore_lease);
+    TxnOp::put(put.key, put.value, Some(options))
+}
+
+fn get(range: RangeRequest) -> TxnOp {
+    let order = match range.sort_order {
+        SortOrder::None => etcd::SortOrder::None,
+        SortOrder::Ascend => etcd::SortOrder::Ascend,
+        SortOrder::Descend => etcd::SortOrder::Descend,
+    };
+    let field = match range.sort_target {
+        SortTarget::Key => etcd::SortTarget::Key,
+        SortTarget::Version => etcd::SortTarget::Version,
+        SortTarget::Create => etcd::SortTarget::Create,
+        SortTarget::Mod => etcd::SortTarget::Mod,
+        SortTarget::Value => etcd::SortTarget::Value,
+    };
+    let options = GetOptions::new()
+        .with_range(range.range_end)
+        .with_limit(range.limit)
+        .with_revision(range.revision)
+        .with_sort(field, order)
+        .with_min_mod_revision(range.min_mod_revision)
+        .with_max_mod_revision(range.max_mod_revision)
+        .with_min_create_revision(range.min_create_revision)
+        .with_max_create_revision(range.max_create_revision);
+    let options = flag(options, range.serializable, GetOptions::with_serializable);
+    let options = flag(options, range.keys_only, GetOptions::with_keys_only);
+    let options = flag(options, range.count_only, GetOptions::with_count_only);
+    TxnOp::get(range.key, Some(options))
+}
+
+impl From<etcd::TxnResponse> for Response {
+    fn from(reply: etcd::TxnResponse) -> Self {
+        response(reply.0)
+    }
+}
+
+fn response(reply: PbTxnResponse) -> Response {
+    let entries = |kvs: Vec<PbKeyValue>| kvs.into_iter().map(key_value).collect();
+    // An op with no reply is left out, and the decoder then finds one too few.
+    let responses = reply.responses.into_iter().filter_map(|op| op.response).map(|op| match op {
+        PbTxnOpResponse::ResponseRange(range) => {
+            ResponseOp::Range(RangeResponse { kvs: entries(range.kvs), more: range.more, count: range.count })
+        }
+        PbTxnOpResponse::ResponsePut(put) => ResponseOp::Put(PutResponse { prev_kv: put.prev_kv.map(key_value) }),
+        PbTxnOpResponse::ResponseDeleteRange(delete) => {
+            ResponseOp::DeleteRange(DeleteRangeResponse { deleted: delete.deleted, prev_kvs: entries(delete.prev_kvs) })
+        }
+        PbTxnOpResponse::ResponseTxn(nested) => ResponseOp::Txn(response(nested)),
+    });
+    let header = ResponseHeader { revision: reply.header.map_or(0, |header| header.revision) };
+    Response { header, succeeded: reply.succeeded, responses: responses.collect() }
+}
+
+fn key_value(kv: PbKeyValue) -> KeyValue {
+    let PbKeyValue { key, create_revision, mod_revision, version, value, lease } = kv;
+    KeyValue { key, create_revision, mod_revision, version, value, lease }
+}

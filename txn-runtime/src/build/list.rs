@@ -1,0 +1,196 @@
+//! Lists and conditionals, with the type of what they yield.
+
+use std::marker::PhantomData;
+
+use super::ops::Draft;
+use super::target::{As, Target};
+use crate::error::Error;
+use crate::ids::Revision;
+use crate::output::{Branch, Entry, Page};
+use crate::plan::{Note, Plan, Term};
+use crate::txn::{Cond, Txn};
+use crate::wire::{DeleteRangeRequest, PutRequest, RangeRequest, RequestOp};
+
+/// Says that an op added an `R` to its list's output.
+pub struct Yield<R>(PhantomData<fn() -> R>);
+
+/// A list being built.
+pub struct List(Plan<RequestOp>);
+
+/// An empty list with room for `capacity` ops.
+#[inline]
+pub fn list(capacity: usize) -> List {
+    List(Plan::list(capacity))
+}
+
+/// `()`
+#[inline]
+pub fn nothing() -> Txn<()> {
+    list(0).silent()
+}
+
+/// `if cond => then; else => otherwise`
+#[inline]
+pub fn branch<T, E>(cond: Term, then: Txn<T>, otherwise: Txn<E>) -> Txn<Branch<T, E>> {
+    Txn::new(Plan::branch(cond, then.plan, otherwise.plan))
+}
+
+/// `cond! { term }`
+pub fn cond(term: Term) -> Cond {
+    Cond(term.bounded())
+}
+
+#[inline]
+fn delete<S>(target: Target<S>, prev_kv: bool) -> Result<RequestOp, Error> {
+    target.into_parts().map(|(key, range_end)| RequestOp::DeleteRange(DeleteRangeRequest { key, range_end, prev_kv }))
+}
+
+impl List {
+    #[inline]
+    fn replied<R>(&mut self, op: Result<RequestOp, Error>) -> Yield<R> {
+        self.0.push(op, true);
+        Yield(PhantomData)
+    }
+
+    /// `put …`
+    #[inline]
+    pub fn put(&mut self, put: Draft<PutRequest>) {
+        self.0.push(put.0.map(RequestOp::Put), false);
+    }
+
+    /// `put … returning prev`
+    pub fn put_prev<V>(&mut self, put: Draft<PutRequest>, _: As<V>) -> Yield<Option<Entry<V>>> {
+        self.replied(put.with(|put| put.prev_kv = true).0.map(RequestOp::Put))
+    }
+
+    /// `delete …`
+    #[inline]
+    pub fn delete<S>(&mut self, target: Target<S>) {
+        self.0.push(delete(target, false), false);
+    }
+
+    /// `delete … returning count`
+    pub fn delete_count<S>(&mut self, target: Target<S>) -> Yield<u64> {
+        self.replied(delete(target, false))
+    }
+
+    /// `delete key returning prev`
+    pub fn delete_prev<S, V>(&mut self, key: Target<S>, _: As<V>) -> Yield<Option<Entry<V>>> {
+        self.replied(delete(key, true))
+    }
+
+    /// `delete span returning prev`
+    pub fn delete_span_prev<S, V>(&mut self, span: Target<S>, _: As<V>) -> Yield<Vec<Entry<V>>> {
+        self.replied(delete(span, true))
+    }
+
+    /// `get key`
+    #[inline]
+    pub fn get<V>(&mut self, read: Draft<RangeRequest>, _: As<V>) -> Yield<Option<Entry<V>>> {
+        self.replied(read.0.map(RequestOp::Range))
+    }
+
+    /// `get span`
+    pub fn get_span<V>(&mut self, read: Draft<RangeRequest>, _: As<V>) -> Yield<Page<V>> {
+        self.replied(read.0.map(RequestOp::Range))
+    }
+
+    /// `keys span`
+    pub fn keys(&mut self, read: Draft<RangeRequest>) -> Yield<Page<()>> {
+        self.replied(read.with(|range| range.keys_only = true).0.map(RequestOp::Range))
+    }
+
+    /// `count …`
+    pub fn count(&mut self, read: Draft<RangeRequest>) -> Yield<u64> {
+        self.replied(read.with(|range| range.count_only = true).0.map(RequestOp::Range))
+    }
+
+    /// `revision`
+    pub fn revision(&mut self) -> Yield<Revision> {
+        self.0.note(Note::Revision);
+        Yield(PhantomData)
+    }
+
+    /// `run txn`, or `{ … }`
+    pub fn run<R>(&mut self, txn: Txn<R>) -> Yield<R> {
+        self.0.append(txn.plan);
+        Yield(PhantomData)
+    }
+
+    /// Ends a list that yields nothing.
+    #[inline]
+    pub fn silent(self) -> Txn<()> {
+        Txn::new(self.0)
+    }
+
+    /// Ends a list that yields an `R`.
+    #[inline]
+    pub fn yielding<R>(self, _: Yield<R>) -> Txn<R> {
+        Txn::new(self.0.finish())
+    }
+}
+
+/// A tuple of [`Yield`]s.
+pub trait Yields {
+    /// The tuple of what they yield.
+    type Tuple;
+}
+
+macro_rules! yields {
+    ($($name:ident)+) => {
+        impl<$($name),+> Yields for ($(Yield<$name>,)+) {
+            type Tuple = ($($name,)+);
+        }
+    };
+}
+
+crate::__for_each_tuple!(yields);
+
+/// Several yields as one.
+pub fn tuple<T: Yields>(_: T) -> Yield<T::Tuple> {
+    Yield(PhantomData)
+}
+
+/// The rounds of a `for` that yields.
+pub struct Each<R> {
+    rounds: Plan<RequestOp>,
+    count: usize,
+    output: PhantomData<fn() -> R>,
+}
+
+/// Starts a `for`.
+pub fn each<R>() -> Each<R> {
+    Each { rounds: Plan::list(0), count: 0, output: PhantomData }
+}
+
+impl<R> Each<R> {
+    /// Adds a round.
+    pub fn push(&mut self, round: Txn<R>) {
+        self.rounds.append(round.plan);
+        self.count += 1;
+    }
+
+    /// Ends the `for`.
+    pub fn finish(self) -> Txn<Vec<R>> {
+        counted(self.count, self.rounds)
+    }
+}
+
+/// A `when` that applies.
+pub fn applied<R>(body: Txn<R>) -> Txn<Option<R>> {
+    counted(1, body.plan)
+}
+
+/// A `when` that does not.
+pub fn skipped<R>() -> Txn<Option<R>> {
+    counted(0, Plan::list(0))
+}
+
+fn counted<R>(count: usize, items: Plan<RequestOp>) -> Txn<R> {
+    let mut plan = Plan::list(0);
+    plan.note(Note::Len(count));
+    plan.append(items);
+    Txn::new(plan)
+}
+
+crate::__dialect_operands!();

@@ -1,0 +1,116 @@
+//! Operands that come to a number. Each trait has one integer type, so that `== 5` infers.
+
+use crate::ids::{LeaseId, Revision, Version};
+use crate::output::Entry;
+
+macro_rules! operand {
+    ($(#[$attribute:meta])* $name:ident, $function:ident: $($type:ty),*) => {
+        $(#[$attribute])*
+        pub trait $name {
+            /// The number that etcd is given.
+            fn number(&self) -> i64;
+        }
+
+        #[doc = concat!("Converts the operand of `", stringify!($function), "`.")]
+        #[inline]
+        pub fn $function<T: $name + ?Sized>(operand: &T) -> i64 {
+            operand.number()
+        }
+
+        operand!(@pointer $name: &T, &mut T);
+
+        $(
+            #[diagnostic::do_not_recommend]
+            impl $name for $type {
+                #[inline]
+                fn number(&self) -> i64 {
+                    // Only a `usize` can be too large. etcd adds one to a limit.
+                    i64::try_from(*self).unwrap_or(i64::MAX - 1)
+                }
+            }
+        )*
+    };
+    (@pointer $name:ident: $($type:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: $name + ?Sized> $name for $type {
+            fn number(&self) -> i64 {
+                (**self).number()
+            }
+        }
+    )*};
+}
+
+operand! {
+    /// What `modrev`, `createrev` and `at` take.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a revision",
+        label = "expected an `i64` or a `Revision`",
+        note = "an entry has `mod_revision` and `create_revision`; for one that may be missing, write `key unchanged since entry`"
+    )]
+    AsRevision, revision: i64, Revision
+}
+
+operand! {
+    /// What `version` takes.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a version",
+        label = "expected an `i64` or a `Version`",
+        note = "a version counts the puts of one key; a revision goes with `modrev` or `createrev`"
+    )]
+    AsVersion, version: i64, Version
+}
+
+operand! {
+    /// What `lease` takes.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a lease",
+        label = "expected an `i64`, a `LeaseId`, a `Session`, or an `Option` of one",
+        note = "the reply to `lease_grant` has the lease in `.id()`"
+    )]
+    AsLease, lease: i64, LeaseId
+}
+
+operand! {
+    /// What `limit` takes.
+    #[diagnostic::on_unimplemented(message = "`{Self}` is not a limit", label = "expected a `usize`")]
+    AsLimit, limit: usize
+}
+
+operand! {
+    /// What `unchanged since` takes.
+    #[diagnostic::on_unimplemented(
+        message = "`unchanged since` takes the entry that a `get` returned, not `{Self}`",
+        label = "expected an `Entry` or an `Option<Entry>`",
+        note = "to compare with a revision, write `key modrev == revision`"
+    )]
+    AsSeen, seen:
+}
+
+#[diagnostic::do_not_recommend]
+impl<L: AsLease> AsLease for Option<L> {
+    fn number(&self) -> i64 {
+        self.as_ref().map_or(0, lease)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V> AsSeen for Entry<V> {
+    fn number(&self) -> i64 {
+        self.mod_revision.get()
+    }
+}
+
+// Not any `Option` of a seen entry: `None` from a `when` that did not apply says nothing of the key.
+#[diagnostic::do_not_recommend]
+impl<V> AsSeen for Option<Entry<V>> {
+    fn number(&self) -> i64 {
+        self.as_ref().map_or(0, seen)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V> AsSeen for Option<&Entry<V>> {
+    fn number(&self) -> i64 {
+        self.map_or(0, seen)
+    }
+}

@@ -1,0 +1,233 @@
+//! Keys and spans, the values that go with them, and the compares on them. Both dialects use these.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use crate::codec::{self, ByteOrdered, Decode, Encode};
+use crate::error::{Error, invalid};
+use crate::key::{AsKey, Holds, Key, KnownKey, Untyped, bytes_of};
+use crate::plan::{Compare, Relation, Term};
+use crate::span::{ZERO, prefix_end};
+use crate::wire::CompareTarget;
+
+/// A key or a span. `S` is [`Untyped`], or the `Key<V>` that it was made of.
+pub struct Target<S> {
+    key: Vec<u8>,
+    range_end: Vec<u8>,
+    typing: PhantomData<fn() -> S>,
+}
+
+/// Any key, with no regard to its type.
+#[inline]
+pub fn key<K: AsKey + ?Sized>(key: &K) -> Target<Untyped> {
+    Target::new(bytes_of(key).to_vec())
+}
+
+/// A literal key.
+#[inline]
+pub fn str_key(literal: &str) -> Target<Untyped> {
+    key(literal)
+}
+
+/// An interpolated key.
+#[inline]
+pub fn string_key(key: String) -> Target<Untyped> {
+    Target::new(key.into_bytes())
+}
+
+/// Where a range with no start begins.
+pub fn first_key() -> Target<Untyped> {
+    key(ZERO)
+}
+
+/// Finds the type of a key. Method lookup tries this type's `key` first; a type parameter fails its
+/// bound, and goes on through `Deref` to be treated as untyped.
+pub struct Probe<'a, K: ?Sized>(Generic<'a, K>);
+
+/// A key of which only `AsKey` is known.
+pub struct Generic<'a, K: ?Sized>(&'a K);
+
+impl<'a, K: ?Sized> Probe<'a, K> {
+    /// Starts the lookup.
+    #[inline]
+    pub fn new(key: &'a K) -> Self {
+        Probe(Generic(key))
+    }
+}
+
+impl<K: KnownKey + ?Sized> Probe<'_, K> {
+    /// The key, with its type.
+    #[inline]
+    pub fn key(&self) -> Target<K::Typing> {
+        Target::new(bytes_of(self.0.0).to_vec())
+    }
+}
+
+impl<'a, K: ?Sized> Deref for Probe<'a, K> {
+    type Target = Generic<'a, K>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<K: ?Sized> Generic<'_, K> {
+    /// The key, untyped.
+    pub fn key(&self) -> Target<Untyped>
+    where
+        K: AsKey,
+    {
+        key(self.0)
+    }
+}
+
+/// Encodes a value to put, or to compare by `==` or `!=`.
+#[inline]
+pub fn value<S: Holds<T>, T: Encode + ?Sized>(target: &Target<S>, value: &T) -> Result<Vec<u8>, Error> {
+    codec::encode(&target.key, value)
+}
+
+/// Encodes a value to compare by order.
+pub fn ordered<S: Holds<T>, T: Encode + ByteOrdered + ?Sized>(target: &Target<S>, operand: &T) -> Result<Vec<u8>, Error> {
+    value(target, operand)
+}
+
+/// Says that values are read as `V`.
+pub struct As<V>(PhantomData<fn() -> V>);
+
+/// The type that a key's values are read as when there is no `as`.
+pub trait Stores {
+    /// That type.
+    type Value;
+}
+
+impl Stores for Untyped {
+    type Value = Vec<u8>;
+}
+
+impl<V> Stores for Key<V> {
+    type Value = V;
+}
+
+/// A key that leaves the type to `as`.
+#[diagnostic::on_unimplemented(
+    message = "`as` cannot be used with a `{Self}`, which already fixes the value's type",
+    label = "remove this",
+    note = "to read it as another type, drop the key's own with `key.as_bytes()`"
+)]
+pub trait TakesAs {}
+
+#[diagnostic::do_not_recommend]
+impl TakesAs for Untyped {}
+
+/// A read with no `as`.
+#[inline]
+pub fn decode<S: Stores<Value: Decode>>(_: &Target<S>) -> As<S::Value> {
+    As(PhantomData)
+}
+
+/// A read `as V`.
+#[inline]
+pub fn decode_as<V: Decode, S: TakesAs>(_: &Target<S>) -> As<V> {
+    As(PhantomData)
+}
+
+impl<S> Target<S> {
+    #[inline]
+    fn new(key: Vec<u8>) -> Self {
+        Target { key, range_end: Vec::new(), typing: PhantomData }
+    }
+
+    /// `prefix self`
+    pub fn prefix(self) -> Self {
+        Target { range_end: prefix_end(&self.key), ..self }
+    }
+
+    /// `range (self..)`
+    pub fn onward(self) -> Self {
+        Target { range_end: ZERO.to_vec(), ..self }
+    }
+
+    /// `range self..=last`
+    pub fn through(self, mut last: Target<Untyped>) -> Self {
+        last.key.push(0);
+        self.until(last)
+    }
+
+    /// `range self..end`
+    pub fn until(mut self, end: Target<Untyped>) -> Self {
+        if self.key.is_empty() {
+            return self.onward(); // Which `into_parts` refuses, as a span.
+        }
+        if end.key > self.key {
+            return Target { range_end: end.key, ..self };
+        }
+        // The range is empty, but an end of "" would mean one key, and "\0" every later one. Just
+        // past the start, both ends are neither, and are inside any prefix grant that covers it.
+        self.key.push(0);
+        Target { range_end: self.key.clone(), ..self }
+    }
+
+    /// The `key` and the `range_end`, unless the key is empty.
+    #[inline]
+    pub fn into_parts(self) -> Result<(Vec<u8>, Vec<u8>), Error> {
+        match (self.key.is_empty(), self.range_end.is_empty()) {
+            (false, _) => Ok((self.key, self.range_end)),
+            (true, true) => Err(invalid("a key is empty")),
+            (true, false) => Err(invalid(
+                "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
+                 and to start at the first key, `range ..end`",
+            )),
+        }
+    }
+
+    #[inline]
+    fn compare(self, relation: Relation, target: CompareTarget) -> Term {
+        match self.into_parts() {
+            Ok((key, range_end)) => Term::Compare(Compare { relation, target, key, range_end }),
+            Err(error) => Term::Failed(error),
+        }
+    }
+
+    /// `self absent`
+    #[inline]
+    pub fn absent(self) -> Term {
+        self.version(Relation::Eq, 0)
+    }
+
+    /// `self exists`
+    #[inline]
+    pub fn exists(self) -> Term {
+        self.version(Relation::Gt, 0)
+    }
+
+    /// `self value …`
+    #[inline]
+    pub fn value(self, relation: Relation, value: Result<Vec<u8>, Error>) -> Term {
+        value.map_or_else(Term::Failed, |value| self.compare(relation, CompareTarget::Value(value)))
+    }
+
+    /// `self version …`
+    #[inline]
+    pub fn version(self, relation: Relation, version: i64) -> Term {
+        self.compare(relation, CompareTarget::Version(version))
+    }
+
+    /// `self modrev …`
+    #[inline]
+    pub fn modrev(self, relation: Relation, revision: i64) -> Term {
+        self.compare(relation, CompareTarget::Mod(revision))
+    }
+
+    /// `self createrev …`
+    #[inline]
+    pub fn createrev(self, relation: Relation, revision: i64) -> Term {
+        self.compare(relation, CompareTarget::Create(revision))
+    }
+
+    /// `self lease …`
+    #[inline]
+    pub fn lease(self, relation: Relation, lease: i64) -> Term {
+        self.compare(relation, CompareTarget::Lease(lease))
+    }
+}

@@ -1,0 +1,86 @@
+//! Values to bytes and back.
+
+mod builtin;
+mod wrappers;
+
+use std::any::type_name;
+use std::fmt::Display;
+
+#[cfg(feature = "json")]
+pub use wrappers::Json;
+pub use wrappers::{BigEndian, Text};
+
+use crate::error::{BoxError, Error, ErrorKind, Outcome, described};
+use crate::span::Literal;
+
+/// A type that can be stored as a value, or compared with one.
+///
+/// Strings and bytes are stored as they are, and integers and `bool` as text. [`Text`],
+/// [`BigEndian`] and `Json` wrap other types.
+///
+/// ```
+/// use txn_runtime::{BoxError, Decode, Encode};
+///
+/// enum Phase { Draining, Serving }
+///
+/// impl Encode for Phase {
+///     fn encode(&self) -> Result<Vec<u8>, BoxError> {
+///         match self { Phase::Draining => "draining", Phase::Serving => "serving" }.encode()
+///     }
+/// }
+///
+/// impl Decode for Phase {
+///     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
+///         match bytes.as_slice() {
+///             b"draining" => Ok(Phase::Draining),
+///             b"serving" => Ok(Phase::Serving),
+///             _ => Err("not a phase".into()),
+///         }
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be stored as a value",
+    label = "not a value",
+    note = "use a string, bytes, an integer or a `bool`; wrap it in `Text(…)` or `Json(…)`; or implement `Encode`"
+)]
+pub trait Encode {
+    /// The bytes to store. An error is kept in the transaction, and `commit` returns it.
+    fn encode(&self) -> Result<Vec<u8>, BoxError>;
+}
+
+/// A type that a stored value can be read as. [`Encode`] has an example.
+#[diagnostic::on_unimplemented(
+    message = "a stored value cannot be read as `{Self}`",
+    label = "cannot be decoded",
+    note = "use `String`, `Vec<u8>`, an integer or `bool`; wrap it as `Text<…>` or `Json<…>`; or implement `Decode`"
+)]
+pub trait Decode: Sized {
+    /// Reads the stored bytes.
+    fn decode(bytes: Vec<u8>) -> Result<Self, BoxError>;
+}
+
+/// An encoding whose bytes sort as its values do.
+#[diagnostic::on_unimplemented(
+    message = "`value` cannot be ordered against `{Self}`, whose bytes do not sort as its values do",
+    label = "only `==` and `!=` work with this",
+    note = "the server compares bytes, and as text \"10\" < \"9\"",
+    note = "store and compare a string, bytes or `BigEndian<u64>`"
+)]
+pub trait ByteOrdered {}
+
+/// Encodes the value of `key`.
+pub fn encode<T: Encode + ?Sized>(key: &[u8], value: &T) -> Result<Vec<u8>, Error> {
+    value.encode().map_err(|source| {
+        let message = format!("cannot encode a `{}` for {}: {source}", type_name::<T>(), Literal(key));
+        described(ErrorKind::Encode, Outcome::NotExecuted, message, Some(source))
+    })
+}
+
+/// Decodes the value of `key`. In an error, `when` follows the key.
+pub fn decode<T: Decode>(key: &[u8], bytes: Vec<u8>, when: impl Display) -> Result<T, Error> {
+    T::decode(bytes).map_err(|source| {
+        let message = format!("cannot decode the value of {}{when} as `{}`: {source}", Literal(key), type_name::<T>());
+        described(ErrorKind::Decode, Outcome::Executed, message, Some(source))
+    })
+}

@@ -1,0 +1,141 @@
+//! A plan to one etcd request, and the shape by which its reply is read.
+
+mod normal;
+mod size;
+mod tree;
+
+pub use size::Size;
+
+use normal::Conjunction;
+use tree::{Arm, Cost, Meter, Test};
+
+use crate::error::{Error, invalid};
+use crate::output::{Exit, Fork, Layout, Root, Shape, Slot};
+use crate::plan::{Body, If, List, Note, Term};
+use crate::span::Literal;
+use crate::wire::{RangeRequest, Request, RequestOp};
+
+/// A request that is ready to send.
+pub struct Lowered {
+    pub request: Request,
+    pub shape: Shape,
+    pub size: Size,
+}
+
+/// Lowers a validated plan. If `serializable`, the member may answer from its own state.
+pub fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered, Error> {
+    let (mut request, root) = root(body)?;
+    let padded = !serializable && request.success.is_empty() && request.failure.is_empty();
+    if padded {
+        request.success.push(linearizing_op(&request));
+    }
+    let size = Size::of(&request);
+    tree::check_limits(size.compares + size.ops, size.depth)?;
+    if serializable {
+        make_serializable(&mut request)?;
+    }
+    Ok(Lowered { request, shape: Shape { root, padded }, size })
+}
+
+/// etcd answers a request with no ops from the member's own state, which may be stale. The key is
+/// one that is compared, because the user may have no right to read any other.
+fn linearizing_op(request: &Request) -> RequestOp {
+    match request.compare.first() {
+        Some(compare) => RequestOp::Range(RangeRequest { key: compare.key.clone(), count_only: true, ..RangeRequest::default() }),
+        None => RequestOp::Txn(Request::default()),
+    }
+}
+
+fn make_serializable(request: &mut Request) -> Result<(), Error> {
+    for op in request.success.iter_mut().chain(&mut request.failure) {
+        let key = match op {
+            RequestOp::Range(range) => {
+                range.serializable = true;
+                continue;
+            }
+            RequestOp::Put(put) => &put.key,
+            RequestOp::DeleteRange(delete) => &delete.key,
+            RequestOp::Txn(_) => {
+                return Err(invalid("`serializable()` needs a flat transaction, and this one nests; etcd would ignore it"));
+            }
+        };
+        return Err(invalid(format!("`serializable()` is for reads, and this transaction writes {}", Literal(key))));
+    }
+    Ok(())
+}
+
+fn root(body: Body<RequestOp>) -> Result<(Request, Root), Error> {
+    let meter = &mut Meter::default();
+    let mut flat = Flat::default();
+    match body {
+        Body::If(conditional) if !matches!(conditional.cond, Term::Const(_)) => {
+            let (test, fork) = fork(conditional, meter)?;
+            return Ok((test.request, Root::Fork(fork)));
+        }
+        Body::If(conditional) => flat.add_if(conditional, meter)?,
+        Body::List(list) => flat.add_list(list, meter)?,
+    }
+    let layout = Layout { ops: flat.ops.len(), slots: flat.slots };
+    Ok(match flat.ops.as_mut_slice() {
+        [RequestOp::Txn(only)] => (std::mem::take(only), Root::Hoisted(layout)),
+        _ => (Request { success: flat.ops, ..Request::default() }, Root::List(layout)),
+    })
+}
+
+fn fork(conditional: If<RequestOp>, meter: &mut Meter) -> Result<(Test, Fork), Error> {
+    let (yes, then) = arm(conditional.then, true, meter)?;
+    let (no, otherwise) = arm(conditional.otherwise, false, meter)?;
+    let mut test = meter.decide(Conjunction::of(conditional.cond), yes, no)?;
+    let route = std::mem::take(&mut test.route);
+    Ok((test, Fork { route, then, otherwise }))
+}
+
+fn arm(list: List<RequestOp>, held: bool, meter: &mut Meter) -> Result<(Arm, Layout), Error> {
+    let mut flat = Flat::default();
+    flat.add_list(list, meter)?;
+    let layout = Layout { ops: flat.ops.len(), slots: flat.slots };
+    Ok((Arm { ops: flat.ops, exit: Exit::Arm(held), cost: flat.cost }, layout))
+}
+
+/// One list of the request, being built.
+#[derive(Default)]
+struct Flat {
+    ops: Vec<RequestOp>,
+    slots: Vec<Slot>,
+    cost: Cost,
+}
+
+impl Flat {
+    fn add_list(&mut self, list: List<RequestOp>, meter: &mut Meter) -> Result<(), Error> {
+        meter.spend(list.ops.len(), Cost::default())?;
+        let List { ops, notes } = list;
+        let in_place = self.ops.is_empty() && !notes.iter().any(|(_, note)| matches!(note, Note::If(_)));
+        let mut rest = if in_place { std::mem::replace(&mut self.ops, ops) } else { ops }.into_iter();
+        let mut taken = 0;
+        for (at, note) in notes {
+            self.ops.extend(rest.by_ref().take(at - taken));
+            taken = at;
+            match note {
+                Note::Reply => self.slots.push(Slot::Reply(if in_place { at } else { self.ops.len() })),
+                Note::Revision => self.slots.push(Slot::Revision),
+                Note::Len(len) => self.slots.push(Slot::Len(len)),
+                Note::If(conditional) => self.add_if(*conditional, meter)?,
+            }
+        }
+        self.ops.extend(rest);
+        Ok(())
+    }
+
+    fn add_if(&mut self, conditional: If<RequestOp>, meter: &mut Meter) -> Result<(), Error> {
+        if let Term::Const(held) = conditional.cond {
+            self.slots.push(Slot::Decided(held));
+            return self.add_list(if held { conditional.then } else { conditional.otherwise }, meter);
+        }
+        let (test, fork) = fork(conditional, meter)?;
+        meter.spend(1, test.cost)?;
+        self.cost = self.cost.beside(test.cost);
+        self.slots.push(Slot::Fork(self.ops.len(), Box::new(fork)));
+        self.ops.push(RequestOp::Txn(test.request));
+        Ok(())
+    }
+}

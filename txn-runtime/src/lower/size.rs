@@ -1,0 +1,76 @@
+//! Measures a request, for our limits and for explaining the server's.
+
+use crate::error::{Error, ErrorKind, Outcome};
+use crate::wire::{CompareTarget, Request, RequestOp};
+
+/// What a request, or one arm of it, holds at all levels.
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub compares: usize,
+    /// A nested transaction is one op, plus its own.
+    pub ops: usize,
+    /// Of keys and values.
+    pub bytes: usize,
+    /// Levels of nesting.
+    pub depth: usize,
+    /// What etcd holds against `--max-txn-ops`: down the dearest path, each level's longest list.
+    pub budget: usize,
+    pub writes: bool,
+}
+
+impl Size {
+    pub fn of(request: &Request) -> Size {
+        let mut size = Size::of_ops(&request.success);
+        size.add_ops(&request.failure);
+        size.compares += request.compare.len();
+        for compare in &request.compare {
+            let value = if let CompareTarget::Value(value) = &compare.target { value.len() } else { 0 };
+            size.bytes += compare.key.len() + compare.range_end.len() + value;
+        }
+        size.budget += request.compare.len().max(request.success.len()).max(request.failure.len());
+        size
+    }
+
+    /// Its `budget` is that of the nested transactions alone.
+    pub fn of_ops(ops: &[RequestOp]) -> Size {
+        let mut size = Size::default();
+        size.add_ops(ops);
+        size
+    }
+
+    fn add_ops(&mut self, ops: &[RequestOp]) {
+        self.ops += ops.len();
+        for op in ops {
+            let (bytes, writes) = match op {
+                RequestOp::Range(range) => (range.key.len() + range.range_end.len(), false),
+                RequestOp::Put(put) => (put.key.len() + put.value.len(), true),
+                RequestOp::DeleteRange(delete) => (delete.key.len() + delete.range_end.len(), true),
+                RequestOp::Txn(nested) => {
+                    let nested = Size::of(nested);
+                    self.compares += nested.compares;
+                    self.ops += nested.ops;
+                    self.depth = self.depth.max(nested.depth + 1);
+                    self.budget = self.budget.max(nested.budget);
+                    (nested.bytes, nested.writes)
+                }
+            };
+            self.bytes += bytes;
+            self.writes |= writes;
+        }
+    }
+
+    /// Adds these counts, and the flag that sets the limit, to a server's refusal.
+    pub fn explain(self, error: Error) -> Error {
+        let Size { compares, ops, bytes, budget, .. } = self;
+        match (error.kind(), error.outcome()) {
+            (ErrorKind::TooManyOps, _) => error.adding(format_args!(
+                "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {budget}"
+            )),
+            (ErrorKind::TooLarge, Outcome::NotExecuted) => error.adding(format_args!(
+                "this request has {bytes} bytes of keys and values in {compares} compares and {ops} ops, \
+                 and the limit is etcd's --max-request-bytes (1.5 MiB by default)"
+            )),
+            _ => error,
+        }
+    }
+}

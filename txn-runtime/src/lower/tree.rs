@@ -1,0 +1,151 @@
+//! Builds the tree of nested transactions that decides a condition.
+
+use super::normal::Conjunction;
+use super::size::Size;
+use crate::error::{Error, ErrorKind, invalid, refused};
+use crate::output::{Exit, Route};
+use crate::plan::MAX_SIZE;
+use crate::wire::{Compare, Request, RequestOp};
+
+/// A reply with more nested levels than this exceeds the protobuf decoder's recursion limit.
+const MAX_DEPTH: usize = 48;
+
+/// How many bytes of keys and values lowering may copy. etcd takes requests of 1.5 MiB by default, and
+/// warns at start-up when that is raised past 10 MiB.
+const MAX_COPIED_BYTES: usize = 32 << 20;
+
+/// The ops that one outcome of a test leads to.
+#[derive(Clone)]
+pub struct Arm {
+    pub ops: Vec<RequestOp>,
+    pub exit: Exit,
+    /// Of the nested transactions among `ops`.
+    pub cost: Cost,
+}
+
+/// One transaction of the tree.
+pub struct Test {
+    pub request: Request,
+    pub route: Route,
+    pub cost: Cost,
+}
+
+/// The op budget that something needs, and how many levels of transactions it has.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    budget: usize,
+    levels: usize,
+}
+
+impl Cost {
+    pub fn beside(self, other: Cost) -> Cost {
+        Cost { budget: self.budget.max(other.budget), levels: self.levels.max(other.levels) }
+    }
+}
+
+/// Counts what is about to be built, so that an exponential tree is refused while it is still small.
+#[derive(Default)]
+pub struct Meter {
+    items: usize,
+    copied_bytes: usize,
+}
+
+/// Refuses a finished request that is past a limit.
+pub fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
+    if items > MAX_SIZE {
+        return Err(invalid(format!(
+            "the request would have more than {MAX_SIZE} compares and ops, as each way through `||` and `!` needs \
+             its own copy of an arm; simplify the condition"
+        )));
+    }
+    if depth > MAX_DEPTH {
+        return Err(invalid(format!(
+            "the request would nest more than {MAX_DEPTH} levels deep, and its reply could not be decoded; \
+             use fewer `else if` arms, nested `if`s, or alternatives that compare a value or a span"
+        )));
+    }
+    Ok(())
+}
+
+impl Meter {
+    /// Counts compares or ops. Both limits have one to spare here, as the outermost test may yet
+    /// become the request itself.
+    pub fn spend(&mut self, items: usize, cost: Cost) -> Result<(), Error> {
+        self.items += items;
+        check_limits(self.items.saturating_sub(1), cost.levels.saturating_sub(1))
+    }
+
+    /// The test that runs `yes` if `conjunction` holds, and `no` if it does not.
+    pub fn decide(&mut self, conjunction: Conjunction, mut yes: Arm, no: Arm) -> Result<Test, Error> {
+        let Conjunction { compares, mut unless } = conjunction;
+        // A test is copied for each exit of those before it, so those with few exits go first.
+        unless.sort_by_key(Conjunction::exits);
+        let mut unless = unless.into_iter();
+        let outermost = if compares.is_empty() { unless.next() } else { None };
+        for exception in unless.rev() {
+            let no = self.copy(&no)?;
+            let test = self.decide(exception, no, yes)?;
+            yes = self.nest(test)?;
+        }
+        match outermost {
+            Some(exception) => self.decide(exception, no, yes),
+            None => self.test(compares, yes, no),
+        }
+    }
+
+    fn copy(&mut self, arm: &Arm) -> Result<Arm, Error> {
+        let size = Size::of_ops(&arm.ops);
+        self.spend(size.compares + size.ops, arm.cost)?;
+        self.copied_bytes += size.bytes;
+        if self.copied_bytes > MAX_COPIED_BYTES {
+            let message = format!(
+                "the request would hold more than {} MiB of copies, as each way through `||` and `!` needs its own \
+                 copy of an arm; simplify the condition",
+                MAX_COPIED_BYTES >> 20
+            );
+            return Err(refused(ErrorKind::TooLarge, message));
+        }
+        Ok(arm.clone())
+    }
+
+    fn nest(&mut self, test: Test) -> Result<Arm, Error> {
+        self.spend(1, test.cost)?;
+        Ok(Arm { ops: vec![RequestOp::Txn(test.request)], exit: Exit::Nested(Box::new(test.route)), cost: test.cost })
+    }
+
+    /// A level costs its longest list, and etcd charges that to everything nested below it. So a
+    /// long arm beside a nested one is cheaper as a single nested op.
+    fn test(&mut self, compare: Vec<Compare>, mut success: Arm, mut failure: Arm) -> Result<Test, Error> {
+        self.spend(compare.len(), Cost::default())?;
+        let cost = |success: (usize, usize), failure: (usize, usize)| {
+            compare.len().max(success.0).max(failure.0) + success.1.max(failure.1)
+        };
+        let plain = |arm: &Arm| (arm.ops.len(), arm.cost.budget);
+        let wrapped = |arm: &Arm| (1, arm.ops.len() + arm.cost.budget);
+        let choices = [
+            (cost(plain(&success), plain(&failure)), false, false),
+            (cost(plain(&success), wrapped(&failure)), false, true),
+            (cost(wrapped(&success), plain(&failure)), true, false),
+        ];
+        let (budget, wrap_success, wrap_failure) = choices.into_iter().fold(choices[0], Ord::min);
+        if wrap_success {
+            success = self.wrap(success)?;
+        }
+        if wrap_failure {
+            failure = self.wrap(failure)?;
+        }
+        Ok(Test {
+            cost: Cost { budget, levels: success.cost.beside(failure.cost).levels + 1 },
+            route: Route { success: success.exit, failure: failure.exit },
+            request: Request { compare, success: success.ops, failure: failure.ops },
+        })
+    }
+
+    fn wrap(&mut self, arm: Arm) -> Result<Arm, Error> {
+        self.nest(Test {
+            cost: Cost { budget: arm.ops.len() + arm.cost.budget, levels: arm.cost.levels + 1 },
+            route: Route { success: arm.exit.clone(), failure: arm.exit },
+            request: Request { success: arm.ops, ..Request::default() },
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! A reply to a typed output.
+
+mod read;
+mod shape;
+mod values;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+pub use read::Output;
+pub use shape::{Exit, Fork, Layout, Root, Route, Shape, Slot};
+pub use values::{Branch, Entry, Page};
+
+use crate::error::Error;
+use crate::wire::Response;
+
+/// Reads the reply to the request that [`Txn::into_request`](crate::Txn::into_request) gave with it.
+pub struct Decoder<R> {
+    shape: Shape,
+    output: PhantomData<fn() -> R>,
+}
+
+impl<R> Decoder<R> {
+    pub(crate) fn new(shape: Shape) -> Self {
+        Decoder { shape, output: PhantomData }
+    }
+}
+
+impl<R: Output> Decoder<R> {
+    /// The transaction's output.
+    ///
+    /// # Errors
+    /// [`Decode`](crate::ErrorKind::Decode) if a value is not of its type, or if `response` does
+    /// not fit the request.
+    pub fn decode(&self, response: Response) -> Result<R, Error> {
+        R::read(&mut self.shape.unpack(response)?)
+    }
+}
+
+impl<R> Clone for Decoder<R> {
+    fn clone(&self) -> Self {
+        Decoder::new(self.shape.clone())
+    }
+}
+
+impl<R> fmt::Debug for Decoder<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder").finish_non_exhaustive()
+    }
+}

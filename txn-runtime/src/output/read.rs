@@ -1,0 +1,176 @@
+//! The parts of a reply to a typed value. The type alone says how to read them.
+
+use super::{Branch, Entry, Page};
+use crate::codec::Decode;
+use crate::error::{Error, ErrorKind, Outcome, described};
+use crate::ids::Revision;
+use crate::wire::{KeyValue, RangeResponse, ResponseOp};
+
+/// What a transaction can yield: the `R` of a [`Txn<R>`](crate::Txn). Sealed.
+///
+/// ```
+/// use txn_runtime::{Error, Kv, Output, Txn};
+///
+/// async fn logged<R: Output>(txn: Txn<R>, kv: &impl Kv) -> Result<R, Error> {
+///     println!("{txn}");
+///     txn.commit(kv).await
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not something that a transaction yields",
+    note = "in a generic function, add the bound `R: Output`"
+)]
+pub trait Output: Sized {
+    #[doc(hidden)]
+    fn read(parts: &mut Parts) -> Result<Self, Error>;
+}
+
+/// One step in reading an output.
+pub enum Part {
+    Reply(ResponseOp),
+    Held(bool),
+    Revision,
+    Len(usize),
+}
+
+/// The parts not yet read. It has no public name, which seals [`Output`].
+pub struct Parts {
+    rest: std::vec::IntoIter<Part>,
+    revision: i64,
+}
+
+/// The error for a reply that cannot be the answer to its request.
+pub fn mismatch() -> Error {
+    described(ErrorKind::Decode, Outcome::Executed, "the reply does not fit the request".to_owned(), None)
+}
+
+impl Parts {
+    pub(super) fn new(parts: Vec<Part>, revision: i64) -> Parts {
+        Parts { rest: parts.into_iter(), revision }
+    }
+
+    /// Whether the first condition held, if the output starts with one.
+    pub(crate) fn first_condition(&self) -> Option<bool> {
+        if let Some(Part::Held(held)) = self.rest.as_slice().first() { Some(*held) } else { None }
+    }
+
+    fn reply(&mut self) -> Result<ResponseOp, Error> {
+        if let Some(Part::Reply(reply)) = self.rest.next() { Ok(reply) } else { Err(mismatch()) }
+    }
+
+    fn len(&mut self) -> Result<usize, Error> {
+        if let Some(Part::Len(len)) = self.rest.next() { Ok(len) } else { Err(mismatch()) }
+    }
+
+    fn entry<V: Decode>(&self, kv: KeyValue) -> Result<Entry<V>, Error> {
+        Entry::from_wire(kv).decoded().map_err(|error| error.adding(format_args!("the transaction ran at revision {}", self.revision)))
+    }
+
+    fn page<V>(&mut self, entry: impl Fn(&Parts, KeyValue) -> Result<Entry<V>, Error>) -> Result<Page<V>, Error> {
+        let ResponseOp::Range(RangeResponse { kvs, more, count }) = self.reply()? else { return Err(mismatch()) };
+        let entries = kvs.into_iter().map(|kv| entry(self, kv)).collect::<Result<_, _>>()?;
+        Ok(Page { entries, more, total: count.try_into().map_err(|_| mismatch())? })
+    }
+}
+
+impl Output for () {
+    fn read(_: &mut Parts) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+impl<V: Decode> Output for Option<Entry<V>> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        let mut kvs = match parts.reply()? {
+            ResponseOp::Put(put) => return put.prev_kv.map(|kv| parts.entry(kv)).transpose(),
+            ResponseOp::Range(range) => range.kvs,
+            ResponseOp::DeleteRange(delete) => delete.prev_kvs,
+            ResponseOp::Txn(_) => return Err(mismatch()),
+        };
+        if kvs.len() > 1 { Err(mismatch()) } else { kvs.pop().map(|kv| parts.entry(kv)).transpose() }
+    }
+}
+
+impl<V: Decode> Output for Vec<Entry<V>> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        let ResponseOp::DeleteRange(delete) = parts.reply()? else { return Err(mismatch()) };
+        delete.prev_kvs.into_iter().map(|kv| parts.entry(kv)).collect()
+    }
+}
+
+impl<V: Decode> Output for Page<V> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        parts.page(Parts::entry)
+    }
+}
+
+impl Output for Page<()> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        parts.page(|_, kv| Ok(Entry::from_wire(kv).with_value(())))
+    }
+}
+
+impl Output for u64 {
+    fn read(parts: &mut Parts) -> Result<u64, Error> {
+        let count = match parts.reply()? {
+            ResponseOp::Range(range) => range.count,
+            ResponseOp::DeleteRange(delete) => delete.deleted,
+            ResponseOp::Put(_) | ResponseOp::Txn(_) => return Err(mismatch()),
+        };
+        count.try_into().map_err(|_| mismatch())
+    }
+}
+
+impl Output for Revision {
+    fn read(parts: &mut Parts) -> Result<Revision, Error> {
+        if let Some(Part::Revision) = parts.rest.next() { Ok(parts.revision.into()) } else { Err(mismatch()) }
+    }
+}
+
+impl<T: Output, E: Output> Output for Branch<T, E> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        match parts.rest.next() {
+            Some(Part::Held(true)) => T::read(parts).map(Branch::Then),
+            Some(Part::Held(false)) => E::read(parts).map(Branch::Else),
+            _ => Err(mismatch()),
+        }
+    }
+}
+
+impl<R: Output> Output for Vec<R> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        (0..parts.len()?).map(|_| R::read(parts)).collect()
+    }
+}
+
+impl<R: Output> Output for Option<R> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        (parts.len()? > 0).then(|| R::read(parts)).transpose()
+    }
+}
+
+/// Calls `$each!` with the type parameters of each tuple that a list can yield.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __for_each_tuple {
+    ($each:ident) => {
+        $crate::__for_each_tuple!($each: A B C D E F G H I J K L M N O P);
+    };
+    ($each:ident: $last:ident) => {};
+    ($each:ident: $first:ident $($rest:ident)+) => {
+        $each!($first $($rest)+);
+        $crate::__for_each_tuple!($each: $($rest)+);
+    };
+}
+
+macro_rules! tuple {
+    ($($name:ident)+) => {
+        impl<$($name: Output),+> Output for ($($name,)+) {
+            fn read(parts: &mut Parts) -> Result<Self, Error> {
+                Ok(($($name::read(parts)?,)+))
+            }
+        }
+    };
+}
+
+__for_each_tuple!(tuple);

@@ -1,0 +1,134 @@
+//! Where in a reply each part of the output is found.
+
+use super::read::{Part, Parts, mismatch};
+use crate::error::Error;
+use crate::wire::{Response, ResponseOp};
+
+/// What lowering remembers in order to read the reply.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    pub root: Root,
+    /// Whether the success arm is one hidden op.
+    pub padded: bool,
+}
+
+/// What the request as a whole stands for.
+#[derive(Clone, Debug)]
+pub enum Root {
+    /// An `if`.
+    Fork(Fork),
+    /// A list, as its success arm.
+    List(Layout),
+    /// The one op of a list, which is a nested transaction.
+    Hoisted(Layout),
+}
+
+/// A list of ops.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// How many replies it has.
+    pub ops: usize,
+    pub slots: Vec<Slot>,
+}
+
+/// The source of one part of the output. An index counts the list's ops.
+#[derive(Clone, Debug)]
+pub enum Slot {
+    Reply(usize),
+    Fork(usize, Box<Fork>),
+    /// An `if` that Rust decided. Its arm's slots follow.
+    Decided(bool),
+    Revision,
+    Len(usize),
+}
+
+/// An `if` that the server decides.
+#[derive(Clone, Debug)]
+pub struct Fork {
+    pub route: Route,
+    pub then: Layout,
+    pub otherwise: Layout,
+}
+
+/// Where the two outcomes of one test lead.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub success: Exit,
+    pub failure: Exit,
+}
+
+/// Where one outcome of a test leads.
+#[derive(Clone, Debug)]
+pub enum Exit {
+    /// To the arm for "the condition held", or to the other.
+    Arm(bool),
+    /// To a list whose one op is a further test.
+    Nested(Box<Route>),
+}
+
+impl Default for Route {
+    fn default() -> Route {
+        Route { success: Exit::Arm(true), failure: Exit::Arm(false) }
+    }
+}
+
+impl Shape {
+    /// Takes the parts of the output from `response`, in the order in which `Output` reads them.
+    pub fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
+        let revision = response.header.revision;
+        if self.padded && response.succeeded {
+            response.responses.pop().ok_or_else(mismatch)?;
+        }
+        let mut parts = Vec::new();
+        match &self.root {
+            Root::Fork(fork) => fork.unpack(response, &mut parts)?,
+            Root::List(layout) if response.succeeded => layout.unpack(response.responses, &mut parts)?,
+            Root::List(_) => return Err(mismatch()),
+            Root::Hoisted(layout) => layout.unpack(vec![ResponseOp::Txn(response)], &mut parts)?,
+        }
+        Ok(Parts::new(parts, revision))
+    }
+}
+
+impl Fork {
+    fn unpack(&self, mut response: Response, parts: &mut Vec<Part>) -> Result<(), Error> {
+        let mut route = &self.route;
+        loop {
+            match if response.succeeded { &route.success } else { &route.failure } {
+                Exit::Arm(held) => {
+                    parts.push(Part::Held(*held));
+                    return if *held { &self.then } else { &self.otherwise }.unpack(response.responses, parts);
+                }
+                Exit::Nested(next) => {
+                    let Ok([ResponseOp::Txn(nested)]) = <[_; 1]>::try_from(response.responses) else {
+                        return Err(mismatch());
+                    };
+                    (route, response) = (next, nested);
+                }
+            }
+        }
+    }
+}
+
+impl Layout {
+    fn unpack(&self, replies: Vec<ResponseOp>, parts: &mut Vec<Part>) -> Result<(), Error> {
+        if replies.len() != self.ops {
+            return Err(mismatch());
+        }
+        let mut replies = replies.into_iter().enumerate();
+        let mut take = |index| replies.find(|(at, _)| *at == index).map(|(_, reply)| reply).ok_or_else(mismatch);
+        for slot in &self.slots {
+            match slot {
+                Slot::Reply(index) => parts.push(Part::Reply(take(*index)?)),
+                Slot::Fork(index, fork) => match take(*index)? {
+                    ResponseOp::Txn(nested) => fork.unpack(nested, parts)?,
+                    _ => return Err(mismatch()),
+                },
+                Slot::Decided(held) => parts.push(Part::Held(*held)),
+                Slot::Revision => parts.push(Part::Revision),
+                Slot::Len(len) => parts.push(Part::Len(*len)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! The types that transactions yield.
+
+use crate::codec::{self, Decode};
+use crate::error::{Error, ErrorKind, Outcome, described};
+use crate::ids::{LeaseId, Revision, Version};
+use crate::span::Literal;
+use crate::wire::KeyValue;
+
+/// The arm of an `if` that ran, with what it yielded. An `else if` is a `Branch` inside `Else`.
+#[must_use = "the condition may have failed; match on `Then` and `Else`, or call `succeeded()`"]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Branch<T, E> {
+    /// The condition held.
+    Then(T),
+    /// It did not.
+    Else(E),
+}
+
+impl<T, E> Branch<T, E> {
+    /// Whether the first condition held.
+    #[must_use]
+    pub fn succeeded(&self) -> bool {
+        matches!(self, Branch::Then(_))
+    }
+
+    /// `Then` as `Ok`, and `Else` as `Err`.
+    pub fn into_result(self) -> Result<T, E> {
+        match self {
+            Branch::Then(then) => Ok(then),
+            Branch::Else(otherwise) => Err(otherwise),
+        }
+    }
+}
+
+/// A key with its value and its history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry<V = Vec<u8>> {
+    /// The key.
+    pub key: Vec<u8>,
+    /// The value.
+    pub value: V,
+    /// How many times the key has been put since it was created.
+    pub version: Version,
+    /// The revision that created the key.
+    pub create_revision: Revision,
+    /// The revision that last put the key.
+    pub mod_revision: Revision,
+    /// The lease that the key ends with, if it has one.
+    pub lease: Option<LeaseId>,
+}
+
+impl<V> Entry<V> {
+    /// The key as text, or a [`Decode`](ErrorKind::Decode) error if it is not UTF-8.
+    pub fn key_str(&self) -> Result<&str, Error> {
+        str::from_utf8(&self.key).map_err(|source| {
+            let message = format!("the key {} is not UTF-8", Literal(&self.key));
+            described(ErrorKind::Decode, Outcome::Executed, message, Some(source.into()))
+        })
+    }
+
+    #[inline]
+    pub(super) fn with_value<T>(self, value: T) -> Entry<T> {
+        let Entry { key, version, create_revision, mod_revision, lease, .. } = self;
+        Entry { key, value, version, create_revision, mod_revision, lease }
+    }
+}
+
+impl Entry {
+    /// Reads the value as a `T`. With `get … as T`, one bad value fails the whole reply; with this,
+    /// it fails alone.
+    pub fn decode<T: Decode>(&self) -> Result<T, Error> {
+        self.decode_bytes(self.value.clone())
+    }
+
+    #[inline]
+    pub(super) fn from_wire(kv: KeyValue) -> Entry {
+        Entry {
+            key: kv.key,
+            value: kv.value,
+            version: kv.version.into(),
+            create_revision: kv.create_revision.into(),
+            mod_revision: kv.mod_revision.into(),
+            lease: (kv.lease != 0).then(|| kv.lease.into()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn decoded<T: Decode>(mut self) -> Result<Entry<T>, Error> {
+        let bytes = std::mem::take(&mut self.value);
+        let value = self.decode_bytes(bytes)?;
+        Ok(self.with_value(value))
+    }
+
+    #[inline]
+    fn decode_bytes<T: Decode>(&self, bytes: Vec<u8>) -> Result<T, Error> {
+        codec::decode(&self.key, bytes, format_args!(", put at revision {},", self.mod_revision))
+    }
+}
+
+/// The entries of a prefix or a range.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Page<V = Vec<u8>> {
+    /// The entries, by key unless `order by` said otherwise.
+    pub entries: Vec<Entry<V>>,
+    /// Whether `limit` cut entries off.
+    pub more: bool,
+    /// How many keys the span holds, before `limit` and `where`.
+    pub total: u64,
+}
+
+impl<V> Page<V> {
+    /// The entries, borrowed.
+    pub fn iter(&self) -> std::slice::Iter<'_, Entry<V>> {
+        self.entries.iter()
+    }
+}
+
+impl<V> IntoIterator for Page<V> {
+    type Item = Entry<V>;
+    type IntoIter = std::vec::IntoIter<Entry<V>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.entries.into_iter()
+    }
+}
+
+impl<'a, V> IntoIterator for &'a Page<V> {
+    type Item = &'a Entry<V>;
+    type IntoIter = std::slice::Iter<'a, Entry<V>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}

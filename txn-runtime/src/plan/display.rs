@@ -1,0 +1,106 @@
+//! Prints a plan in the macro's syntax. The formatter is passed on whole, so `{:#}` reaches the values.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::{Body, Compare, If, Item, List, Note, Plan, PlanOp, Relation, Term};
+use crate::span::{Redacted, Span};
+use crate::wire::CompareTarget;
+
+impl<O: PlanOp> Display for Plan<O> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match &self.body {
+            Ok(Body::List(list)) => list.fmt(f),
+            Ok(Body::If(conditional)) => conditional.fmt(f),
+            Err(error) => write!(f, "<{error}>"),
+        }
+    }
+}
+
+impl<O: PlanOp> Display for If<O> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_str("if ")?;
+        self.cond.fmt(f)?;
+        let has_else = self.otherwise.items().next().is_some();
+        if has_else || self.then.items().next().is_some() {
+            f.write_str(" => ")?;
+            self.then.fmt(f)?;
+        }
+        match self.otherwise.notes.as_slice() {
+            [(_, Note::If(next))] if self.otherwise.ops.is_empty() && next.then.items().next().is_some() => {
+                f.write_str("; else ")?;
+                next.fmt(f)
+            }
+            _ if has_else => {
+                f.write_str("; else => ")?;
+                self.otherwise.fmt(f)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<O: PlanOp> Display for List<O> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let mut separator = "";
+        for item in self.items() {
+            f.write_str(std::mem::replace(&mut separator, ", "))?;
+            match item {
+                Item::Op(op, yields) => op.print(yields, f)?,
+                Item::Revision => f.write_str("revision")?,
+                Item::If(conditional) => enclosed("{ ", conditional, " }", f)?,
+            }
+        }
+        if separator.is_empty() { f.write_str("()") } else { Ok(()) }
+    }
+}
+
+impl Display for Term {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let (terms, joint) = match self {
+            Term::Const(held) => return write!(f, "{held}"),
+            Term::Compare(compare) => return compare.fmt(f),
+            Term::Not(inner) => return enclosed("!(", inner, ")", f),
+            Term::Failed(error) => return write!(f, "<{error}>"),
+            Term::All(terms) => (terms, " && "),
+            Term::Any(terms) => (terms, " || "),
+        };
+        let mut separator = "";
+        for term in terms {
+            f.write_str(std::mem::replace(&mut separator, joint))?;
+            if matches!(term, Term::Any(_)) { enclosed("(", term, ")", f)? } else { term.fmt(f)? }
+        }
+        Ok(())
+    }
+}
+
+impl Display for Compare {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "{} ", Span::new(&self.key, &self.range_end))?;
+        let symbol = match self.relation {
+            Relation::Eq => "==",
+            Relation::Ne => "!=",
+            Relation::Lt => "<",
+            Relation::Le => "<=",
+            Relation::Gt => ">",
+            Relation::Ge => ">=",
+        };
+        match &self.target {
+            CompareTarget::Version(0) if self.relation == Relation::Eq => f.write_str("absent"),
+            CompareTarget::Version(0) if self.relation == Relation::Gt => f.write_str("exists"),
+            CompareTarget::Version(version) => write!(f, "version {symbol} {version}"),
+            CompareTarget::Create(revision) => write!(f, "createrev {symbol} {revision}"),
+            CompareTarget::Mod(revision) => write!(f, "modrev {symbol} {revision}"),
+            CompareTarget::Lease(lease) => write!(f, "lease {symbol} {lease}"),
+            CompareTarget::Value(value) => {
+                write!(f, "value {symbol} ")?;
+                Redacted(value).fmt(f)
+            }
+        }
+    }
+}
+
+fn enclosed(open: &str, inner: impl Display, close: &str, f: &mut Formatter<'_>) -> Result {
+    f.write_str(open)?;
+    inner.fmt(f)?;
+    f.write_str(close)
+}

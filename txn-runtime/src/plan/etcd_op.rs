@@ -1,0 +1,85 @@
+//! etcd's ops as the ops of a plan.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::{PlanOp, Write};
+use crate::span::{Redacted, Span};
+use crate::wire::{PutRequest, RangeRequest, RequestOp, SortOrder, SortTarget};
+
+impl PlanOp for RequestOp {
+    #[inline]
+    fn write(&self) -> Option<Write<'_>> {
+        match self {
+            RequestOp::Put(put) => Some(Write { keys: Span::new(&put.key, &[]), is_put: true }),
+            RequestOp::DeleteRange(delete) => Some(Write { keys: Span::new(&delete.key, &delete.range_end), is_put: false }),
+            // Only lowering makes a `Txn`. In a plan, nesting is a note.
+            RequestOp::Range(_) | RequestOp::Txn(_) => None,
+        }
+    }
+
+    fn print(&self, yields: bool, f: &mut Formatter<'_>) -> Result {
+        let prev_kv = match self {
+            RequestOp::Range(range) => return print_range(range, f),
+            RequestOp::Txn(_) => return f.write_str("{ … }"),
+            RequestOp::Put(put) => print_put(put, f).map(|()| put.prev_kv)?,
+            RequestOp::DeleteRange(delete) => {
+                write!(f, "delete {}", Span::new(&delete.key, &delete.range_end)).map(|()| delete.prev_kv)?
+            }
+        };
+        match (yields, prev_kv) {
+            (true, true) => f.write_str(" returning prev"),
+            (true, false) => f.write_str(" returning count"),
+            (false, _) => Ok(()),
+        }
+    }
+}
+
+fn print_put(put: &PutRequest, f: &mut Formatter<'_>) -> Result {
+    write!(f, "put {} ", Span::new(&put.key, &[]))?;
+    if put.ignore_value {
+        f.write_str("keep value")?;
+    } else {
+        f.write_str("= ")?;
+        Redacted(&put.value).fmt(f)?;
+    }
+    match put.lease {
+        _ if put.ignore_lease => f.write_str(" keep lease"),
+        0 => Ok(()),
+        lease => write!(f, " lease {lease}"),
+    }
+}
+
+fn print_range(range: &RangeRequest, f: &mut Formatter<'_>) -> Result {
+    let verb = match range {
+        RangeRequest { count_only: true, .. } => "count",
+        RangeRequest { keys_only: true, .. } => "keys",
+        _ => "get",
+    };
+    write!(f, "{verb} {}", Span::new(&range.key, &range.range_end))?;
+    for (word, number) in [("at", range.revision), ("limit", range.limit)] {
+        if number != 0 {
+            write!(f, " {word} {number}")?;
+        }
+    }
+    if range.sort_order != SortOrder::None {
+        let field = match range.sort_target {
+            SortTarget::Key => "key",
+            SortTarget::Version => "version",
+            SortTarget::Create => "createrev",
+            SortTarget::Mod => "modrev",
+            SortTarget::Value => "value",
+        };
+        write!(f, " order by {field}{}", if range.sort_order == SortOrder::Descend { " desc" } else { "" })?;
+    }
+    let filters = [
+        ("modrev >=", range.min_mod_revision),
+        ("modrev <=", range.max_mod_revision),
+        ("createrev >=", range.min_create_revision),
+        ("createrev <=", range.max_create_revision),
+    ];
+    let mut joint = "where";
+    for (filter, revision) in filters.into_iter().filter(|(_, revision)| *revision != 0) {
+        write!(f, " {} {filter} {}", std::mem::replace(&mut joint, "&&"), revision.max(0))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! Joins conditionals so that all go through or none does.
+
+use super::{Body, Extent, List, Note, Plan, PlanOp, Terms};
+use crate::error::{Error, invalid};
+
+impl<O: PlanOp> Plan<O> {
+    /// One `if` whose condition and arms are those of all the `parts`. If `counted`, each arm starts
+    /// by noting their number, as a `for` does.
+    pub fn merge(parts: impl IntoIterator<Item = Self>, counted: bool) -> Self {
+        merged(parts.into_iter(), counted).unwrap_or_else(Plan::failed)
+    }
+}
+
+fn merged<O: PlanOp>(parts: impl Iterator<Item = Plan<O>>, counted: bool) -> Result<Plan<O>, Error> {
+    let mut conds = Terms::default();
+    let mut arms = [(); 2].map(|()| List { ops: Vec::new(), notes: Vec::new() });
+    let mut extent = Extent { size: 0, depth: 1 };
+    let mut count = 0;
+    for part in parts {
+        let part_if = match part.body? {
+            Body::If(conditional) => conditional,
+            Body::List(list) => {
+                return Err(invalid(format!("cannot merge `{list}`, which has ops beside its `if`; move them into an arm")));
+            }
+        };
+        if let Some(write) = part_if.otherwise.first_write() {
+            return Err(invalid(format!(
+                "cannot merge a transaction that writes {} in its `else`, which also runs when another part fails",
+                write.keys
+            )));
+        }
+        extent = extent.beside(part.extent);
+        extent.check()?;
+        conds.push(part_if.cond);
+        arms[0].append(part_if.then);
+        arms[1].append(part_if.otherwise);
+        count += 1;
+    }
+    if counted {
+        arms.iter_mut().for_each(|arm| arm.notes.insert(0, (0, Note::Len(count))));
+    }
+    let (cond, [then, otherwise]) = (conds.all(), arms);
+    cond.count()?;
+    Ok(Plan { body: Ok(Body::If(super::If { cond, then, otherwise })), extent })
+}

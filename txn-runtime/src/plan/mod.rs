@@ -1,0 +1,269 @@
+//! A transaction as it was written, once Rust has decided its `for`, `when` and `match`.
+//!
+//! A plan is generic over its ops, so the Redis dialect shares its limits, its overlap check, its
+//! merging and its printing.
+
+mod display;
+mod etcd_op;
+mod merge;
+mod overlap;
+mod term;
+
+use std::fmt;
+
+pub use term::{Compare, Relation, Term, Terms, all, any, not};
+
+use crate::error::{Error, invalid};
+use crate::span::Span;
+
+/// The most compares and ops in a transaction, as written and as lowered.
+pub const MAX_SIZE: usize = 65_536;
+
+/// How deep `if`s, and the parts of a condition, may nest as written. This bounds every recursion
+/// over a plan, and is well past what lowering accepts.
+const MAX_WRITTEN_DEPTH: usize = 128;
+
+/// What a plan needs to know of an op.
+pub trait PlanOp {
+    /// The keys that it writes, if any.
+    fn write(&self) -> Option<Write<'_>>;
+
+    /// Prints it in the macro's syntax. `yields` tells whether its reply is part of the output.
+    fn print(&self, yields: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result;
+}
+
+/// A put or a delete.
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    /// The keys written.
+    pub keys: Span<'a>,
+    /// False for a delete.
+    pub is_put: bool,
+}
+
+/// A whole transaction, or the first error met while building it.
+#[derive(Clone)]
+pub struct Plan<O> {
+    body: Result<Body<O>, Error>,
+    extent: Extent,
+}
+
+/// A plan that is one `if` has a form of its own, which saves the common case two allocations.
+#[derive(Clone)]
+pub enum Body<O> {
+    /// Anything but a lone `if`.
+    List(List<O>),
+    /// A lone `if`.
+    If(If<O>),
+}
+
+/// A condition and its two arms.
+#[derive(Clone)]
+pub struct If<O> {
+    /// The condition.
+    pub cond: Term,
+    /// The arm that runs if it holds.
+    pub then: List<O>,
+    /// The arm that runs if it does not.
+    pub otherwise: List<O>,
+}
+
+/// A list of ops. They are kept apart from all else, so that a flat list moves into its request.
+#[derive(Clone)]
+pub struct List<O> {
+    /// The plain ops.
+    pub ops: Vec<O>,
+    /// Everything else, in order, each with the number of ops before it.
+    pub notes: Vec<(usize, Note<O>)>,
+}
+
+/// What a list holds besides its ops.
+#[derive(Clone)]
+pub enum Note<O> {
+    /// The next op's reply is part of the output.
+    Reply,
+    /// The `revision` op.
+    Revision,
+    /// A `for` made this many values, or a `when` made none or one.
+    Len(usize),
+    /// A nested `if`.
+    If(Box<If<O>>),
+}
+
+/// One thing that the user wrote in a list.
+pub enum Item<'a, O> {
+    /// An op, and whether its reply is part of the output.
+    Op(&'a O, bool),
+    /// The `revision` op.
+    Revision,
+    /// A nested `if`.
+    If(&'a If<O>),
+}
+
+/// How many compares and ops a plan has, and how deep its `if`s nest.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    size: usize,
+    depth: usize,
+}
+
+impl Extent {
+    #[inline]
+    fn beside(self, other: Extent) -> Extent {
+        Extent { size: self.size + other.size, depth: self.depth.max(other.depth) }
+    }
+
+    #[inline]
+    fn check(self) -> Result<(), Error> {
+        match self {
+            Extent { size, .. } if size > MAX_SIZE => Err(too_many()),
+            Extent { depth, .. } if depth > MAX_WRITTEN_DEPTH => {
+                Err(invalid(format!("the transaction nests more than {MAX_WRITTEN_DEPTH} levels deep")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The error for a transaction past [`MAX_SIZE`].
+#[cold]
+pub fn too_many() -> Error {
+    invalid(format!("the transaction has more than {MAX_SIZE} compares and ops; split it up"))
+}
+
+impl<O> Plan<O> {
+    /// An empty list with room for `capacity` ops.
+    #[inline]
+    pub fn list(capacity: usize) -> Self {
+        let list = List { ops: Vec::with_capacity(capacity), notes: Vec::new() };
+        Plan { body: Ok(Body::List(list)), extent: Extent::default() }
+    }
+
+    /// A plan that can only fail.
+    pub fn failed(error: Error) -> Self {
+        Plan { body: Err(error), extent: Extent::default() }
+    }
+
+    /// `if cond => then; else => otherwise`.
+    #[inline]
+    pub fn branch(cond: Term, then: Self, otherwise: Self) -> Self {
+        let build = || {
+            let compares = cond.count()?;
+            let (then, otherwise) = (then.into_list()?, otherwise.into_list()?);
+            let arms = then.1.beside(otherwise.1);
+            let extent = Extent { size: arms.size + compares, depth: arms.depth + 1 };
+            extent.check()?;
+            Ok(Plan { body: Ok(Body::If(If { cond, then: then.0, otherwise: otherwise.0 })), extent })
+        };
+        build().unwrap_or_else(Plan::failed)
+    }
+
+    /// Adds an op. If it `yields`, its reply is part of the output.
+    #[inline]
+    pub fn push(&mut self, op: Result<O, Error>, yields: bool) {
+        self.grow(op.map(|op| (op, Extent { size: 1, depth: 0 })), |list, op| {
+            if yields {
+                list.notes.push((list.ops.len(), Note::Reply));
+            }
+            list.ops.push(op);
+        });
+    }
+
+    /// Adds a note that is not an `if`.
+    pub fn note(&mut self, note: Note<O>) {
+        self.grow(Ok((note, Extent::default())), |list, note| list.notes.push((list.ops.len(), note)));
+    }
+
+    /// Adds everything in `other`.
+    pub fn append(&mut self, other: Self) {
+        self.grow(other.into_list(), List::append);
+    }
+
+    /// Turns a list that holds just an `if` into that `if`.
+    #[inline]
+    pub fn finish(mut self) -> Self {
+        if let Ok(Body::List(list)) = &mut self.body
+            && list.ops.is_empty()
+            && matches!(list.notes.as_slice(), [(_, Note::If(_))])
+            && let Some((_, Note::If(conditional))) = list.notes.pop()
+        {
+            self.body = Ok(Body::If(*conditional));
+            self.extent.size -= 1;
+        }
+        self
+    }
+
+    /// Adds to a list that is still being built. After the first error nothing more is kept, which
+    /// bounds the memory that an oversized transaction takes.
+    #[inline]
+    fn grow<T>(&mut self, item: Result<(T, Extent), Error>, add: impl FnOnce(&mut List<O>, T)) {
+        let Ok(Body::List(list)) = &mut self.body else { return };
+        let grown = item.and_then(|(item, extent)| {
+            self.extent = self.extent.beside(extent);
+            self.extent.check().map(|()| add(list, item))
+        });
+        if let Err(error) = grown {
+            self.body = Err(error);
+        }
+    }
+
+    /// The plan as part of another, where an `if` counts as an op.
+    #[inline]
+    fn into_list(self) -> Result<(List<O>, Extent), Error> {
+        Ok(match self.body? {
+            Body::List(list) => (list, self.extent),
+            Body::If(conditional) => (
+                List { ops: Vec::new(), notes: vec![(0, Note::If(Box::new(conditional)))] },
+                Extent { size: self.extent.size + 1, ..self.extent },
+            ),
+        })
+    }
+}
+
+impl<O: PlanOp> Plan<O> {
+    /// The body, unless building it failed or its writes overlap.
+    #[inline]
+    pub fn validate(self) -> Result<Body<O>, Error> {
+        let body = self.body?;
+        overlap::check(&body)?;
+        Ok(body)
+    }
+}
+
+impl<O> List<O> {
+    fn append(&mut self, mut other: List<O>) {
+        let before = self.ops.len();
+        self.notes.extend(other.notes.into_iter().map(|(at, note)| (before + at, note)));
+        self.ops.append(&mut other.ops);
+    }
+
+    /// The ops and notes, in the order in which they were written.
+    pub fn items(&self) -> impl Iterator<Item = Item<'_, O>> {
+        let mut notes = self.notes.iter().peekable();
+        let mut index = 0;
+        std::iter::from_fn(move || {
+            let yields = loop {
+                match notes.next_if(|(at, _)| *at == index) {
+                    None => break false,
+                    Some((_, Note::Reply)) => break true,
+                    Some((_, Note::Len(_))) => {}
+                    Some((_, Note::Revision)) => return Some(Item::Revision),
+                    Some((_, Note::If(conditional))) => return Some(Item::If(conditional)),
+                }
+            };
+            index += 1;
+            self.ops.get(index - 1).map(|op| Item::Op(op, yields))
+        })
+    }
+}
+
+impl<O: PlanOp> List<O> {
+    /// The first write in the list, however deep.
+    pub fn first_write(&self) -> Option<Write<'_>> {
+        self.items().find_map(|item| match item {
+            Item::Op(op, _) => op.write(),
+            Item::Revision => None,
+            Item::If(conditional) => conditional.then.first_write().or_else(|| conditional.otherwise.first_write()),
+        })
+    }
+}

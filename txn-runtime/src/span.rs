@@ -1,0 +1,95 @@
+//! Keys and spans in etcd's `key` and `range_end` form, and how they are printed.
+
+use std::fmt;
+
+/// As a `range_end`, "no end". As a key, the lowest that there is.
+pub const ZERO: &[u8] = &[0];
+
+/// The `range_end` that covers every key that starts with `prefix`.
+pub fn prefix_end(prefix: &[u8]) -> Vec<u8> {
+    let kept = prefix.iter().rposition(|&byte| byte < 0xff).map_or(0, |last| last + 1);
+    match prefix[..kept].split_last() {
+        Some((last, before)) => [before, &[last + 1]].concat(),
+        None => ZERO.to_vec(),
+    }
+}
+
+/// A key or a span.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    /// The first key.
+    pub key: &'a [u8],
+    /// Empty for one key, [`ZERO`] for no end, and otherwise the exclusive end.
+    pub range_end: &'a [u8],
+}
+
+impl<'a> Span<'a> {
+    /// The span with this `key` and `range_end`.
+    pub fn new(key: &'a [u8], range_end: &'a [u8]) -> Self {
+        Span { key, range_end }
+    }
+
+    /// Whether `key` is among these keys.
+    pub fn contains(self, key: &[u8]) -> bool {
+        match self.range_end {
+            [] => key == self.key,
+            ZERO => key >= self.key,
+            end => self.key <= key && key < end,
+        }
+    }
+
+    /// Orders spans by how far they reach: the greater holds every later key that the lesser does.
+    pub fn reach(self) -> (bool, &'a [u8], bool) {
+        match self.range_end {
+            [] => (false, self.key, true),
+            end => (end == ZERO, end, false),
+        }
+    }
+}
+
+impl fmt::Display for Span<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = Literal(self.key);
+        match self.range_end {
+            [] => key.fmt(f),
+            ZERO if self.key == ZERO => f.write_str("range (..)"),
+            ZERO => write!(f, "range ({key}..)"),
+            end if end == prefix_end(self.key) => write!(f, "prefix {key}"),
+            end => {
+                f.write_str("range ")?;
+                if self.key != ZERO {
+                    key.fmt(f)?;
+                }
+                match end.strip_suffix(ZERO) {
+                    Some(last) if end != self.key => write!(f, "..={}", Literal(last)),
+                    _ => write!(f, "..{}", Literal(end)),
+                }
+            }
+        }
+    }
+}
+
+/// Prints bytes as the literal that means them in `txn!`.
+pub struct Literal<'a>(pub &'a [u8]);
+
+impl fmt::Display for Literal<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match str::from_utf8(self.0) {
+            Ok(text) => write!(f, "{:?}", text.replace('{', "{{").replace('}', "}}")),
+            Err(_) => write!(f, "b\"{}\"", self.0.escape_ascii()),
+        }
+    }
+}
+
+/// Prints a value's length, or under `{:#}` the value. Values may be secrets, and logs are read widely.
+pub struct Redacted<'a>(pub &'a [u8]);
+
+impl fmt::Display for Redacted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.len() {
+            _ if f.alternate() => Literal(self.0).fmt(f),
+            1 => f.write_str("<1 byte>"),
+            length => write!(f, "<{length} bytes>"),
+        }
+    }
+}

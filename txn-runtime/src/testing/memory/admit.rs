@@ -1,0 +1,62 @@
+//! What etcd refuses before it looks at the store.
+
+use crate::error::{Error, ErrorKind, invalid, refused};
+use crate::lower::Size;
+use crate::plan::{Plan, Term};
+use crate::wire::{Request, RequestOp};
+
+/// The default of `--max-txn-ops`.
+const MAX_TXN_OPS: usize = 128;
+
+/// The default of `--max-request-bytes`.
+const MAX_REQUEST_BYTES: usize = 3 << 19;
+
+/// How far past that limit gRPC still accepts a request, which only a read can make use of.
+const GRPC_ALLOWANCE: usize = 1 << 19;
+
+/// About how many bytes the protocol adds to each compare and op.
+const FRAMING: usize = 12;
+
+pub fn check(request: &Request) -> Result<(), Error> {
+    let size = Size::of(request);
+    let bytes = size.bytes + FRAMING * (size.compares + size.ops + 1);
+    let too_large = || Err(refused(ErrorKind::TooLarge, "etcdserver: request is too large"));
+    if bytes > MAX_REQUEST_BYTES + GRPC_ALLOWANCE {
+        return too_large();
+    }
+    if size.budget > MAX_TXN_OPS {
+        return Err(refused(ErrorKind::TooManyOps, "etcdserver: too many operations in txn request"));
+    }
+    plan(request)?.validate()?;
+    let through_raft = size.writes || size.depth > 0;
+    if through_raft && bytes > MAX_REQUEST_BYTES { too_large() } else { Ok(()) }
+}
+
+/// Checks each op, and gathers them for the overlap check. That also refuses the overlaps that
+/// etcd wrongly lets through, which only a request made by hand can have.
+fn plan(request: &Request) -> Result<Plan<RequestOp>, Error> {
+    let no_key = || Err(invalid("etcdserver: key is not provided"));
+    let arm = |ops: &[RequestOp]| {
+        let mut arm = Plan::list(ops.len());
+        for op in ops {
+            match op {
+                RequestOp::Txn(nested) => arm.append(plan(nested)?),
+                RequestOp::Range(range) if range.key.is_empty() => return no_key(),
+                RequestOp::DeleteRange(delete) if delete.key.is_empty() => return no_key(),
+                RequestOp::Put(put) if put.key.is_empty() => return no_key(),
+                RequestOp::Put(put) if put.ignore_value && !put.value.is_empty() => {
+                    return Err(invalid("etcdserver: value is provided"));
+                }
+                RequestOp::Put(put) if put.ignore_lease && put.lease != 0 => {
+                    return Err(invalid("etcdserver: lease is provided"));
+                }
+                _ => arm.push(Ok(op.clone()), false),
+            }
+        }
+        Ok(arm)
+    };
+    if request.compare.iter().any(|compare| compare.key.is_empty()) {
+        return no_key();
+    }
+    Ok(Plan::branch(Term::Const(true), arm(&request.success)?, arm(&request.failure)?))
+}

@@ -1,0 +1,197 @@
+//! The store itself, with its history.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use crate::error::{Error, ErrorKind, refused};
+use crate::span::{Span, ZERO};
+use crate::wire::{
+    Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse, RangeRequest,
+    RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder, SortTarget,
+};
+
+/// As a revision to read at, "including what the running transaction has written".
+const LATEST: i64 = i64::MAX;
+
+pub struct State {
+    /// The last finished revision. A running transaction writes at the next.
+    revision: i64,
+    /// Whether the running transaction has written.
+    changed: bool,
+    /// Each key's changes, oldest first, by revision. `None` is a delete.
+    history: BTreeMap<Vec<u8>, Vec<(i64, Option<KeyValue>)>>,
+    leases: BTreeSet<i64>,
+    last_lease: i64,
+}
+
+impl Default for State {
+    fn default() -> State {
+        State { revision: 1, changed: false, history: BTreeMap::new(), leases: BTreeSet::new(), last_lease: 0 }
+    }
+}
+
+impl State {
+    pub fn grant(&mut self) -> i64 {
+        // Far from the small numbers that a test might make up for a lease that does not exist.
+        self.last_lease = self.last_lease.max(1 << 60) + 1;
+        self.leases.insert(self.last_lease);
+        self.last_lease
+    }
+
+    pub fn revoke(&mut self, lease: i64) {
+        if self.leases.remove(&lease) {
+            let everything = Span::new(ZERO, ZERO);
+            let keys: Vec<Vec<u8>> = self.entries(everything, LATEST).filter(|kv| kv.lease == lease).map(|kv| kv.key.clone()).collect();
+            keys.into_iter().for_each(|key| self.write(key, None));
+            self.finish();
+        }
+    }
+
+    pub fn execute(&mut self, request: &Request) -> Result<Response, Error> {
+        let mut ops = Vec::new();
+        self.ops_taken(request, &mut ops);
+        self.check(&ops)?;
+        let response = self.apply(request);
+        self.finish();
+        Ok(Response { header: ResponseHeader { revision: self.revision }, ..response })
+    }
+
+    fn write(&mut self, key: Vec<u8>, entry: Option<KeyValue>) {
+        self.history.entry(key).or_default().push((self.revision + 1, entry));
+        self.changed = true;
+    }
+
+    fn finish(&mut self) {
+        self.revision += i64::from(std::mem::take(&mut self.changed));
+    }
+
+    fn entries<'a>(&'a self, span: Span<'a>, revision: i64) -> impl Iterator<Item = &'a KeyValue> {
+        self.history
+            .range::<[u8], _>((Bound::Included(span.key), Bound::Unbounded))
+            .take_while(move |(key, _)| span.contains(key))
+            .filter_map(move |(_, changes)| changes.iter().rfind(|(at, _)| *at <= revision)?.1.as_ref())
+    }
+
+    fn current(&self, key: &[u8]) -> Option<KeyValue> {
+        self.entries(Span::new(key, &[]), LATEST).next().cloned()
+    }
+
+    /// Every compare, however deep, sees the store as it was before the transaction.
+    fn holds(&self, compare: &Compare) -> bool {
+        let test = |kv: &KeyValue| {
+            let order = match &compare.target {
+                CompareTarget::Version(version) => kv.version.cmp(version),
+                CompareTarget::Create(revision) => kv.create_revision.cmp(revision),
+                CompareTarget::Mod(revision) => kv.mod_revision.cmp(revision),
+                CompareTarget::Value(value) => kv.value.cmp(value),
+                CompareTarget::Lease(lease) => kv.lease.cmp(lease),
+            };
+            match compare.result {
+                CompareResult::Equal => order.is_eq(),
+                CompareResult::Greater => order.is_gt(),
+                CompareResult::Less => order.is_lt(),
+                CompareResult::NotEqual => order.is_ne(),
+            }
+        };
+        let mut entries = self.entries(Span::new(&compare.key, &compare.range_end), self.revision).peekable();
+        match entries.peek() {
+            Some(_) => entries.all(test),
+            None => !matches!(compare.target, CompareTarget::Value(_)) && test(&KeyValue::default()),
+        }
+    }
+
+    fn arm<'r>(&self, request: &'r Request) -> (bool, &'r [RequestOp]) {
+        let succeeded = request.compare.iter().all(|compare| self.holds(compare));
+        (succeeded, if succeeded { &request.success } else { &request.failure })
+    }
+
+    fn ops_taken<'r>(&self, request: &'r Request, taken: &mut Vec<&'r RequestOp>) {
+        for op in self.arm(request).1 {
+            match op {
+                RequestOp::Txn(nested) => self.ops_taken(nested, taken),
+                _ => taken.push(op),
+            }
+        }
+    }
+
+    /// etcd checks all the puts that will run, and then all the reads, before it applies any.
+    fn check(&self, ops: &[&RequestOp]) -> Result<(), Error> {
+        for op in ops {
+            let RequestOp::Put(put) = op else { continue };
+            if (put.ignore_value || put.ignore_lease) && self.current(&put.key).is_none() {
+                return Err(refused(ErrorKind::KeyNotFound, "etcdserver: key not found"));
+            }
+            if put.lease != 0 && !self.leases.contains(&put.lease) {
+                return Err(refused(ErrorKind::LeaseNotFound, "etcdserver: requested lease not found"));
+            }
+        }
+        if ops.iter().any(|op| matches!(op, RequestOp::Range(range) if range.revision > self.revision)) {
+            return Err(refused(ErrorKind::FutureRevision, "etcdserver: mvcc: required revision is a future revision"));
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, request: &Request) -> Response {
+        let (succeeded, ops) = self.arm(request);
+        let responses = ops.iter().map(|op| match op {
+            RequestOp::Range(range) => ResponseOp::Range(self.range(range)),
+            RequestOp::Put(put) => ResponseOp::Put(self.put(put)),
+            RequestOp::DeleteRange(delete) => {
+                let mut prev_kvs: Vec<KeyValue> = self.entries(Span::new(&delete.key, &delete.range_end), LATEST).cloned().collect();
+                prev_kvs.iter().for_each(|kv| self.write(kv.key.clone(), None));
+                let deleted = count(&prev_kvs);
+                prev_kvs.retain(|_| delete.prev_kv);
+                ResponseOp::DeleteRange(DeleteRangeResponse { deleted, prev_kvs })
+            }
+            RequestOp::Txn(nested) => ResponseOp::Txn(self.apply(nested)),
+        });
+        Response { header: ResponseHeader::default(), succeeded, responses: responses.collect() }
+    }
+
+    fn put(&mut self, put: &PutRequest) -> PutResponse {
+        let previous = self.current(&put.key);
+        let revision = self.revision + 1;
+        let old = previous.clone().unwrap_or_else(|| KeyValue { key: put.key.clone(), create_revision: revision, ..KeyValue::default() });
+        let new = KeyValue {
+            mod_revision: revision,
+            version: old.version + 1,
+            value: if put.ignore_value { old.value } else { put.value.clone() },
+            lease: if put.ignore_lease { old.lease } else { put.lease },
+            ..old
+        };
+        self.write(put.key.clone(), Some(new));
+        PutResponse { prev_kv: previous.filter(|_| put.prev_kv) }
+    }
+
+    fn range(&self, range: &RangeRequest) -> RangeResponse {
+        let revision = if range.revision > 0 { range.revision } else { LATEST };
+        let mut found: Vec<&KeyValue> = self.entries(Span::new(&range.key, &range.range_end), revision).collect();
+        let count = count(&found);
+        let within = |revision: i64, min: i64, max: i64| revision >= min && (max == 0 || revision <= max);
+        found.retain(|kv| {
+            !range.count_only
+                && within(kv.mod_revision, range.min_mod_revision, range.max_mod_revision)
+                && within(kv.create_revision, range.min_create_revision, range.max_create_revision)
+        });
+        found.sort_by(|a, b| order(range, a, b));
+        let limit = usize::try_from(range.limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+        let entry = |kv: &&KeyValue| KeyValue { value: if range.keys_only { Vec::new() } else { kv.value.clone() }, key: kv.key.clone(), ..**kv };
+        RangeResponse { kvs: found.iter().take(limit).map(entry).collect(), more: found.len() > limit, count }
+    }
+}
+
+fn order(range: &RangeRequest, a: &KeyValue, b: &KeyValue) -> Ordering {
+    let order = match range.sort_target {
+        SortTarget::Key => a.key.cmp(&b.key),
+        SortTarget::Version => a.version.cmp(&b.version),
+        SortTarget::Create => a.create_revision.cmp(&b.create_revision),
+        SortTarget::Mod => a.mod_revision.cmp(&b.mod_revision),
+        SortTarget::Value => a.value.cmp(&b.value),
+    };
+    if range.sort_order == SortOrder::Descend { order.reverse() } else { order }
+}
+
+fn count<T>(items: &[T]) -> i64 {
+    items.len().try_into().unwrap_or(i64::MAX)
+}

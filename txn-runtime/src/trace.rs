@@ -1,0 +1,73 @@
+//! Spans for the `tracing` feature. Without it, all of this compiles to nothing.
+//!
+//! Only counts and fixed words are recorded. An error's message is not, as a codec may have put a
+//! value in it.
+
+use crate::error::Error;
+
+/// The span of one commit or one loop.
+pub struct Span {
+    #[cfg(feature = "tracing")]
+    inner: tracing::Span,
+}
+
+#[cfg(feature = "tracing")]
+macro_rules! span {
+    ($name:literal, $($field:ident),*) => {{
+        use tracing::field::Empty;
+        Span { inner: tracing::debug_span!(target: "txn", $name, $($field = Empty,)* error = Empty, outcome = Empty) }
+    }};
+}
+
+#[cfg(not(feature = "tracing"))]
+macro_rules! span {
+    ($($ignored:tt)*) => {
+        Span {}
+    };
+}
+
+#[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
+impl Span {
+    pub fn commit() -> Span {
+        span!("commit", compares, ops, arm)
+    }
+
+    pub fn update() -> Span {
+        span!("update", attempts)
+    }
+
+    pub fn stm() -> Span {
+        span!("stm", attempts, reads, writes)
+    }
+
+    pub fn add() -> Span {
+        span!("add", attempts, adds)
+    }
+
+    #[cfg(feature = "etcd-client-0_21")]
+    pub fn lock() -> Span {
+        span!("lock", attempts)
+    }
+
+    pub fn count(&self, field: &str, count: usize) {
+        #[cfg(feature = "tracing")]
+        self.inner.record(field, count);
+    }
+
+    pub fn arm(&self, held: Option<bool>) {
+        #[cfg(feature = "tracing")]
+        self.inner.record("arm", held.map(|held| if held { "then" } else { "else" }));
+    }
+
+    pub fn fail(&self, error: &Error) {
+        #[cfg(feature = "tracing")]
+        self.inner.record("error", tracing::field::debug(error.kind())).record("outcome", tracing::field::debug(error.outcome()));
+    }
+
+    /// `future`, run inside the span.
+    pub fn around<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        #[cfg(feature = "tracing")]
+        let future = tracing::Instrument::instrument(future, self.inner.clone());
+        future
+    }
+}

@@ -1,0 +1,134 @@
+//! `Txn` and `Cond`: the values that the macros make.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::error::Error;
+use crate::kv::Kv;
+use crate::lower::{Lowered, lower};
+use crate::output::{Branch, Decoder, Output};
+use crate::plan::{Plan, Term};
+use crate::trace::Span;
+use crate::wire::{Request, RequestOp};
+
+/// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
+///
+/// It owns its keys and values. `Display` prints it in the macro's syntax with each value's length,
+/// as `Debug` does; `{:#}` prints the values.
+#[must_use = "a transaction does nothing until you call `.commit(&client).await`"]
+pub struct Txn<R> {
+    pub(crate) plan: Plan<RequestOp>,
+    serializable: bool,
+    output: PhantomData<fn() -> R>,
+}
+
+impl<R> Txn<R> {
+    /// The caller vouches that what `plan` yields is an `R`.
+    #[inline]
+    pub(crate) fn new(plan: Plan<RequestOp>) -> Self {
+        Txn { plan, serializable: false, output: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn lower(self) -> Result<Lowered, Error> {
+        lower(self.plan.validate()?, self.serializable)
+    }
+
+    /// Lets the member answer from its own state, which is faster but may be stale.
+    ///
+    /// The transaction is then refused if it writes or nests. As part of another one, through `run`
+    /// or merging, it is linearizable again.
+    pub fn serializable(self) -> Self {
+        Txn { serializable: true, ..self }
+    }
+
+    /// The request, and the decoder for its reply, for sending it yourself.
+    ///
+    /// # Errors
+    /// What [`commit`](Txn::commit) would refuse before sending.
+    pub fn into_request(self) -> Result<(Request, Decoder<R>), Error> {
+        self.lower().map(|lowered| (lowered.request, Decoder::new(lowered.shape)))
+    }
+}
+
+impl<R: Output> Txn<R> {
+    /// Sends the transaction as one atomic request. A bare client sends it once, and never retries.
+    ///
+    /// # Errors
+    /// A condition that fails is `Ok(Else(…))`, not an error. After an error, see
+    /// [`Error::outcome`] before you send the transaction again.
+    #[expect(clippy::manual_async_fn, reason = "the signature promises `Send`")]
+    pub fn commit(self, kv: impl Kv) -> impl Future<Output = Result<R, Error>> + Send {
+        async move {
+            let span = Span::commit();
+            let send = async {
+                let Lowered { request, shape, size } = self.lower()?;
+                span.count("compares", size.compares);
+                span.count("ops", size.ops);
+                let response = kv.execute(request).await.map_err(|error| size.explain(error))?;
+                let mut parts = shape.unpack(response)?;
+                span.arm(parts.first_condition());
+                R::read(&mut parts)
+            };
+            span.around(send).await.inspect_err(|error| span.fail(error))
+        }
+    }
+}
+
+impl<T, E> Txn<Branch<T, E>> {
+    /// Merges two conditionals: both `then` arms run if both first conditions hold, and otherwise
+    /// both `else` arms do.
+    ///
+    /// The result is [`Invalid`](crate::ErrorKind::Invalid) if either has ops beside its `if`, or
+    /// writes in its `else`.
+    pub fn and<T2, E2>(self, other: Txn<Branch<T2, E2>>) -> Txn<Branch<(T, T2), (E, E2)>> {
+        Txn::new(Plan::merge([self.plan, other.plan], false))
+    }
+}
+
+impl<T, E> Txn<Branch<Vec<T>, Vec<E>>> {
+    /// Merges any number of conditionals, all or nothing, as [`and`](Txn::and) does two. With none,
+    /// it yields `Then(vec![])`.
+    ///
+    /// `for part in parts { run part }` is different: there, each part is decided on its own.
+    pub fn all(parts: impl IntoIterator<Item = Txn<Branch<T, E>>>) -> Self {
+        Txn::new(Plan::merge(parts.into_iter().map(|part| part.plan), true))
+    }
+}
+
+impl<R> Clone for Txn<R> {
+    fn clone(&self) -> Self {
+        Txn { plan: self.plan.clone(), ..*self }
+    }
+}
+
+impl<R> fmt::Display for Txn<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plan.fmt(f)
+    }
+}
+
+impl<R> fmt::Debug for Txn<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "txn! {{ {} }}{}", self.plan, if self.serializable { ".serializable()" } else { "" })
+    }
+}
+
+/// A condition for use in any number of transactions. [`cond!`](crate::cond!) makes one.
+///
+/// It prints as a [`Txn`] does.
+#[must_use = "a condition guards nothing until it follows an `if` in `txn!`"]
+#[derive(Clone)]
+pub struct Cond(pub(crate) Term);
+
+impl fmt::Display for Cond {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Cond {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cond! {{ {} }}", self.0)
+    }
+}
