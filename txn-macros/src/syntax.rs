@@ -96,7 +96,8 @@ pub enum Relation {
 }
 
 impl Relation {
-    const ALL: [Relation; 6] = [Relation::Eq, Relation::Ne, Relation::Lt, Relation::Le, Relation::Gt, Relation::Ge];
+    const ALL: [Relation; 6] =
+        [Relation::Eq, Relation::Ne, Relation::Lt, Relation::Le, Relation::Gt, Relation::Ge];
 
     /// The relation that `symbol` stands for.
     pub fn written(symbol: &str) -> Option<Relation> {
@@ -206,17 +207,31 @@ pub enum ClauseKind {
     At(Operand),
     Limit(Operand),
     /// `None` sorts by key.
-    OrderBy { field: Option<Field>, descending: bool },
+    OrderBy {
+        field: Option<Field>,
+        descending: bool,
+    },
     Where(Vec<(Field, Relation, Operand)>),
 }
 
 /// A construct that Rust decides while the request is built.
 pub enum Local<B> {
-    For { pattern: TokenStream, items: TokenStream, body: Box<B> },
+    For {
+        pattern: TokenStream,
+        items: TokenStream,
+        body: Box<B>,
+    },
     /// `test` is what Rust's `if` takes, so it may start with `let`.
-    When { keyword: Place, test: TokenStream, body: Box<B> },
+    When {
+        keyword: Place,
+        test: TokenStream,
+        body: Box<B>,
+    },
     /// Each arm is its pattern with any guard, and its body.
-    Match { subject: TokenStream, arms: Vec<(TokenStream, B)> },
+    Match {
+        subject: TokenStream,
+        arms: Vec<(TokenStream, B)>,
+    },
 }
 
 impl<B> Local<B> {
@@ -299,7 +314,10 @@ pub struct Template {
 pub enum Piece {
     Text(String),
     /// `{a.b:spec}`. `spec` keeps its colon, or is empty.
-    Placeholder { path: Vec<String>, spec: String },
+    Placeholder {
+        path: Vec<String>,
+        spec: String,
+    },
 }
 
 impl Operand {

@@ -92,7 +92,10 @@ impl Error {
 
     /// The same error, with `more` at the end of its message.
     pub(crate) fn adding(self, more: impl fmt::Display) -> Error {
-        let detail = Detail { message: format!("{}; {more}", self.detail.message), source: self.detail.source.clone() };
+        let detail = Detail {
+            message: format!("{}; {more}", self.detail.message),
+            source: self.detail.source.clone(),
+        };
         Error { detail: Arc::new(detail), ..self }
     }
 

@@ -1,1 +1,162 @@
-//! x
+//! etcd transactions that the compiler checks.
+//!
+//! [`txn!`] makes one atomic request with a typed result. Commit it with your
+//! `etcd_client::Client`, and match on the arm that ran:
+//!
+//! ```
+//! use txn_runtime::Branch::{Else, Then};
+//! use txn_runtime::txn;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), txn_runtime::Error> {
+//! # let client = txn_runtime::testing::MemoryKv::new();
+//! let (job, me) = (7, "worker-1");
+//! let claim = txn! {
+//!     if "/owner/{job}" absent => put "/owner/{job}" = me, delete "/queue/{job}", revision;
+//!     else => get "/owner/{job}" as String
+//! };
+//! match claim.commit(&client).await? {
+//!     Then(revision) => println!("claimed at {revision}"),
+//!     Else(holder) => println!("held by {holder:?}"),
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! # Conditions
+//!
+//! | Write | Holds if |
+//! |---|---|
+//! | `k absent`, `k exists` | the key is missing, or is there |
+//! | `k value == v` | the stored value compares so; never on a missing key |
+//! | `k modrev == r`, also `createrev`, `version`, `lease` | the field compares so; it is 0 on a missing key |
+//! | `k unchanged since seen` | the key is as a `get` returned it |
+//! | `prefix p …`, `range a..b …` | the test holds for every key there |
+//! | `flag`, `guard.held()` | this `bool` or [`Cond`] does |
+//!
+//! Fields take `==`, `!=`, `<`, `<=`, `>` and `>=`. Join tests with `&&` and `||`, and negate with `!( )`.
+//!
+//! # Ops
+//!
+//! | Write | Yields |
+//! |---|---|
+//! | `put k = v`, then `lease id` or `keep lease` | nothing |
+//! | `delete k`, `delete prefix p` | nothing |
+//! | either of them, then `returning prev` | what was there |
+//! | `get k as V` | `Option<`[`Entry<V>`]`>` |
+//! | `get prefix p as V`, then `limit n`, `order by modrev desc`, `where modrev > r`, `at r` | [`Page<V>`] |
+//! | `keys prefix p`, `count prefix p` | `Page<()>`, `u64` |
+//! | `revision` | [`Revision`] |
+//! | `run other`, `{ if … }` | what that transaction yields |
+//!
+//! A list of ops yields `()`, its one value, or a tuple. An `if` yields a [`Branch`]. String
+//! literals interpolate as in `format!`, and keys and values are borrowed. [`Key`] gives a key a
+//! type, and [`Encode`] lists the types that a value can have.
+//!
+//! # Deciding in Rust
+//!
+//! etcd decides `if`. Rust decides `for`, `when` and `match`, while it builds the request:
+//!
+//! ```
+//! # use txn_runtime::{Entry, txn};
+//! # let (seen, lease): (Vec<Entry>, Option<i64>) = (Vec::new(), None);
+//! let archive = txn! {
+//!     if for entry in &seen { entry.key unchanged since entry }
+//!         && when let Some(id) = lease { "/leader" lease == id }
+//!     => for entry in &seen { delete entry.key }
+//! };
+//! ```
+//!
+//! # Beyond one request
+//!
+//! [`Store`] has compare-and-swap loops, counters, an STM, locks and elections. After any
+//! [`Error`], [`Error::outcome`] says whether the transaction ran.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `etcd-client-0_21` (default) | [`Kv`] for that client, sessions and locks. Its build needs `protoc`. |
+//! | `etcd-client-0_17` to `etcd-client-0_20` | [`Kv`] for those clients |
+//! | `json` | the `Json` codec |
+//! | `testing` | a throw-away etcd, and one in memory |
+//! | `tracing` | a span for each commit and loop |
+//! | `tls`, `tls-roots` and the like | etcd-client's features of those names |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(any(
+    feature = "etcd-client-0_17",
+    feature = "etcd-client-0_18",
+    feature = "etcd-client-0_19",
+    feature = "etcd-client-0_20",
+    feature = "etcd-client-0_21"
+))]
+mod adapter;
+mod build;
+mod codec;
+mod error;
+mod ids;
+mod key;
+mod kv;
+mod lower;
+mod output;
+mod plan;
+mod span;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod trace;
+mod txn;
+pub mod wire;
+
+#[cfg(feature = "json")]
+pub use codec::Json;
+pub use codec::{BigEndian, Decode, Encode, Text};
+pub use error::{BoxError, Error, ErrorKind, Outcome};
+#[cfg(feature = "etcd-client-0_21")]
+pub use etcd_client;
+pub use ids::{LeaseId, Revision, Version};
+pub use key::{AsKey, Key, KeyFor};
+pub use kv::Kv;
+pub use output::{Branch, Decoder, Entry, Output, Page};
+pub use txn::{Cond, Txn};
+
+/// Makes a [`Txn`]: one atomic request, with a typed result. The [front page](crate) has the syntax.
+///
+/// ```
+/// use txn_runtime::{Branch, Entry, Txn, txn};
+///
+/// fn claim(job: u32, me: &str) -> Txn<Branch<(), Option<Entry<String>>>> {
+///     txn! { if "/owner/{job}" absent => put "/owner/{job}" = me; else => get "/owner/{job}" as String }
+/// }
+/// ```
+#[macro_export]
+macro_rules! txn {
+    ($($body:tt)*) => {
+        $crate::__private::etcd_txn! { $crate $($body)* }
+    };
+}
+
+/// Makes a [`Cond`]: what can follow `if` in [`txn!`], as a value to pass around.
+///
+/// ```
+/// use txn_runtime::{cond, txn};
+///
+/// let writable = cond! { "/frozen" absent && "/phase" value == "serving" };
+/// let write = txn! { if writable => put "/k" = "v" };
+/// ```
+#[macro_export]
+macro_rules! cond {
+    ($($condition:tt)*) => {
+        $crate::__private::etcd_cond! { $crate $($condition)* }
+    };
+}
+
+/// What the macros expand to, and what `txn-redis` shares. Any release may change it.
+#[doc(hidden)]
+pub mod __private {
+    pub use txn_macros::{etcd_cond, etcd_txn};
+
+    pub use crate::build::*;
+    pub use crate::plan::{Relation, Terms, all, any, not};
+    pub use crate::wire::SortTarget;
+}

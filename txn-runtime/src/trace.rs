@@ -61,7 +61,9 @@ impl Span {
 
     pub fn fail(&self, error: &Error) {
         #[cfg(feature = "tracing")]
-        self.inner.record("error", tracing::field::debug(error.kind())).record("outcome", tracing::field::debug(error.outcome()));
+        self.inner
+            .record("error", tracing::field::debug(error.kind()))
+            .record("outcome", tracing::field::debug(error.outcome()));
     }
 
     /// `future`, run inside the span.

@@ -12,9 +12,10 @@ pub fn compare(compare: &Compare, dialect: Dialect, errors: &Errors) -> Checked<
         return Ok(());
     }
     let test = match &compare.test {
-        Test::Field(Field::Lease, ..) => {
-            Some("Redis has no leases; store the owner's name as the value, and compare that: `key value == me`".to_owned())
-        }
+        Test::Field(Field::Lease, ..) => Some(
+            "Redis has no leases; store the owner's name as the value, and compare that: `key value == me`"
+                .to_owned(),
+        ),
         Test::Field(Field::Version | Field::ModRev | Field::CreateRev, ..) | Test::UnchangedSince(_) => {
             Some(format!("{NO_REVISIONS}; {COMPARE_VALUE}"))
         }
@@ -29,7 +30,10 @@ pub fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
     let access = match &op.kind {
         OpKind::Access(access) => access,
         OpKind::Revision if dialect == Dialect::Redis => {
-            return Err(errors.report(op.head, format!("{NO_REVISIONS}; for a number that grows, keep a counter with `Store::update`")));
+            return Err(errors.report(
+                op.head,
+                format!("{NO_REVISIONS}; for a number that grows, keep a counter with `Store::update`"),
+            ));
         }
         _ => return Ok(()),
     };
@@ -48,16 +52,24 @@ pub fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
             (Dialect::Etcd, ClauseKind::Ttl(_)) => {
                 "etcd expires keys through leases, not `ttl`; grant one (`client.lease_grant` or `store.session`), and write `lease id`"
             }
-            (Dialect::Etcd, ClauseKind::KeepTtl) => "etcd expires keys through leases, not `ttl`; write `keep lease`",
-            (Dialect::Redis, ClauseKind::Lease(_)) => "Redis has no leases; write `ttl duration` to make the key expire",
-            (Dialect::Redis, ClauseKind::KeepLease) => "Redis has no leases; write `keep ttl` to keep the key's expiry",
+            (Dialect::Etcd, ClauseKind::KeepTtl) => {
+                "etcd expires keys through leases, not `ttl`; write `keep lease`"
+            }
+            (Dialect::Redis, ClauseKind::Lease(_)) => {
+                "Redis has no leases; write `ttl duration` to make the key expire"
+            }
+            (Dialect::Redis, ClauseKind::KeepLease) => {
+                "Redis has no leases; write `keep ttl` to keep the key's expiry"
+            }
             (Dialect::Redis, ClauseKind::KeepValue) => {
                 "Redis has no `keep value`; write the value again: `if key value == v => put key = v ttl duration`"
             }
             (Dialect::Redis, ClauseKind::ReturningCount) => {
                 "Redis has no `count` here; write `returning prev`, which is `Some` if the key was deleted"
             }
-            (Dialect::Redis, ClauseKind::At(_)) => "Redis keeps no history to read `at`; remove this to read the current value",
+            (Dialect::Redis, ClauseKind::At(_)) => {
+                "Redis keeps no history to read `at`; remove this to read the current value"
+            }
             _ => continue,
         };
         result = Err(errors.report(clause.at, message));
@@ -66,7 +78,9 @@ pub fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
 }
 
 fn span(target: &Target, instead: &str) -> Option<(Place, String)> {
-    let message = || format!("Redis keys are not ordered, so there is no `prefix` or `range`; name the keys: {instead}");
+    let message = || {
+        format!("Redis keys are not ordered, so there is no `prefix` or `range`; name the keys: {instead}")
+    };
     target.is_span().then(|| (target.at, message()))
 }
 

@@ -70,7 +70,11 @@ pub enum Region {
     One(Key),
     Prefix(Key),
     /// An open end is `None`.
-    Range { start: Option<Key>, end: Option<Key>, inclusive: bool },
+    Range {
+        start: Option<Key>,
+        end: Option<Key>,
+        inclusive: bool,
+    },
 }
 
 impl Region {
@@ -81,7 +85,9 @@ impl Region {
             // An empty key or prefix has an error of its own.
             Keys::One(key) => Region::One(Key::of(key).filter(|key| !key.0.is_empty())?),
             Keys::Prefix(prefix) => Region::Prefix(Key::of(prefix).filter(|key| !key.0.is_empty())?),
-            Keys::Range { start, end, inclusive } => Region::Range { start: bound(start)?, end: bound(end)?, inclusive: *inclusive },
+            Keys::Range { start, end, inclusive } => {
+                Region::Range { start: bound(start)?, end: bound(end)?, inclusive: *inclusive }
+            }
         })
     }
 

@@ -19,7 +19,9 @@ pub fn compare(compare: &Compare, errors: &Errors) {
                 errors.report(seen.at, message);
             }
         }
-        Test::Field(Field::Value, _, operand) => value(operand, "to test for a missing key, write `key absent`", errors),
+        Test::Field(Field::Value, _, operand) => {
+            value(operand, "to test for a missing key, write `key absent`", errors)
+        }
         Test::Field(Field::Lease, _, operand) => lease(operand, errors),
         Test::Field(field, _, operand) => counter(*field, operand, errors),
     }
@@ -28,7 +30,10 @@ pub fn compare(compare: &Compare, errors: &Errors) {
 /// Checks a Rust value that stands as a term.
 pub fn term(operand: &Operand, errors: &Errors) {
     if let Some(found) = literal_type(operand).filter(|_| !matches!(operand.form, Form::Bool)) {
-        errors.report(operand.at, format!("a condition is a compare such as `key exists`, a `bool` or a `Cond`, not {found}"));
+        errors.report(
+            operand.at,
+            format!("a condition is a compare such as `key exists`, a `bool` or a `Cond`, not {found}"),
+        );
     }
 }
 
@@ -40,7 +45,14 @@ pub fn access(access: &Access, errors: &Errors) {
             ClauseKind::Value(operand) => value(operand, "to remove a key, write `delete key`", errors),
             ClauseKind::Lease(operand) => lease(operand, errors),
             ClauseKind::At(operand) => {
-                number(operand, "at", "a revision", 1, "revisions start at 1; leave `at` out to read the latest", errors);
+                number(
+                    operand,
+                    "at",
+                    "a revision",
+                    1,
+                    "revisions start at 1; leave `at` out to read the latest",
+                    errors,
+                );
             }
             ClauseKind::Limit(operand) => {
                 let too_low = "`limit` must be at least 1; leave it out for no limit, or use `count` for the number of keys";
@@ -48,10 +60,15 @@ pub fn access(access: &Access, errors: &Errors) {
             }
             ClauseKind::Ttl(operand) => {
                 if let Some(found) = literal_type(operand) {
-                    errors.report(operand.at, format!("`ttl` takes a `Duration`, not {found}; write `ttl Duration::from_secs(…)`"));
+                    errors.report(
+                        operand.at,
+                        format!("`ttl` takes a `Duration`, not {found}; write `ttl Duration::from_secs(…)`"),
+                    );
                 }
             }
-            ClauseKind::Where(filters) => filters.iter().for_each(|(field, _, operand)| counter(*field, operand, errors)),
+            ClauseKind::Where(filters) => {
+                filters.iter().for_each(|(field, _, operand)| counter(*field, operand, errors))
+            }
             _ => {}
         }
     }
@@ -71,14 +88,24 @@ fn literal_type(operand: &Operand) -> Option<&'static str> {
 
 fn target(target: &Target, errors: &Errors) {
     match &target.keys {
-        Keys::One(operand) => key(operand, Some("a key cannot be empty; give it a name, such as \"/config\""), errors),
+        Keys::One(operand) => {
+            key(operand, Some("a key cannot be empty; give it a name, such as \"/config\""), errors)
+        }
         Keys::Prefix(operand) => {
-            key(operand, Some("an empty prefix would match every key; if you mean that, write `range (..)`"), errors);
+            key(
+                operand,
+                Some("an empty prefix would match every key; if you mean that, write `range (..)`"),
+                errors,
+            );
             open_prefix(operand, errors);
         }
         Keys::Range { start, end, .. } => {
             if let Some(start) = start {
-                key(start, Some("a key cannot be empty; to start at the first key, write `range ..end`"), errors);
+                key(
+                    start,
+                    Some("a key cannot be empty; to start at the first key, write `range ..end`"),
+                    errors,
+                );
             }
             if let Some(end) = end {
                 key(end, None, errors);
@@ -95,7 +122,8 @@ fn key(operand: &Operand, if_empty: Option<&str>, errors: &Errors) {
         Form::Str(text) => if_empty.filter(|_| text.is_empty()).map(str::to_owned),
         Form::ByteStr(bytes) => if_empty.filter(|_| bytes.is_empty()).map(str::to_owned),
         Form::Template(_) => None,
-        _ => literal_type(operand).map(|found| format!("a key is a string or bytes, not {found}; put it in double quotes")),
+        _ => literal_type(operand)
+            .map(|found| format!("a key is a string or bytes, not {found}; put it in double quotes")),
     };
     if let Some(message) = message {
         errors.report(operand.at, message);
@@ -118,15 +146,22 @@ fn open_prefix(operand: &Operand, errors: &Errors) {
 }
 
 fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
-    if Key::of(start).zip(Key::of(end)).and_then(|(start, end)| start.order(&end)) == Some(Ordering::Greater) {
-        let message = format!("this range is backwards, so it holds no key; {} sorts before {}, and goes first", end.text(), start.text());
+    if Key::of(start).zip(Key::of(end)).and_then(|(start, end)| start.order(&end)) == Some(Ordering::Greater)
+    {
+        let message = format!(
+            "this range is backwards, so it holds no key; {} sorts before {}, and goes first",
+            end.text(),
+            start.text()
+        );
         errors.report(start.at.to(end.at), message);
     }
 }
 
 fn value(operand: &Operand, instead_of_none: &str, errors: &Errors) {
     let message = match operand.form {
-        Form::Unusable(found) => format!("{found} is not a value; write a string, or `Text(…)` to store its `Display` form"),
+        Form::Unusable(found) => {
+            format!("{found} is not a value; write a string, or `Text(…)` to store its `Display` form")
+        }
         Form::None => format!("`None` is not a value; {instead_of_none}"),
         _ => return,
     };
@@ -149,9 +184,13 @@ fn counter(field: Field, operand: &Operand, errors: &Errors) {
 fn number(operand: &Operand, word: &str, noun: &str, least: i128, too_low: &str, errors: &Errors) {
     let message = match (&operand.form, literal_type(operand)) {
         (Form::Int(number), _) if *number < least => too_low.to_owned(),
-        (Form::None, _) => format!("`{word}` takes {noun}, not `None`; write a number, or choose with `match`"),
+        (Form::None, _) => {
+            format!("`{word}` takes {noun}, not `None`; write a number, or choose with `match`")
+        }
         (Form::Int(_), _) | (_, None) => return,
-        (_, Some(found)) => format!("`{word}` takes {noun}, not {found}; write a whole number, without quotes"),
+        (_, Some(found)) => {
+            format!("`{word}` takes {noun}, not {found}; write a whole number, without quotes")
+        }
     };
     errors.report(operand.at, message);
 }

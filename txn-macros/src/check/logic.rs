@@ -7,16 +7,22 @@ use crate::syntax::{Compare, Cond, Field, Form, Local, Relation, Test};
 /// Refuses a compare that the server cannot make, or would make by the wrong order.
 pub fn expressible(compare: &Compare, errors: &Errors) {
     let (at, message) = match &compare.test {
-        Test::UnchangedSince(_) if compare.target.is_span() => {
-            (compare.at, "`unchanged since` tests one key; for a span, write `modrev <= revision`, which does not notice deletes")
-        }
-        Test::Field(Field::Value, Relation::Ge, _) if compare.target.is_span() => {
-            (compare.at, "etcd cannot test `value >=` on a span; use `value >` with a lower bound, or test each key")
-        }
-        Test::Field(Field::Value, relation, operand) if relation.orders() && matches!(operand.form, Form::Int(_)) => (
-            operand.at,
-            "values compare as bytes, and integers are stored as text, where \"10\" < \"9\"; store and compare `BigEndian<u64>`",
+        Test::UnchangedSince(_) if compare.target.is_span() => (
+            compare.at,
+            "`unchanged since` tests one key; for a span, write `modrev <= revision`, which does not notice deletes",
         ),
+        Test::Field(Field::Value, Relation::Ge, _) if compare.target.is_span() => (
+            compare.at,
+            "etcd cannot test `value >=` on a span; use `value >` with a lower bound, or test each key",
+        ),
+        Test::Field(Field::Value, relation, operand)
+            if relation.orders() && matches!(operand.form, Form::Int(_)) =>
+        {
+            (
+                operand.at,
+                "values compare as bytes, and integers are stored as text, where \"10\" < \"9\"; store and compare `BigEndian<u64>`",
+            )
+        }
         _ => return,
     };
     errors.report(at, message);
@@ -24,12 +30,17 @@ pub fn expressible(compare: &Compare, errors: &Errors) {
 
 /// The terms that `&&` joins, looking through parentheses.
 pub fn conjuncts(parts: &[Cond]) -> Vec<&Cond> {
-    parts.iter().flat_map(|part| if let Cond::All(inner) = part { conjuncts(inner) } else { vec![part] }).collect()
+    parts
+        .iter()
+        .flat_map(|part| if let Cond::All(inner) = part { conjuncts(inner) } else { vec![part] })
+        .collect()
 }
 
 /// Refuses `absent` beside a test that a missing key fails.
 pub fn contradictions(terms: &[&Cond], errors: &Errors) {
-    let compares = || terms.iter().filter_map(|term| if let Cond::Compare(compare) = term { Some(compare) } else { None });
+    let compares = || {
+        terms.iter().filter_map(|term| if let Cond::Compare(compare) = term { Some(compare) } else { None })
+    };
     let absent: Vec<Region> = compares()
         .filter(|compare| matches!(compare.test, Test::Absent))
         .filter_map(|compare| Region::of(&compare.target))

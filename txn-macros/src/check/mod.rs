@@ -58,7 +58,9 @@ impl Checker<'_> {
             }
         }
         if let Some(extra) = ops.iter().filter(|op| op.yields()).nth(MAX_YIELDS) {
-            let message = format!("a list yields at most {MAX_YIELDS} values; group some of the ops in `{{ }}`, or use `for`");
+            let message = format!(
+                "a list yields at most {MAX_YIELDS} values; group some of the ops in `{{ }}`, or use `for`"
+            );
             self.errors.report(extra.head, message);
         }
     }

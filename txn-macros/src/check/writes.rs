@@ -42,7 +42,8 @@ fn list(ops: &[Op], earlier: &mut Vec<Write>, errors: &Errors) {
 fn write(access: &Access, earlier: &mut Vec<Write>, errors: &Errors) {
     let Some(keys) = Region::of(&access.target) else { return };
     let is_put = access.verb == Verb::Put;
-    let Some(other) = earlier.iter().find(|other| (is_put || other.is_put) && other.keys.overlaps(&keys)) else {
+    let Some(other) = earlier.iter().find(|other| (is_put || other.is_put) && other.keys.overlaps(&keys))
+    else {
         earlier.push(Write { keys, is_put });
         return;
     };
@@ -60,14 +61,18 @@ fn write(access: &Access, earlier: &mut Vec<Write>, errors: &Errors) {
 fn stale_tests(cond: &Cond, earlier: &[Write], errors: &Errors) {
     match cond {
         Cond::Compare(compare) => {
-            if Region::of(&compare.target).is_some_and(|keys| earlier.iter().any(|write| write.keys.overlaps(&keys))) {
+            if Region::of(&compare.target)
+                .is_some_and(|keys| earlier.iter().any(|write| write.keys.overlaps(&keys)))
+            {
                 let message = "this tests a key that is written earlier in the arm, but every `if` sees the store as it was \
                                before the transaction; move the `if` before the write";
                 errors.report(compare.at, message);
             }
         }
         Cond::Not(inner) => stale_tests(inner, earlier, errors),
-        Cond::All(parts) | Cond::Any(parts) => parts.iter().for_each(|part| stale_tests(part, earlier, errors)),
+        Cond::All(parts) | Cond::Any(parts) => {
+            parts.iter().for_each(|part| stale_tests(part, earlier, errors))
+        }
         Cond::Rust(_) | Cond::Local(_) | Cond::Unreadable => {}
     }
 }

@@ -81,7 +81,9 @@ impl Block {
                 });
                 return calls.collect();
             }
-            ClauseKind::ReturningPrev | ClauseKind::ReturningCount | ClauseKind::As(_) => return TokenStream::new(),
+            ClauseKind::ReturningPrev | ClauseKind::ReturningCount | ClauseKind::As(_) => {
+                return TokenStream::new();
+            }
         };
         let method = word(method);
         quote!(.#method(#argument))

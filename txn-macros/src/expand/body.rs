@@ -92,7 +92,11 @@ impl Block {
     }
 
     /// Rust's `for`, `if` or `match`, with a block for each body that ends as `fill` says.
-    pub(super) fn control<B>(&self, local: &Local<B>, fill: impl Fn(&mut Block, &B) -> TokenStream) -> TokenStream {
+    pub(super) fn control<B>(
+        &self,
+        local: &Local<B>,
+        fill: impl Fn(&mut Block, &B) -> TokenStream,
+    ) -> TokenStream {
         let block = |body: &B| self.inner(|block| fill(block, body));
         match local {
             Local::For { pattern, items, body } => {
@@ -118,7 +122,9 @@ impl Block {
 fn moved(operand: &Operand) -> TokenStream {
     let mut trees = operand.tokens.clone().into_iter();
     match (trees.next(), trees.next()) {
-        (Some(TokenTree::Group(group)), None) if group.delimiter() == Delimiter::Parenthesis && !group.stream().is_empty() => {
+        (Some(TokenTree::Group(group)), None)
+            if group.delimiter() == Delimiter::Parenthesis && !group.stream().is_empty() =>
+        {
             group.stream()
         }
         _ => operand.tokens.clone(),

@@ -103,7 +103,8 @@ fn interpolation(template: &Template) -> TokenStream {
                     variable.clone()
                 } else {
                     let name = format!("txn_field_{}", arguments.len());
-                    let (argument, path) = (Ident::new(&name, span), path.iter().map(|name| member(name, span)));
+                    let (argument, path) =
+                        (Ident::new(&name, span), path.iter().map(|name| member(name, span)));
                     arguments.push(quote_spanned!(span=> #argument = #(#path).*));
                     name
                 };
@@ -120,7 +121,9 @@ fn interpolation(template: &Template) -> TokenStream {
 fn member(name: &str, span: Span) -> TokenStream {
     match name.parse() {
         Ok(index) => syn::Index { index, span }.into_token_stream(),
-        Err(_) if matches!(name, "self" | "Self" | "super" | "crate") => Ident::new(name, span).into_token_stream(),
+        Err(_) if matches!(name, "self" | "Self" | "super" | "crate") => {
+            Ident::new(name, span).into_token_stream()
+        }
         Err(_) => Ident::new_raw(name, span).into_token_stream(),
     }
 }

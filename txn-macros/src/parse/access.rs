@@ -13,10 +13,14 @@ pub fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
     let wanted = if verb == Verb::Keys { "a `prefix` or a `range`" } else { "a key" };
     let target = target::of_op(cursor, &format!("{wanted} after `{word}`"))?;
     if verb == Verb::Put && target.is_span() {
-        return Err(cursor.report(target.at, "`put` writes one key; for several, write `for key in keys { put key = value }`"));
+        return Err(cursor.report(
+            target.at,
+            "`put` writes one key; for several, write `for key in keys { put key = value }`",
+        ));
     }
     if verb == Verb::Keys && !target.is_span() {
-        let message = "`keys` lists a span: `keys prefix p` or `keys range a..b`; for one key, use `get` or `count`";
+        let message =
+            "`keys` lists a span: `keys prefix p` or `keys range a..b`; for one key, use `get` or `count`";
         return Err(cursor.report(target.at, message));
     }
     let mut access = Access { verb, target, clauses: Vec::new() };
@@ -84,7 +88,9 @@ fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
         }
         "order" => order(cursor)?,
         "where" => filters(cursor)?,
-        "asc" | "desc" => return Err(cursor.report(at, format!("`{word}` follows a sort field: `order by key {word}`"))),
+        "asc" | "desc" => {
+            return Err(cursor.report(at, format!("`{word}` follows a sort field: `order by key {word}`")));
+        }
         _ => {
             let message = match CLAUSES.nearest(&word, cursor.dialect) {
                 Some(_) => CLAUSES.unknown("clause", &word, cursor.dialect),
@@ -115,7 +121,10 @@ fn filters(cursor: &mut Cursor) -> Checked<ClauseKind> {
     loop {
         let field = match Field::named(cursor.word()) {
             Some(field @ (Field::ModRev | Field::CreateRev)) => field,
-            Some(_) => return cursor.fail("etcd filters only by `modrev` and `createrev`; filter the entries in Rust"),
+            Some(_) => {
+                return cursor
+                    .fail("etcd filters only by `modrev` and `createrev`; filter the entries in Rust");
+            }
             None => return cursor.fail(FILTER_FIELDS.unknown("filter field", cursor.word(), cursor.dialect)),
         };
         cursor.step();
@@ -190,7 +199,8 @@ fn misplaced(access: &Access, kind: &ClauseKind, verb: &str) -> Option<String> {
             earlier => format!("`{clause}` contradicts `{earlier}`; keep one"),
         });
     }
-    let after_returning = access.verb == Verb::Put && access.clauses.iter().any(|earlier| slot(&earlier.kind) == "returning");
+    let after_returning =
+        access.verb == Verb::Put && access.clauses.iter().any(|earlier| slot(&earlier.kind) == "returning");
     after_returning.then(|| format!("`{clause}` goes before `returning prev`"))
 }
 
@@ -198,11 +208,23 @@ fn misplaced_type(access: &Access, last: Option<&ClauseKind>, verb: &str) -> Opt
     Some(match (access.verb, last) {
         (Verb::Get, None) | (_, Some(ClauseKind::ReturningPrev)) => return None,
         (_, Some(ClauseKind::As(_))) => "`as` is given twice; keep one".to_owned(),
-        (Verb::Get, _) => "put a cast in parentheses; the `as` that decodes comes right after the key or span".to_owned(),
-        (_, Some(ClauseKind::Value(operand) | ClauseKind::Lease(operand) | ClauseKind::At(operand) | ClauseKind::Limit(operand))) => {
+        (Verb::Get, _) => {
+            "put a cast in parentheses; the `as` that decodes comes right after the key or span".to_owned()
+        }
+        (
+            _,
+            Some(
+                ClauseKind::Value(operand)
+                | ClauseKind::Lease(operand)
+                | ClauseKind::At(operand)
+                | ClauseKind::Limit(operand),
+            ),
+        ) => {
             format!("put a cast in parentheses: `({} as Type)`", operand.text())
         }
-        (Verb::Put | Verb::Delete, _) => "`as` decodes a value that is read; write `returning prev as Type`".to_owned(),
+        (Verb::Put | Verb::Delete, _) => {
+            "`as` decodes a value that is read; write `returning prev as Type`".to_owned()
+        }
         _ => format!("`{verb}` reads no values, so it takes no `as`; use `get`"),
     })
 }

@@ -31,7 +31,9 @@ fn conditional(cursor: &mut Cursor) -> Body {
     let mut last = Vec::new();
     while cursor.word() == "if" {
         if arms.len() > MAX_ELSE_IFS {
-            let message = format!("more than {MAX_ELSE_IFS} `else if` arms; read the keys, and choose with `match` in Rust");
+            let message = format!(
+                "more than {MAX_ELSE_IFS} `else if` arms; read the keys, and choose with `match` in Rust"
+            );
             cursor.report(cursor.here(), message);
             break;
         }
@@ -47,7 +49,10 @@ fn conditional(cursor: &mut Cursor) -> Body {
         if cursor.word() != "if" {
             last = arm(cursor, "`else`");
             if cursor.word() == "else" {
-                cursor.report(cursor.here(), "no arm can follow `else => …`; move this one before it, as `else if condition => …`");
+                cursor.report(
+                    cursor.here(),
+                    "no arm can follow `else => …`; move this one before it, as `else if condition => …`",
+                );
             }
             break;
         }
@@ -86,7 +91,9 @@ fn list(cursor: &mut Cursor) -> Vec<Op> {
         }
     }
     loop {
-        let read = op(cursor).and_then(|op| if at_op_end(cursor) { Ok(op) } else { cursor.fail("expected `,` before the next op") });
+        let read = op(cursor).and_then(|op| {
+            if at_op_end(cursor) { Ok(op) } else { cursor.fail("expected `,` before the next op") }
+        });
         match read {
             Ok(op) => ops.push(op),
             Err(_) => skip_op(cursor),
@@ -129,7 +136,8 @@ fn end_arm(cursor: &mut Cursor) -> bool {
         return true;
     }
     if cursor.word() == "if" {
-        let message = "a transaction has one `if`; write `else if`, or put each `if` in braces: `{ if … }, { if … }`";
+        let message =
+            "a transaction has one `if`; write `else if`, or put each `if` in braces: `{ if … }, { if … }`";
         cursor.report(cursor.here(), message);
         cursor.skip_to(&[]);
         return true;

@@ -93,7 +93,9 @@ fn bare_test(cursor: &mut Cursor, test: Test) -> Checked<Test> {
     if at_end(cursor) {
         return Ok(test);
     }
-    cursor.fail(format!("`{word}` is a whole test, and takes no operand; to add another compare, join it with `&&`"))
+    cursor.fail(format!(
+        "`{word}` is a whole test, and takes no operand; to add another compare, join it with `&&`"
+    ))
 }
 
 fn field_test(cursor: &mut Cursor, field: Field) -> Checked<Test> {
@@ -130,7 +132,8 @@ pub fn relation(cursor: &mut Cursor, field: &str) -> Checked<Relation> {
         }
     };
     cursor.index += written.len();
-    Err(cursor.report(cursor.since(start), format!("`{written}` is not a comparison; write `{field} {meant}`")))
+    Err(cursor
+        .report(cursor.since(start), format!("`{written}` is not a comparison; write `{field} {meant}`")))
 }
 
 /// Explains a target that is not followed by a test or a field.
@@ -148,15 +151,24 @@ fn no_test(cursor: &mut Cursor, target: &Target, start: usize) -> Reported {
     let before_operator = cursor.symbol_at(1) == "=" || Relation::written(cursor.symbol_at(1)).is_some();
     let (words, noun) = if before_operator { (&FIELDS, "field") } else { (&TESTS, "test") };
     let message = match (word, cursor.word_at(1)) {
-        ("as", _) => "put a cast in parentheses, or in braces if it is the whole term: `{ value as Type }`".to_owned(),
+        ("as", _) => {
+            "put a cast in parentheses, or in braces if it is the whole term: `{ value as Type }`".to_owned()
+        }
         ("not", "exists" | "present") => format!("`not` is not a test; write `{key} absent`"),
         ("not", "absent") => format!("`not` is not a test; write `{key} exists`"),
         ("is", next @ ("absent" | "exists")) => format!("remove `is`: the test is `{key} {next}`"),
-        _ if cursor.symbol() == "!" => format!("`!` goes before the whole compare: `!({key} {})`", cursor.word_at(1)),
-        _ if (TESTS.has(&key) || FIELDS.has(&key)) && words.nearest(word, dialect).is_none() => {
-            return cursor.report(target.at.to(cursor.here()), format!("the key comes first: write `key {key}`, not `{key} key`"));
+        _ if cursor.symbol() == "!" => {
+            format!("`!` goes before the whole compare: `!({key} {})`", cursor.word_at(1))
         }
-        _ if before_operator && !word.is_empty() || words.nearest(word, dialect).is_some() => words.unknown(noun, word, dialect),
+        _ if (TESTS.has(&key) || FIELDS.has(&key)) && words.nearest(word, dialect).is_none() => {
+            return cursor.report(
+                target.at.to(cursor.here()),
+                format!("the key comes first: write `key {key}`, not `{key} key`"),
+            );
+        }
+        _ if before_operator && !word.is_empty() || words.nearest(word, dialect).is_some() => {
+            words.unknown(noun, word, dialect)
+        }
         _ => {
             let found = if word.is_empty() { String::new() } else { format!("unknown test `{word}`; ") };
             let since = if dialect == Dialect::Etcd { ", `unchanged since`" } else { "" };
@@ -189,7 +201,11 @@ fn rust_comparison(cursor: &mut Cursor, target: &Target, start: usize) -> Report
     };
     let message = if let Some(field) = Field::named(cursor.word()) {
         cursor.step();
-        format!("this compare is reversed; the key comes first: `{right} {} {} {left}`", field.word(), relation.mirrored().symbol())
+        format!(
+            "this compare is reversed; the key comes first: `{right} {} {} {left}`",
+            field.word(),
+            relation.mirrored().symbol()
+        )
     } else if is_key && matches!(right.as_str(), "absent" | "exists") && relation == Relation::Eq {
         format!("`{right}` takes no operator; write `{left} {right}`")
     } else if is_key {

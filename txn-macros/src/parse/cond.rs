@@ -55,7 +55,8 @@ enum Joint {
 /// Reads what joins two terms, taking a misspelt `&&` or `||` for what was meant.
 fn joint(cursor: &mut Cursor) -> Option<Joint> {
     if !compare::at_end(cursor) {
-        cursor.report(cursor.here(), "expected `&&` or `||` and another compare, or the end of the condition");
+        cursor
+            .report(cursor.here(), "expected `&&` or `||` and another compare, or the end of the condition");
         cursor.skip_to(&TERM_ENDS);
     }
     let written = if cursor.symbol().is_empty() { cursor.word() } else { cursor.symbol() };

@@ -10,8 +10,8 @@ const MAX_NESTING: usize = 32;
 
 /// Rust's operators of several characters, longest first.
 const COMPOUND: [&str; 23] = [
-    "..=", "...", "<<=", ">>=", "==", "!=", "<=", ">=", "=>", "&&", "||", "..", "::", "<<", ">>", "->", "+=", "-=",
-    "*=", "/=", "%=", "&=", "|=",
+    "..=", "...", "<<=", ">>=", "==", "!=", "<=", ">=", "=>", "&&", "||", "..", "::", "<<", ">>", "->", "+=",
+    "-=", "*=", "/=", "%=", "&=", "|=",
 ];
 
 /// The characters that can be punctuation, from which an operator of one character is sliced.
@@ -146,7 +146,8 @@ impl<'a> Cursor<'a> {
             // The commas between generic arguments separate nothing.
             let turbofish = self.symbol() == "::";
             let type_name = self.word().starts_with(char::is_uppercase)
-                && (self.word_at(2).starts_with(char::is_alphabetic) && matches!(self.symbol_at(3), "," | "<" | "::"));
+                && (self.word_at(2).starts_with(char::is_alphabetic)
+                    && matches!(self.symbol_at(3), "," | "<" | "::"));
             self.step();
             if (turbofish || type_name) && self.symbol() == "<" {
                 self.skip_generics();
@@ -210,6 +211,7 @@ fn symbol(trees: &[TokenTree]) -> &'static str {
         }
     }
     let Some(first) = run.chars().next() else { return "" };
-    let compound = if run.len() > 1 { COMPOUND.into_iter().find(|symbol| run.starts_with(symbol)) } else { None };
+    let compound =
+        if run.len() > 1 { COMPOUND.into_iter().find(|symbol| run.starts_with(symbol)) } else { None };
     compound.or_else(|| SINGLE.matches(first).next()).unwrap_or("")
 }

@@ -14,7 +14,9 @@ pub fn form(literal: &Literal, negated: bool) -> Result<Form, String> {
     if matches!(parsed, Lit::Str(_) | Lit::ByteStr(_)) && !parsed.suffix().is_empty() {
         let word = parsed.suffix();
         let string = source.strip_suffix(word).unwrap_or(&source);
-        return Err(format!("Rust reads `{word}` as part of the string before it; add a space: `{string} {word}`"));
+        return Err(format!(
+            "Rust reads `{word}` as part of the string before it; add a space: `{string} {word}`"
+        ));
     }
     Ok(match parsed {
         Lit::Int(int) => match int.base10_parse::<i128>() {
@@ -55,7 +57,10 @@ fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
             rest = after;
         } else {
             let brace = if braces.starts_with('{') { '{' } else { '}' };
-            return Err(format!("this string has an unmatched `{brace}`; write `{brace}{brace}` for one brace\n{}", verbatim()));
+            return Err(format!(
+                "this string has an unmatched `{brace}`; write `{brace}{brace}` for one brace\n{}",
+                verbatim()
+            ));
         }
     }
     text.push_str(rest);
@@ -70,7 +75,8 @@ fn placeholder(inside: &str) -> Option<Piece> {
     let (path, spec) = inside.split_at(inside.find(':').unwrap_or(inside.len()));
     let path: Vec<String> = path.trim_end().split('.').map(str::to_owned).collect();
     let (variable, fields) = path.split_first()?;
-    let is_field = |name: &String| is_name(name) || name.parse::<u16>().is_ok_and(|index| index.to_string() == *name);
+    let is_field =
+        |name: &String| is_name(name) || name.parse::<u16>().is_ok_and(|index| index.to_string() == *name);
     (is_name(variable) && fields.iter().all(is_field) && is_spec(spec))
         .then(|| Piece::Placeholder { spec: spec.trim_end().to_owned(), path })
 }
@@ -90,7 +96,8 @@ fn is_spec(spec: &str) -> bool {
     let mut past_fill = spec.chars();
     past_fill.next();
     let rest = past_fill.as_str().strip_prefix(aligns).or(spec.strip_prefix(aligns)).unwrap_or(spec);
-    let rest = past_count(rest.trim_start_matches(['+', '-']).trim_start_matches('#').trim_start_matches('0'));
+    let rest =
+        past_count(rest.trim_start_matches(['+', '-']).trim_start_matches('#').trim_start_matches('0'));
     let rest = rest.strip_prefix('.').map_or(rest, past_count);
     matches!(rest, "" | "?" | "x?" | "X?" | "x" | "X" | "o" | "b" | "e" | "E" | "p")
 }

@@ -40,7 +40,8 @@ pub fn parse<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Checked<Loc
         "for" => Ok(Local::For { pattern, items: head, body: Box::new(inner(&mut inside)) }),
         "when" if cursor.word() == "else" && cursor.symbol_at(1) != "=>" && cursor.word_at(1) != "if" => {
             let at = cursor.step();
-            Err(cursor.report(at, "`when` has no `else`; write `match flag { true => { … }, false => { … } }`"))
+            Err(cursor
+                .report(at, "`when` has no `else`; write `match flag { true => { … }, false => { … } }`"))
         }
         "when" => Ok(Local::When { keyword, test: head, body: Box::new(inner(&mut inside)) }),
         _ => Ok(Local::Match { subject: head, arms: arms(&mut inside, inner) }),
@@ -73,7 +74,8 @@ fn head(cursor: &mut Cursor) -> TokenStream {
             "if" | "else" | "match" | "while" | "loop" | "unsafe" | "async" | "const" => claimed += 1,
             _ => {}
         }
-        wants_operand = !matches!(cursor.symbol(), "" | "?" | "." | ".." | ">" | ">>") || cursor.word() == "in";
+        wants_operand =
+            !matches!(cursor.symbol(), "" | "?" | "." | ".." | ">" | ">>") || cursor.word() == "in";
         cursor.step();
     }
     keep_precedence(cursor.trees_since(start))
@@ -94,7 +96,8 @@ fn arms<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Vec<(TokenStream
         } else {
             cursor.eat("=>");
             cursor.skip_to(&[","]);
-            cursor.report(cursor.since(start), "a `match` arm is written `pattern => { … }`, with the braces");
+            cursor
+                .report(cursor.since(start), "a `match` arm is written `pattern => { … }`, with the braces");
         }
         cursor.eat(",");
     }

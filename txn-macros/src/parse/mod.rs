@@ -24,7 +24,8 @@ use cursor::Cursor;
 pub fn txn(tokens: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &Errors) -> Body {
     let mut cursor = Cursor::new(tokens, dialect, errors);
     if cursor.is_empty() {
-        let message = "this transaction is empty; write ops (`put key = value`), or `if key absent => put key = value`";
+        let message =
+            "this transaction is empty; write ops (`put key = value`), or `if key absent => put key = value`";
         cursor.report(cursor.here(), message);
     }
     body::parse(&mut cursor)

@@ -36,7 +36,10 @@ pub fn scan(cursor: &mut Cursor, wanted: &str) -> Checked<Scanned> {
             cursor.step();
         }
         if OPEN_ENDED.contains(&cursor.word()) {
-            return cursor.fail(format!("put this `{}` expression in braces, so that its end is clear", cursor.word()));
+            return cursor.fail(format!(
+                "put this `{}` expression in braces, so that its end is clear",
+                cursor.word()
+            ));
         }
         if cursor.symbol() == "|" {
             return cursor.fail("put a closure in parentheses, so that its end is clear");
@@ -146,7 +149,9 @@ fn path_tail(cursor: &mut Cursor) {
 
 /// Tells a struct literal's braces from those of `if ready { put … }`, where `=>` was meant.
 fn holds_fields(inside: &Cursor) -> bool {
-    inside.tree_at(1).is_none() || matches!(inside.symbol(), ".." | "#") || matches!(inside.symbol_at(1), ":" | ",")
+    inside.tree_at(1).is_none()
+        || matches!(inside.symbol(), ".." | "#")
+        || matches!(inside.symbol_at(1), ":" | ",")
 }
 
 /// Steps over calls, indexing, fields, methods, `.await` and `?`.

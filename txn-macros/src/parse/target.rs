@@ -19,7 +19,8 @@ type Follows = fn(&Cursor) -> bool;
 /// Reads an op's key or span. `wanted` completes the sentence "expected …".
 pub fn of_op(cursor: &mut Cursor, wanted: &str) -> Checked<Target> {
     let start = cursor.index;
-    let keys = if at_span(cursor) { span(cursor, at_clause)? } else { Keys::One(operand::parse(cursor, wanted)?) };
+    let keys =
+        if at_span(cursor) { span(cursor, at_clause)? } else { Keys::One(operand::parse(cursor, wanted)?) };
     Ok(Target { keys, at: cursor.since(start) })
 }
 
@@ -51,7 +52,11 @@ fn span(cursor: &mut Cursor, follows: Follows) -> Checked<Keys> {
             cursor.step();
             inside.index = 0;
             let keys = bounds(&mut inside, None)?;
-            return if inside.is_empty() { Ok(keys) } else { inside.fail("expected `)` after the range's end") };
+            return if inside.is_empty() {
+                Ok(keys)
+            } else {
+                inside.fail("expected `)` after the range's end")
+            };
         }
     }
     bounds(cursor, Some(follows))
@@ -90,7 +95,10 @@ fn bounds(cursor: &mut Cursor, follows: Option<Follows>) -> Checked<Keys> {
         return Ok(Keys::Range { start, end: Some(operand::parse(cursor, "the range's end")?), inclusive });
     }
     if inclusive {
-        return Err(cursor.report(cursor.since(first), "`..=` needs a last key; for an open end, write `range (start..)`"));
+        return Err(cursor.report(
+            cursor.since(first),
+            "`..=` needs a last key; for an open end, write `range (start..)`",
+        ));
     }
     if follows.is_some() {
         let message = format!("an open end needs parentheses: `range ({})`", cursor.text_since(first));

@@ -30,19 +30,31 @@ const FIELD_ALIASES: &[(&str, &str)] = &[
 pub const TESTS: Vocabulary = Vocabulary {
     words: &["absent", "exists", "unchanged"],
     on_redis: 2,
-    aliases: &[("present", "exists"), ("missing", "absent"), ("not_exists", "absent"), ("unmodified", "unchanged")],
+    aliases: &[
+        ("present", "exists"),
+        ("missing", "absent"),
+        ("not_exists", "absent"),
+        ("unmodified", "unchanged"),
+    ],
 };
 
 /// What a compare can put before an operator.
-pub const FIELDS: Vocabulary =
-    Vocabulary { words: &["value", "version", "modrev", "createrev", "lease"], on_redis: 1, aliases: FIELD_ALIASES };
+pub const FIELDS: Vocabulary = Vocabulary {
+    words: &["value", "version", "modrev", "createrev", "lease"],
+    on_redis: 1,
+    aliases: FIELD_ALIASES,
+};
 
 /// What `order by` takes.
-pub const SORT_FIELDS: Vocabulary =
-    Vocabulary { words: &["key", "value", "version", "modrev", "createrev"], on_redis: 5, aliases: FIELD_ALIASES };
+pub const SORT_FIELDS: Vocabulary = Vocabulary {
+    words: &["key", "value", "version", "modrev", "createrev"],
+    on_redis: 5,
+    aliases: FIELD_ALIASES,
+};
 
 /// What `where` takes.
-pub const FILTER_FIELDS: Vocabulary = Vocabulary { words: &["modrev", "createrev"], on_redis: 2, aliases: FIELD_ALIASES };
+pub const FILTER_FIELDS: Vocabulary =
+    Vocabulary { words: &["modrev", "createrev"], on_redis: 2, aliases: FIELD_ALIASES };
 
 /// The first word of an op.
 pub const OPS: Vocabulary = Vocabulary {

@@ -33,7 +33,8 @@ const KNOWN: [(Code, &str, ErrorKind, Outcome); 15] = [
 /// The kind and the outcome of a failed call.
 pub fn classify(status: &Status) -> (ErrorKind, Outcome) {
     let (code, message) = (status.code(), status.message());
-    if let Some((.., kind, outcome)) = KNOWN.iter().find(|known| known.0 == code && message.contains(known.1)) {
+    if let Some((.., kind, outcome)) = KNOWN.iter().find(|known| known.0 == code && message.contains(known.1))
+    {
         return (*kind, *outcome);
     }
     if successors(status.source(), |&error| error.source()).any(|error| error.is::<tonic::ConnectError>()) {
@@ -43,7 +44,12 @@ pub fn classify(status: &Status) -> (ErrorKind, Outcome) {
         // The write that fills the quota is applied, and still gets this error.
         _ if message.contains("database space exceeded") => NoSpace,
         _ if message.contains("Timeout expired") || message.contains("deadline exceeded") => Timeout,
-        _ if message.contains("auth token") || message.contains("auth store") || message.contains("authentication failed") => Auth,
+        _ if message.contains("auth token")
+            || message.contains("auth store")
+            || message.contains("authentication failed") =>
+        {
+            Auth
+        }
         Code::Unauthenticated | Code::PermissionDenied => Auth,
         Code::DeadlineExceeded => Timeout,
         Code::Unavailable | Code::Cancelled => Unavailable,

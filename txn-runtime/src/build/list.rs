@@ -42,7 +42,9 @@ pub fn cond(term: Term) -> Cond {
 
 #[inline]
 fn delete<S>(target: Target<S>, prev_kv: bool) -> Result<RequestOp, Error> {
-    target.into_parts().map(|(key, range_end)| RequestOp::DeleteRange(DeleteRangeRequest { key, range_end, prev_kv }))
+    target
+        .into_parts()
+        .map(|(key, range_end)| RequestOp::DeleteRange(DeleteRangeRequest { key, range_end, prev_kv }))
 }
 
 impl List {

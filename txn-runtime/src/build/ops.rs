@@ -22,7 +22,9 @@ impl<T> Draft<T> {
 /// `put key = value`
 #[inline]
 pub fn put<S>(key: Target<S>, value: Result<Vec<u8>, Error>) -> Draft<PutRequest> {
-    Draft(key.into_parts().and_then(|(key, _)| Ok(PutRequest { key, value: value?, ..PutRequest::default() })))
+    Draft(
+        key.into_parts().and_then(|(key, _)| Ok(PutRequest { key, value: value?, ..PutRequest::default() })),
+    )
 }
 
 /// `put key keep value`
@@ -46,7 +48,11 @@ impl Draft<PutRequest> {
 /// The start of a `get`, `keys` or `count`.
 #[inline]
 pub fn read<S>(target: Target<S>) -> Draft<RangeRequest> {
-    Draft(target.into_parts().map(|(key, range_end)| RangeRequest { key, range_end, ..RangeRequest::default() }))
+    Draft(target.into_parts().map(|(key, range_end)| RangeRequest {
+        key,
+        range_end,
+        ..RangeRequest::default()
+    }))
 }
 
 impl Draft<RangeRequest> {
@@ -65,7 +71,9 @@ impl Draft<RangeRequest> {
         match &self.0 {
             Ok(range) if number < 1 => {
                 let keys = Span::new(&range.key, &range.range_end);
-                Draft(Err(invalid(format!("the read of {keys} has `{clause} {number}`, and `{clause}` must be at least 1"))))
+                Draft(Err(invalid(format!(
+                    "the read of {keys} has `{clause} {number}`, and `{clause}` must be at least 1"
+                ))))
             }
             _ => self,
         }
@@ -83,19 +91,25 @@ impl Draft<RangeRequest> {
 
     /// `where modrev …`
     pub fn modrev(self, relation: Relation, revision: i64) -> Self {
-        self.with(|range| narrow(&mut range.min_mod_revision, &mut range.max_mod_revision, relation, revision))
+        self.with(|range| {
+            narrow(&mut range.min_mod_revision, &mut range.max_mod_revision, relation, revision)
+        })
     }
 
     /// `where createrev …`
     pub fn createrev(self, relation: Relation, revision: i64) -> Self {
-        self.with(|range| narrow(&mut range.min_create_revision, &mut range.max_create_revision, relation, revision))
+        self.with(|range| {
+            narrow(&mut range.min_create_revision, &mut range.max_create_revision, relation, revision)
+        })
     }
 }
 
 /// Tightens a pair of inclusive bounds. 0 means "not set", so "at most 0" is sent as -1.
 fn narrow(min: &mut i64, max: &mut i64, relation: Relation, revision: i64) {
     match relation {
-        Relation::Gt | Relation::Ge => *min = revision.saturating_add(i64::from(relation == Relation::Gt)).max(*min),
+        Relation::Gt | Relation::Ge => {
+            *min = revision.saturating_add(i64::from(relation == Relation::Gt)).max(*min)
+        }
         _ => {
             let bound = revision.saturating_sub(i64::from(relation == Relation::Lt));
             let bound = if bound > 0 { bound } else { -1 };

@@ -88,7 +88,10 @@ pub fn value<S: Holds<T>, T: Encode + ?Sized>(target: &Target<S>, value: &T) -> 
 }
 
 /// Encodes a value to compare by order.
-pub fn ordered<S: Holds<T>, T: Encode + ByteOrdered + ?Sized>(target: &Target<S>, operand: &T) -> Result<Vec<u8>, Error> {
+pub fn ordered<S: Holds<T>, T: Encode + ByteOrdered + ?Sized>(
+    target: &Target<S>,
+    operand: &T,
+) -> Result<Vec<u8>, Error> {
     value(target, operand)
 }
 

@@ -41,7 +41,11 @@ pub fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered, Error
 /// one that is compared, because the user may have no right to read any other.
 fn linearizing_op(request: &Request) -> RequestOp {
     match request.compare.first() {
-        Some(compare) => RequestOp::Range(RangeRequest { key: compare.key.clone(), count_only: true, ..RangeRequest::default() }),
+        Some(compare) => RequestOp::Range(RangeRequest {
+            key: compare.key.clone(),
+            count_only: true,
+            ..RangeRequest::default()
+        }),
         None => RequestOp::Txn(Request::default()),
     }
 }
@@ -56,10 +60,15 @@ fn make_serializable(request: &mut Request) -> Result<(), Error> {
             RequestOp::Put(put) => &put.key,
             RequestOp::DeleteRange(delete) => &delete.key,
             RequestOp::Txn(_) => {
-                return Err(invalid("`serializable()` needs a flat transaction, and this one nests; etcd would ignore it"));
+                return Err(invalid(
+                    "`serializable()` needs a flat transaction, and this one nests; etcd would ignore it",
+                ));
             }
         };
-        return Err(invalid(format!("`serializable()` is for reads, and this transaction writes {}", Literal(key))));
+        return Err(invalid(format!(
+            "`serializable()` is for reads, and this transaction writes {}",
+            Literal(key)
+        )));
     }
     Ok(())
 }

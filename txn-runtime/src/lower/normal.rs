@@ -46,7 +46,10 @@ impl Conjunction {
             // two ways to split it, each is the one that adds no alternative to this conjunction.
             let with = |relation| plan::Compare { relation, ..compare.clone() };
             if wanted {
-                self.add_compare(plan::Compare { target: CompareTarget::Version(0), ..with(Relation::Gt) }, true);
+                self.add_compare(
+                    plan::Compare { target: CompareTarget::Version(0), ..with(Relation::Gt) },
+                    true,
+                );
                 self.add_compare(with(Relation::Lt), false);
             } else {
                 self.add_compare(with(Relation::Gt), false);
@@ -94,7 +97,10 @@ fn on_wire(compare: plan::Compare) -> Compare {
     match &mut target {
         _ if step == 0 => {}
         CompareTarget::Value(value) => value.push(0),
-        CompareTarget::Version(n) | CompareTarget::Create(n) | CompareTarget::Mod(n) | CompareTarget::Lease(n) => {
+        CompareTarget::Version(n)
+        | CompareTarget::Create(n)
+        | CompareTarget::Mod(n)
+        | CompareTarget::Lease(n) => {
             match n.checked_add(step) {
                 Some(moved) => *n = moved,
                 // `<= i64::MAX` and `>= i64::MIN` always hold, as this does.

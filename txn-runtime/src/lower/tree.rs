@@ -110,7 +110,11 @@ impl Meter {
 
     fn nest(&mut self, test: Test) -> Result<Arm, Error> {
         self.spend(1, test.cost)?;
-        Ok(Arm { ops: vec![RequestOp::Txn(test.request)], exit: Exit::Nested(Box::new(test.route)), cost: test.cost })
+        Ok(Arm {
+            ops: vec![RequestOp::Txn(test.request)],
+            exit: Exit::Nested(Box::new(test.route)),
+            cost: test.cost,
+        })
     }
 
     /// A level costs its longest list, and etcd charges that to everything nested below it. So a

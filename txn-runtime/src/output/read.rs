@@ -63,11 +63,18 @@ impl Parts {
     }
 
     fn entry<V: Decode>(&self, kv: KeyValue) -> Result<Entry<V>, Error> {
-        Entry::from_wire(kv).decoded().map_err(|error| error.adding(format_args!("the transaction ran at revision {}", self.revision)))
+        Entry::from_wire(kv)
+            .decoded()
+            .map_err(|error| error.adding(format_args!("the transaction ran at revision {}", self.revision)))
     }
 
-    fn page<V>(&mut self, entry: impl Fn(&Parts, KeyValue) -> Result<Entry<V>, Error>) -> Result<Page<V>, Error> {
-        let ResponseOp::Range(RangeResponse { kvs, more, count }) = self.reply()? else { return Err(mismatch()) };
+    fn page<V>(
+        &mut self,
+        entry: impl Fn(&Parts, KeyValue) -> Result<Entry<V>, Error>,
+    ) -> Result<Page<V>, Error> {
+        let ResponseOp::Range(RangeResponse { kvs, more, count }) = self.reply()? else {
+            return Err(mismatch());
+        };
         let entries = kvs.into_iter().map(|kv| entry(self, kv)).collect::<Result<_, _>>()?;
         Ok(Page { entries, more, total: count.try_into().map_err(|_| mismatch())? })
     }

@@ -97,7 +97,8 @@ impl Fork {
             match if response.succeeded { &route.success } else { &route.failure } {
                 Exit::Arm(held) => {
                     parts.push(Part::Held(*held));
-                    return if *held { &self.then } else { &self.otherwise }.unpack(response.responses, parts);
+                    return if *held { &self.then } else { &self.otherwise }
+                        .unpack(response.responses, parts);
                 }
                 Exit::Nested(next) => {
                     let Ok([ResponseOp::Txn(nested)]) = <[_; 1]>::try_from(response.responses) else {
@@ -116,7 +117,8 @@ impl Layout {
             return Err(mismatch());
         }
         let mut replies = replies.into_iter().enumerate();
-        let mut take = |index| replies.find(|(at, _)| *at == index).map(|(_, reply)| reply).ok_or_else(mismatch);
+        let mut take =
+            |index| replies.find(|(at, _)| *at == index).map(|(_, reply)| reply).ok_or_else(mismatch);
         for slot in &self.slots {
             match slot {
                 Slot::Reply(index) => parts.push(Part::Reply(take(*index)?)),

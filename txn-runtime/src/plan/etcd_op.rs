@@ -11,7 +11,9 @@ impl PlanOp for RequestOp {
     fn write(&self) -> Option<Write<'_>> {
         match self {
             RequestOp::Put(put) => Some(Write { keys: Span::new(&put.key, &[]), is_put: true }),
-            RequestOp::DeleteRange(delete) => Some(Write { keys: Span::new(&delete.key, &delete.range_end), is_put: false }),
+            RequestOp::DeleteRange(delete) => {
+                Some(Write { keys: Span::new(&delete.key, &delete.range_end), is_put: false })
+            }
             // Only lowering makes a `Txn`. In a plan, nesting is a note.
             RequestOp::Range(_) | RequestOp::Txn(_) => None,
         }

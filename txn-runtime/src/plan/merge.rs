@@ -20,7 +20,9 @@ fn merged<O: PlanOp>(parts: impl Iterator<Item = Plan<O>>, counted: bool) -> Res
         let part_if = match part.body? {
             Body::If(conditional) => conditional,
             Body::List(list) => {
-                return Err(invalid(format!("cannot merge `{list}`, which has ops beside its `if`; move them into an arm")));
+                return Err(invalid(format!(
+                    "cannot merge `{list}`, which has ops beside its `if`; move them into an arm"
+                )));
             }
         };
         if let Some(write) = part_if.otherwise.first_write() {

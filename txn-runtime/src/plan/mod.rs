@@ -263,7 +263,9 @@ impl<O: PlanOp> List<O> {
         self.items().find_map(|item| match item {
             Item::Op(op, _) => op.write(),
             Item::Revision => None,
-            Item::If(conditional) => conditional.then.first_write().or_else(|| conditional.otherwise.first_write()),
+            Item::If(conditional) => {
+                conditional.then.first_write().or_else(|| conditional.otherwise.first_write())
+            }
         })
     }
 }

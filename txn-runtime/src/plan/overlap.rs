@@ -62,11 +62,18 @@ fn sweep(writes: &mut [Placed<'_>]) -> Result<(), Error> {
             }
             continue;
         }
-        if last_put.replace((keys.key, position)).is_some_and(|(key, other)| other != position && key == keys.key) {
+        if last_put
+            .replace((keys.key, position))
+            .is_some_and(|(key, other)| other != position && key == keys.key)
+        {
             return Err(invalid(format!("{keys} is put twice; a transaction writes a key once")));
         }
-        if let Some((span, _)) = deletes.iter().flatten().find(|(span, other)| *other != position && span.contains(keys.key)) {
-            return Err(invalid(format!("{keys} is put, and also deleted by `delete {span}`; a transaction writes a key once")));
+        if let Some((span, _)) =
+            deletes.iter().flatten().find(|(span, other)| *other != position && span.contains(keys.key))
+        {
+            return Err(invalid(format!(
+                "{keys} is put, and also deleted by `delete {span}`; a transaction writes a key once"
+            )));
         }
     }
     Ok(())

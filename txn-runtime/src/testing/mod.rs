@@ -2,7 +2,8 @@
 
 mod etcd;
 mod memory;
-pub(crate) mod process;
+#[doc(hidden)]
+pub mod process;
 
 pub use etcd::TestEtcd;
 pub use memory::MemoryKv;

@@ -25,7 +25,9 @@ pub struct Process {
 
 /// The program that `variable` names, or else `name` from `PATH`.
 pub fn program(variable: &str, name: &str) -> Command {
-    Command::new(std::env::var_os(variable).filter(|path| !path.is_empty()).unwrap_or_else(|| OsString::from(name)))
+    Command::new(
+        std::env::var_os(variable).filter(|path| !path.is_empty()).unwrap_or_else(|| OsString::from(name)),
+    )
 }
 
 /// Loopback ports that were free a moment ago.
@@ -50,7 +52,8 @@ impl Process {
             let script = r#"trap '' INT TERM HUP; read -r _; kill -9 "$1"; rm -rf "$2""#;
             let mut watchdog = Command::new("/bin/sh");
             watchdog.args(["-c", script, "watchdog", &process.id().to_string()]).arg(process.dir.path());
-            process.watchdog = Some(watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+            process.watchdog =
+                Some(watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
         }
         Ok(process)
     }
@@ -71,7 +74,11 @@ impl Process {
                 return Ok(());
             }
             if ended || Instant::now() > deadline {
-                let kind = if log.contains("ddress already in use") { io::ErrorKind::AddrInUse } else { io::ErrorKind::Other };
+                let kind = if log.contains("ddress already in use") {
+                    io::ErrorKind::AddrInUse
+                } else {
+                    io::ErrorKind::Other
+                };
                 return Err(io::Error::new(kind, format!("it never became ready, and logged:\n{log}")));
             }
             sleep(Duration::from_millis(10)).await;
@@ -107,7 +114,8 @@ pub const ETCD_READY: &str = "ready to serve client requests";
 pub fn etcd(dir: &Path, name: &str, client_url: &str, peer_url: &str) -> Command {
     let mut command = program("ETCD_BIN", "etcd");
     for (variable, _) in std::env::vars_os() {
-        if variable.to_str().is_some_and(|name| name.starts_with("ETCD_") && name != "ETCD_UNSUPPORTED_ARCH") {
+        if variable.to_str().is_some_and(|name| name.starts_with("ETCD_") && name != "ETCD_UNSUPPORTED_ARCH")
+        {
             command.env_remove(variable);
         }
     }

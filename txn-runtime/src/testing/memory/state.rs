@@ -7,8 +7,9 @@ use std::ops::Bound;
 use crate::error::{Error, ErrorKind, refused};
 use crate::span::{Span, ZERO};
 use crate::wire::{
-    Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse, RangeRequest,
-    RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder, SortTarget,
+    Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
+    RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder,
+    SortTarget,
 };
 
 /// As a revision to read at, "including what the running transaction has written".
@@ -27,7 +28,13 @@ pub struct State {
 
 impl Default for State {
     fn default() -> State {
-        State { revision: 1, changed: false, history: BTreeMap::new(), leases: BTreeSet::new(), last_lease: 0 }
+        State {
+            revision: 1,
+            changed: false,
+            history: BTreeMap::new(),
+            leases: BTreeSet::new(),
+            last_lease: 0,
+        }
     }
 }
 
@@ -42,7 +49,11 @@ impl State {
     pub fn revoke(&mut self, lease: i64) {
         if self.leases.remove(&lease) {
             let everything = Span::new(ZERO, ZERO);
-            let keys: Vec<Vec<u8>> = self.entries(everything, LATEST).filter(|kv| kv.lease == lease).map(|kv| kv.key.clone()).collect();
+            let keys: Vec<Vec<u8>> = self
+                .entries(everything, LATEST)
+                .filter(|kv| kv.lease == lease)
+                .map(|kv| kv.key.clone())
+                .collect();
             keys.into_iter().for_each(|key| self.write(key, None));
             self.finish();
         }
@@ -127,7 +138,10 @@ impl State {
             }
         }
         if ops.iter().any(|op| matches!(op, RequestOp::Range(range) if range.revision > self.revision)) {
-            return Err(refused(ErrorKind::FutureRevision, "etcdserver: mvcc: required revision is a future revision"));
+            return Err(refused(
+                ErrorKind::FutureRevision,
+                "etcdserver: mvcc: required revision is a future revision",
+            ));
         }
         Ok(())
     }
@@ -138,7 +152,8 @@ impl State {
             RequestOp::Range(range) => ResponseOp::Range(self.range(range)),
             RequestOp::Put(put) => ResponseOp::Put(self.put(put)),
             RequestOp::DeleteRange(delete) => {
-                let mut prev_kvs: Vec<KeyValue> = self.entries(Span::new(&delete.key, &delete.range_end), LATEST).cloned().collect();
+                let mut prev_kvs: Vec<KeyValue> =
+                    self.entries(Span::new(&delete.key, &delete.range_end), LATEST).cloned().collect();
                 prev_kvs.iter().for_each(|kv| self.write(kv.key.clone(), None));
                 let deleted = count(&prev_kvs);
                 prev_kvs.retain(|_| delete.prev_kv);
@@ -152,7 +167,11 @@ impl State {
     fn put(&mut self, put: &PutRequest) -> PutResponse {
         let previous = self.current(&put.key);
         let revision = self.revision + 1;
-        let old = previous.clone().unwrap_or_else(|| KeyValue { key: put.key.clone(), create_revision: revision, ..KeyValue::default() });
+        let old = previous.clone().unwrap_or_else(|| KeyValue {
+            key: put.key.clone(),
+            create_revision: revision,
+            ..KeyValue::default()
+        });
         let new = KeyValue {
             mod_revision: revision,
             version: old.version + 1,
@@ -166,7 +185,8 @@ impl State {
 
     fn range(&self, range: &RangeRequest) -> RangeResponse {
         let revision = if range.revision > 0 { range.revision } else { LATEST };
-        let mut found: Vec<&KeyValue> = self.entries(Span::new(&range.key, &range.range_end), revision).collect();
+        let mut found: Vec<&KeyValue> =
+            self.entries(Span::new(&range.key, &range.range_end), revision).collect();
         let count = count(&found);
         let within = |revision: i64, min: i64, max: i64| revision >= min && (max == 0 || revision <= max);
         found.retain(|kv| {
@@ -176,7 +196,11 @@ impl State {
         });
         found.sort_by(|a, b| order(range, a, b));
         let limit = usize::try_from(range.limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-        let entry = |kv: &&KeyValue| KeyValue { value: if range.keys_only { Vec::new() } else { kv.value.clone() }, key: kv.key.clone(), ..**kv };
+        let entry = |kv: &&KeyValue| KeyValue {
+            value: if range.keys_only { Vec::new() } else { kv.value.clone() },
+            key: kv.key.clone(),
+            ..**kv
+        };
         RangeResponse { kvs: found.iter().take(limit).map(entry).collect(), more: found.len() > limit, count }
     }
 }
