@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Any error, as [`Encode`](crate::Encode) and [`Decode`](crate::Decode) return it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync + 'static>;
@@ -90,12 +91,15 @@ impl Error {
         self.outcome
     }
 
+    /// What went wrong, without the outcome.
+    pub(crate) fn message(&self) -> &str {
+        &self.detail.message
+    }
+
     /// The same error, with `more` at the end of its message.
     pub(crate) fn adding(self, more: impl fmt::Display) -> Error {
-        let detail = Detail {
-            message: format!("{}; {more}", self.detail.message),
-            source: self.detail.source.clone(),
-        };
+        let detail =
+            Detail { message: format!("{}; {more}", self.message()), source: self.detail.source.clone() };
         Error { detail: Arc::new(detail), ..self }
     }
 
@@ -125,6 +129,22 @@ pub fn unwritten(error: Error) -> Error {
     Error { outcome: Outcome::NotExecuted, ..error }
 }
 
+/// `error` as the failure of a call, an earlier try of which may have run.
+pub fn doubtful(error: Error) -> Error {
+    Error { outcome: Outcome::Unknown, ..error }
+}
+
+/// The error for a request that got no reply within `limit`.
+pub fn timed_out(limit: Duration) -> Error {
+    described(ErrorKind::Timeout, Outcome::Unknown, format!("no reply within {limit:.1?}"), None)
+}
+
+/// The error for a call whose background task was dropped.
+pub fn runtime_gone() -> Error {
+    let message = "the Tokio runtime that was serving this call has shut down".to_owned();
+    described(ErrorKind::Other, Outcome::Unknown, message, None)
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let outcome = match self.outcome {
@@ -132,7 +152,7 @@ impl fmt::Display for Error {
             Outcome::Unknown => "outcome unknown: it may have run, or may still run",
             Outcome::Executed => "executed",
         };
-        write!(f, "{} ({outcome})", self.detail.message)
+        write!(f, "{} ({outcome})", self.message())
     }
 }
 

@@ -98,10 +98,12 @@ mod error;
 mod ids;
 mod key;
 mod kv;
+mod loops;
 mod lower;
 mod output;
 mod plan;
 mod span;
+mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod trace;
@@ -118,6 +120,9 @@ pub use ids::{LeaseId, Revision, Version};
 pub use key::{AsKey, Key, KeyFor};
 pub use kv::Kv;
 pub use output::{Branch, Decoder, Entry, Output, Page};
+pub use store::{Counter, Store, Tx};
+#[cfg(feature = "etcd-client-0_21")]
+pub use store::{Guard, Session};
 pub use txn::{Cond, Txn};
 
 /// Makes a [`Txn`]: one atomic request, with a typed result. The [front page](crate) has the syntax.

@@ -4,6 +4,7 @@
 //! value in it.
 
 use crate::error::Error;
+use crate::loops::Attempts;
 
 /// The span of one commit or one loop.
 pub struct Span {
@@ -64,6 +65,22 @@ impl Span {
         self.inner
             .record("error", tracing::field::debug(error.kind()))
             .record("outcome", tracing::field::debug(error.outcome()));
+    }
+
+    /// Records how a loop ended.
+    pub fn end<T>(&self, attempts: &Attempts, result: &Result<T, Error>) {
+        self.count("attempts", attempts.made());
+        if let Err(error) = result {
+            self.fail(error);
+        }
+    }
+
+    /// `future`, run inside the span that is current now.
+    #[cfg(feature = "etcd-client-0_21")]
+    pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
+        #[cfg(feature = "tracing")]
+        let future = tracing::Instrument::in_current_span(future);
+        future
     }
 
     /// `future`, run inside the span.

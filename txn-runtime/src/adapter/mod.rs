@@ -1,5 +1,7 @@
 //! The bridge to etcd-client. `client.rs` is compiled once for each enabled version.
 
+#[cfg(feature = "etcd-client-0_21")]
+pub mod lease;
 mod plain;
 mod status;
 

@@ -11,6 +11,7 @@ pub use wrappers::Json;
 pub use wrappers::{BigEndian, Text};
 
 use crate::error::{BoxError, Error, ErrorKind, Outcome, described};
+use crate::ids::Revision;
 use crate::span::Literal;
 
 /// A type that can be stored as a value, or compared with one.
@@ -84,4 +85,10 @@ pub fn decode<T: Decode>(key: &[u8], bytes: Vec<u8>, when: impl Display) -> Resu
             format!("cannot decode the value of {}{when} as `{}`: {source}", Literal(key), type_name::<T>());
         described(ErrorKind::Decode, Outcome::Executed, message, Some(source))
     })
+}
+
+/// Decodes the value that `key` was given at `revision`.
+#[inline]
+pub fn decode_at<T: Decode>(key: &[u8], bytes: Vec<u8>, revision: Revision) -> Result<T, Error> {
+    decode(key, bytes, format_args!(", put at revision {revision},"))
 }

@@ -70,7 +70,7 @@ impl Entry {
     /// Reads the value as a `T`. With `get … as T`, one bad value fails the whole reply; with this,
     /// it fails alone.
     pub fn decode<T: Decode>(&self) -> Result<T, Error> {
-        self.decode_bytes(self.value.clone())
+        codec::decode_at(&self.key, self.value.clone(), self.mod_revision)
     }
 
     #[inline]
@@ -88,13 +88,8 @@ impl Entry {
     #[inline]
     pub(super) fn decoded<T: Decode>(mut self) -> Result<Entry<T>, Error> {
         let bytes = std::mem::take(&mut self.value);
-        let value = self.decode_bytes(bytes)?;
+        let value = codec::decode_at(&self.key, bytes, self.mod_revision)?;
         Ok(self.with_value(value))
-    }
-
-    #[inline]
-    fn decode_bytes<T: Decode>(&self, bytes: Vec<u8>) -> Result<T, Error> {
-        codec::decode(&self.key, bytes, format_args!(", put at revision {},", self.mod_revision))
     }
 }
 

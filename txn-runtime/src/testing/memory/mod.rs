@@ -4,13 +4,14 @@ mod admit;
 mod state;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use state::State;
 
 use crate::error::Error;
 use crate::ids::LeaseId;
 use crate::kv::Kv;
+use crate::loops::locked;
 use crate::wire::{Request, Response};
 
 /// A [`Kv`] for unit tests, which gives the replies and refusals of an etcd with default limits.
@@ -52,7 +53,7 @@ impl MemoryKv {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

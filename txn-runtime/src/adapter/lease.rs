@@ -1,0 +1,49 @@
+//! The lease and watch calls that sessions, locks and markers need.
+
+use etcd_client::{Client, WatchFilterType, WatchOptions, WatchStream};
+
+use super::error;
+use crate::error::{Error, ErrorKind};
+use crate::ids::LeaseId;
+use crate::loops::Renewal;
+
+/// A new lease that lives for at least `seconds`.
+pub async fn grant(client: &Client, seconds: u32) -> Result<LeaseId, Error> {
+    let reply = client.lease_client().grant(seconds.into(), None).await.map_err(error)?;
+    Ok(reply.id().into())
+}
+
+/// Renews once, on a stream of its own, so that each renewal may go to another member.
+pub async fn renew(client: &Client, lease: LeaseId) -> Renewal {
+    match client.lease_client().keep_alive(lease.get()).await {
+        Ok(_) => Renewal::Confirmed,
+        Err(etcd_client::Error::LeaseKeepAliveError(why)) if why == "lease not found" => Renewal::Gone,
+        Err(_) => Renewal::Failed,
+    }
+}
+
+/// Ends a lease, unless it has ended already.
+pub async fn revoke(client: &Client, lease: LeaseId) -> Result<(), Error> {
+    match client.lease_client().revoke(lease.get()).await.map_err(error) {
+        Err(error) if error.kind() != ErrorKind::LeaseNotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// A watch for the next delete of one key.
+pub struct Deletion(WatchStream);
+
+impl Deletion {
+    /// Returns once the member is watching, or `None` if it will not.
+    pub async fn watch(client: &Client, key: &[u8]) -> Option<Deletion> {
+        let options = WatchOptions::new().with_filters([WatchFilterType::NoPut]);
+        let mut stream = client.watch_client().watch(key, Some(options)).await.ok()?;
+        let first = stream.message().await.ok()??;
+        (first.created() && !first.canceled()).then_some(Deletion(stream))
+    }
+
+    /// Waits for the delete. False if the watch broke first.
+    pub async fn happens(mut self) -> bool {
+        matches!(self.0.message().await, Ok(Some(reply)) if !reply.events().is_empty())
+    }
+}

@@ -1,0 +1,71 @@
+//! When a loop tries again, and when it gives up.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use crate::error::{Error, ErrorKind, refused};
+
+/// Attempts that follow each other with no pause. What a loop has read is stale after a pause, so
+/// one that paused after every conflict would never win against one that does not.
+const BURST: usize = 3;
+
+/// The longest pause between bursts. A longer one would favour newcomers over those who have waited.
+const MAX_PAUSE: Duration = Duration::from_millis(16);
+
+/// The moment `duration` from now. `Duration::MAX` would overflow the clock, and means "never".
+pub fn after(duration: Duration) -> Instant {
+    Instant::now() + duration.min(Duration::from_secs(1 << 30))
+}
+
+/// A random pause of at most `2^round` milliseconds, and at most `max`.
+pub fn jitter(round: usize, max: Duration) -> Duration {
+    Duration::from_millis(1 << round.min(16)).min(max).mul_f64(fastrand::f64())
+}
+
+/// Counts the attempts of one call.
+pub struct Attempts {
+    made: usize,
+    deadline: Instant,
+}
+
+impl Attempts {
+    /// None made yet.
+    pub fn until(deadline: Instant) -> Attempts {
+        Attempts { made: 0, deadline }
+    }
+
+    /// How many have begun.
+    pub fn made(&self) -> usize {
+        self.made
+    }
+
+    /// When the call ends.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// Waits until the next attempt may begin. The first always may.
+    pub async fn begin(&mut self) -> Result<(), Error> {
+        if self.made > 0 {
+            if self.made.is_multiple_of(BURST) {
+                sleep_until(after(jitter(self.made / BURST, MAX_PAUSE)).min(self.deadline)).await;
+            }
+            if Instant::now() >= self.deadline {
+                return Err(self.contended());
+            }
+        }
+        self.made += 1;
+        Ok(())
+    }
+
+    /// The error for reaching the deadline.
+    pub fn contended(&self) -> Error {
+        let plural = if self.made == 1 { "" } else { "s" };
+        let message = format!(
+            "other writers kept coming first; gave up at the deadline, after {} attempt{plural}",
+            self.made
+        );
+        refused(ErrorKind::Contended, message)
+    }
+}

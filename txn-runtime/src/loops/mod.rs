@@ -1,0 +1,16 @@
+//! What retry loops and locks need on any server. `txn-redis` shares these.
+
+mod attempts;
+mod keeper;
+mod lanes;
+
+pub use attempts::{Attempts, after, jitter};
+pub use keeper::{Ending, Keeper, Renewal};
+pub use lanes::{Lanes, Turns};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex`. No user's code runs under our locks, so a panic cannot leave their data half changed.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,124 @@
+//! One acquisition's key: holding it, watching it, and removing it.
+
+use std::fmt;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::Session;
+use crate::adapter::lease::Deletion;
+use crate::error::{Error, runtime_gone};
+use crate::ids::Revision;
+use crate::span::Literal;
+use crate::store::call::Call;
+use crate::txn::Cond;
+use crate::{cond, txn};
+
+/// How often a key is read while it cannot be watched, and the first pause between repeated deletes.
+const POLL: Duration = Duration::from_millis(200);
+
+/// How long a watch may be silent before we ask again. A member that is cut off sends nothing.
+const RECHECK: Duration = Duration::from_secs(5);
+
+/// A held lock, or a won election. Dropping it releases in the background.
+///
+/// A process can be paused past its lease at any moment, so having a guard proves nothing by itself.
+/// Fence each write with [`held`](Guard::held), or pass [`token`](Guard::token) to the other system.
+#[must_use = "the lock is released as soon as the guard is dropped"]
+pub struct Guard {
+    pub(super) session: Session,
+    pub(super) key: Vec<u8>,
+    pub(super) token: Revision,
+    /// Whether a copy of the request that made the key may still be on its way.
+    pub(super) stray: bool,
+    pub(super) released: bool,
+}
+
+impl Guard {
+    /// A condition that holds while this acquisition does: `txn! { if guard.held() => … }`.
+    pub fn held(&self) -> Cond {
+        cond! { self.key createrev == self.token }
+    }
+
+    /// A number that is greater for each later holder of this lock.
+    pub fn token(&self) -> Revision {
+        self.token
+    }
+
+    /// Waits until the lock can no longer be counted on: the session is lost, the key is gone, or
+    /// etcd refuses to say.
+    pub async fn lost(&self) {
+        let gone = async { while matches!(self.session.linger(&self.key, self.token).await, Ok(true)) {} };
+        tokio::select! {
+            () = self.session.lost() => {}
+            () = gone => {}
+        }
+    }
+
+    /// Releases this acquisition, and no other. One that was already lost is no error.
+    ///
+    /// # Errors
+    /// If etcd cannot be reached by the deadline. The release then goes on in the background.
+    pub async fn unlock(mut self) -> Result<(), Error> {
+        self.release().await.map_err(|_| runtime_gone())?
+    }
+
+    /// Deletes the key in a task of its own, which reports how its first try went.
+    fn release(&mut self) -> oneshot::Receiver<Result<(), Error>> {
+        self.released = true;
+        let (report, reported) = oneshot::channel();
+        let (link, ending) = (self.session.0.link.clone(), self.session.0.keeper.ending().clone());
+        let (remove, stray) = (txn! { delete self.key }, self.stray);
+        self.session.0.runtime.spawn(async move {
+            let delete = || async { remove.clone().commit(Call::start(&link).repeating()).await };
+            let first = delete().await;
+            let mut deleted = first.is_ok();
+            let _ = report.send(first);
+            // A key that is left, or that a late copy makes anew, would block the lock for as long
+            // as the session lives. Doubling pauses bound both that time and the number of deletes.
+            let mut pause = POLL;
+            while (stray || !deleted) && timeout(pause, ending.wait()).await.is_err() {
+                deleted = delete().await.is_ok();
+                pause = pause.saturating_mul(2);
+            }
+        });
+        reported
+    }
+}
+
+impl Session {
+    /// Waits until the key that `created` made may have gone. False if it already had.
+    pub(super) async fn linger(&self, key: &[u8], created: Revision) -> Result<bool, Error> {
+        let deletion =
+            timeout(self.0.link.timeout, Deletion::watch(&self.0.client, key)).await.ok().flatten();
+        // Asked once the watch is on, so that no delete falls between the two.
+        match txn! { if key createrev == created }.commit(Call::start(&self.0.link)).await {
+            Ok(there) if !there.succeeded() => return Ok(false),
+            Err(error) if !error.is_transient() => return Err(error),
+            _ => {}
+        }
+        let watched = match deletion {
+            Some(deletion) => timeout(RECHECK, deletion.happens()).await.unwrap_or(true),
+            None => false,
+        };
+        if !watched {
+            sleep(POLL).await;
+        }
+        Ok(true)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if !self.released {
+            self.release();
+        }
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Guard({}, token {})", Literal(&self.key), self.token)
+    }
+}

@@ -1,0 +1,147 @@
+//! Joining the queue of a lock or an election, and waiting in it.
+
+use super::{Guard, Session};
+use crate::codec::{self, Encode};
+use crate::error::{Error, ErrorKind, Outcome, refused, runtime_gone, unwritten};
+use crate::key::{AsKey, bytes_of};
+use crate::output::{Branch, Entry, Page};
+use crate::span::Literal;
+use crate::store::call::Call;
+use crate::store::queue::{FEW, Queue};
+use crate::trace::Span;
+use crate::txn;
+
+/// The keys of a queue up to our own, newest first, or `None` if they are yet to be read.
+type Ahead = Option<Page<()>>;
+
+impl Session {
+    /// Waits for the lock `name`, first come, first served, with `etcdctl lock` too. The store's
+    /// deadline does not apply while it is queued; drop the future to stop waiting.
+    ///
+    /// # Errors
+    /// [`LeaseNotFound`](ErrorKind::LeaseNotFound) if the session ends first.
+    pub async fn lock(&self, name: impl AsKey) -> Result<Guard, Error> {
+        self.campaign(name, "").await
+    }
+
+    /// Takes the lock `name` if nobody holds it or waits for it.
+    pub async fn try_lock(&self, name: impl AsKey) -> Result<Option<Guard>, Error> {
+        let queue = Queue::named(bytes_of(&name))?;
+        self.acquire(&queue, async {
+            let (guard, ahead) = self.join(&queue, Vec::new()).await?;
+            match guard.predecessor(&queue, ahead).await? {
+                None => Ok((Some(guard), 1)),
+                Some(_) => guard.unlock().await.map(|()| (None, 1)),
+            }
+        })
+        .await
+    }
+
+    /// Waits to lead the election `name`, as [`lock`](Session::lock) does, with `etcdctl elect` too.
+    /// [`Store::leader`](crate::Store::leader) then shows `value`.
+    pub async fn campaign(&self, name: impl AsKey, value: impl Encode) -> Result<Guard, Error> {
+        let queue = Queue::named(bytes_of(&name))?;
+        let value = codec::encode(&queue.prefix, &value)?;
+        self.acquire(&queue, async {
+            let (guard, mut ahead) = self.join(&queue, value).await?;
+            let mut looks = 0;
+            loop {
+                looks += 1;
+                match guard.predecessor(&queue, ahead.take()).await {
+                    Ok(None) => return Ok((guard, looks)),
+                    // Each waiter watches only the one before it, so a release wakes one.
+                    Ok(Some(before)) => tokio::select! {
+                        woken = self.linger(&before.key, before.create_revision) => woken?,
+                        woken = self.linger(&guard.key, guard.token) => woken?,
+                    },
+                    Err(error) if error.is_transient() => self.linger(&guard.key, guard.token).await?,
+                    Err(error) => return Err(error),
+                };
+            }
+        })
+        .await
+    }
+
+    /// Runs `steps`, which also count their looks at the queue, unless the session ends first.
+    async fn acquire<T>(
+        &self,
+        queue: &Queue,
+        steps: impl Future<Output = Result<(T, usize), Error>>,
+    ) -> Result<T, Error> {
+        let span = Span::lock();
+        let result = tokio::select! {
+            biased;
+            () = self.lost() => {
+                let message = format!("the session has ended, so it cannot hold a key under {}", Literal(&queue.prefix));
+                Err(refused(ErrorKind::LeaseNotFound, message))
+            }
+            // Whatever a failed acquisition wrote is removed.
+            result = span.around(steps) => result.map_err(unwritten),
+        };
+        let (acquired, looks) = result.inspect_err(|error| span.fail(error))?;
+        span.count("attempts", looks);
+        Ok(acquired)
+    }
+
+    /// Puts our key at the end of the queue.
+    async fn join(&self, queue: &Queue, value: Vec<u8>) -> Result<(Guard, Ahead), Error> {
+        let key = [&queue.prefix, self.next_name().as_bytes()].concat();
+        let enqueue = txn! {
+            if key absent => put key = value lease self, revision, keys prefix queue.prefix order by createrev desc limit FEW;
+            else => get key
+        };
+        let (session, call) = (self.clone(), Call::start(&self.0.link));
+        // In a task of its own, so that a caller who gives up releases after this request, not beside it.
+        let task = self.0.runtime.spawn(Span::inherit(async move {
+            let mut result = enqueue.clone().commit(&call).await;
+            let stray = result.as_ref().is_err_and(|error| error.outcome() != Outcome::NotExecuted);
+            if stray && result.as_ref().is_err_and(Error::is_transient) {
+                result = enqueue.commit(call.repeating()).await;
+            }
+            let mut guard =
+                Guard { session, key, token: 0.into(), stray, released: result.is_err() && !stray };
+            let ahead;
+            (guard.token, ahead) = match result? {
+                Branch::Then((revision, page)) => (revision, Some(page)),
+                Branch::Else(entry) => (entry.ok_or_else(|| guard.removed())?.create_revision, None),
+            };
+            Ok((guard, ahead))
+        }));
+        task.await.map_err(|_| runtime_gone())?
+    }
+}
+
+impl Guard {
+    /// The key just ahead of ours. `None` comes from a transaction that also saw our own key.
+    async fn predecessor(&self, queue: &Queue, mut ahead: Ahead) -> Result<Option<Entry<()>>, Error> {
+        let mut limit = FEW;
+        loop {
+            let page = match ahead.take() {
+                Some(page) => page,
+                None => {
+                    let look = txn! {
+                        if self.held() => keys prefix queue.prefix where createrev < self.token order by createrev desc limit limit
+                    };
+                    Call::start(&self.session.0.link)
+                        .read(look)
+                        .await?
+                        .into_result()
+                        .map_err(|()| self.removed())?
+                }
+            };
+            let more = page.more;
+            match queue.member(page, |entry| entry.create_revision < self.token) {
+                None if more => limit = usize::MAX,
+                found => return Ok(found),
+            }
+        }
+    }
+
+    fn removed(&self) -> Error {
+        let message = format!(
+            "{} left the queue while it waited: its lease ended, or it was deleted",
+            Literal(&self.key)
+        );
+        refused(ErrorKind::LeaseNotFound, message)
+    }
+}

@@ -1,0 +1,118 @@
+//! Settles a doubtful write by a marker key that the write and its settlement race to create.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use etcd_client::Client;
+use tokio::time::{Instant, timeout};
+
+use crate::adapter::lease;
+use crate::error::{Error, ErrorKind, Outcome, invalid, unwritten};
+use crate::ids::{LeaseId, Revision};
+use crate::loops::{after, locked};
+use crate::output::{Branch, Output};
+use crate::store::call::{Call, Commit, GRACE};
+use crate::txn::{Cond, Txn};
+use crate::{cond, txn};
+
+/// A marker's value if the write made it.
+const APPLIED: &str = "applied";
+
+/// A marker's value if the settlement did.
+const VOID: &str = "void";
+
+/// The most seconds that a marker is kept for settling, however long the deadline.
+const MAX_WINDOW: u32 = 600;
+
+/// The markers of one store. Their lease is never renewed, only replaced, so that they expire.
+pub struct Markers {
+    client: Arc<Client>,
+    prefix: Vec<u8>,
+    /// The lease in use, and the earliest that it can expire.
+    lease: Mutex<Option<(LeaseId, Instant)>>,
+    granting: tokio::sync::Mutex<()>,
+    next: AtomicU64,
+}
+
+impl Markers {
+    pub fn new(client: Arc<Client>, prefix: &[u8]) -> Markers {
+        let (lease, granting, next) = Default::default();
+        Markers { client, prefix: prefix.to_vec(), lease, granting, next }
+    }
+
+    /// [`Call::commit`], with a doubt settled.
+    pub async fn commit<E: Output>(
+        &self,
+        call: &Call,
+        guard: Cond,
+        writes: Txn<()>,
+        reads: Txn<E>,
+    ) -> Result<Commit<E>, Error> {
+        if self.prefix.is_empty() {
+            return Err(invalid("the prefix given to `with_exactly_once` is empty"));
+        }
+        let lease = self.lease(call).await.map_err(unwritten)?;
+        let name = format!("{:x}-{:x}", lease.get(), self.next.fetch_add(1, Ordering::Relaxed));
+        let marker = [&self.prefix, name.as_bytes()].concat();
+        // A late copy finds the marker. One that is later than the marker finds no lease.
+        let guard = cond! { guard && marker absent };
+        let writes = txn! { run writes, put marker = APPLIED lease lease };
+        let error = match call.commit_unmarked(guard, writes, reads).await {
+            Err(error) => error,
+            committed => return committed,
+        };
+        match error.outcome() {
+            Outcome::NotExecuted if error.kind() == ErrorKind::LeaseNotFound => {
+                self.forget(lease);
+                Ok(Commit::Void)
+            }
+            Outcome::NotExecuted | Outcome::Executed => Err(error),
+            Outcome::Unknown => match settle(call, &marker, lease).await {
+                Ok(Some(revision)) => Ok(Commit::Applied(revision)),
+                Ok(None) if error.is_transient() && Instant::now() < call.deadline => Ok(Commit::Void),
+                Ok(None) => Err(unwritten(error)),
+                Err(why) => Err(error.adding(format_args!("settling it failed too: {}", why.message()))),
+            },
+        }
+    }
+
+    /// A lease that outlasts this call.
+    async fn lease(&self, call: &Call) -> Result<LeaseId, Error> {
+        let window = u32::try_from(call.link.deadline.as_secs()).unwrap_or(MAX_WINDOW).min(MAX_WINDOW) + 2;
+        let current = || {
+            let needed = after(Duration::from_secs(window.into()));
+            locked(&self.lease).filter(|(_, expiry)| *expiry > needed).map(|(lease, _)| lease)
+        };
+        if let Some(lease) = current() {
+            return Ok(lease);
+        }
+        // One caller grants for all, unless it stalls.
+        let _granting = timeout(GRACE, self.granting.lock()).await;
+        if let Some(lease) = current() {
+            return Ok(lease);
+        }
+        let grant = || async {
+            let expiry = after(Duration::from_secs((2 * window).into()));
+            Ok((lease::grant(&self.client, 2 * window).await?, expiry))
+        };
+        let granted = call.persist(true, grant).await?;
+        *locked(&self.lease) = Some(granted);
+        Ok(granted.0)
+    }
+
+    fn forget(&self, gone: LeaseId) {
+        locked(&self.lease).take_if(|(lease, _)| *lease == gone);
+    }
+}
+
+/// The revision at which the write ran, or `None` if now it never can.
+async fn settle(call: &Call, marker: &[u8], lease: LeaseId) -> Result<Option<Revision>, Error> {
+    // A doubt that arose at the deadline still gets the time of one request.
+    let call = Call { deadline: call.deadline.max(after(call.link.timeout)), ..call.clone() };
+    let claim = txn! { if marker absent => put marker = VOID lease lease; else => get marker };
+    Ok(match claim.commit(call.repeating()).await? {
+        Branch::Else(Some(entry)) if entry.value == APPLIED.as_bytes() => Some(entry.mod_revision),
+        _ => None,
+    })
+}

@@ -1,0 +1,170 @@
+//! One attempt's view of the store.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::{Mutex, OnceLock};
+
+use crate::codec::{self, Decode, Encode};
+use crate::error::{Error, unwritten};
+use crate::ids::Revision;
+use crate::key::{AsKey, Holds, KeyFor, bytes_of};
+use crate::loops::locked;
+use crate::output::{Entry, Output};
+use crate::store::call::Call;
+use crate::txn;
+use crate::txn::{Cond, Txn};
+
+/// One attempt of [`Store::stm`](crate::Store::stm). Reads see one snapshot plus the attempt's own
+/// writes, which are held back until it commits.
+///
+/// Each key that an attempt reads or writes, also under a prefix, counts toward etcd's
+/// `--max-txn-ops` when it commits. An attempt that only reads does not commit.
+pub struct Tx {
+    call: Call,
+    snapshot: OnceLock<Revision>,
+    /// The first read or encoding that failed. The closure may have ignored it, but we do not.
+    failure: OnceLock<Error>,
+    reads: Mutex<Reads>,
+    writes: BTreeMap<Vec<u8>, Write>,
+    fences: Vec<Cond>,
+}
+
+/// What an attempt has read from its snapshot.
+#[derive(Default)]
+pub struct Reads {
+    pub keys: BTreeMap<Vec<u8>, Option<Entry>>,
+    pub prefixes: BTreeSet<Vec<u8>>,
+}
+
+/// The last thing that an attempt did to a key.
+pub enum Write {
+    /// A put, which keeps the key's lease.
+    Put(Vec<u8>),
+    /// A put after a delete, which does not.
+    Recreate(Vec<u8>),
+    Delete,
+}
+
+impl Write {
+    fn value(&self) -> Option<&Vec<u8>> {
+        match self {
+            Write::Put(value) | Write::Recreate(value) => Some(value),
+            Write::Delete => None,
+        }
+    }
+}
+
+/// An attempt whose closure has returned.
+pub struct Attempt {
+    pub snapshot: Option<Revision>,
+    pub failure: Option<Error>,
+    pub reads: Reads,
+    pub writes: BTreeMap<Vec<u8>, Write>,
+    pub fences: Vec<Cond>,
+}
+
+impl Tx {
+    pub(super) fn new(call: Call) -> Tx {
+        let (snapshot, failure) = (OnceLock::new(), OnceLock::new());
+        Tx { call, snapshot, failure, reads: Mutex::default(), writes: BTreeMap::new(), fences: Vec::new() }
+    }
+
+    pub(super) fn finish(self) -> Attempt {
+        let reads = std::mem::take(&mut *locked(&self.reads));
+        let (snapshot, failure) = (self.snapshot.into_inner(), self.failure.into_inner());
+        Attempt { snapshot, failure, reads, writes: self.writes, fences: self.fences }
+    }
+
+    /// The value of `key`.
+    ///
+    /// # Errors
+    /// A value that is not a `V` is an error that you may handle. After any other, the attempt
+    /// does not commit.
+    pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
+        let key = bytes_of(&key).to_vec();
+        if let Some(write) = self.writes.get(&key) {
+            return write.value().map(|value| own(&key, value)).transpose();
+        }
+        let known = locked(&self.reads).keys.get(&key).cloned();
+        let entry = match known {
+            Some(entry) => entry,
+            None => {
+                let read = |at: Option<Revision>| txn! { match at { Some(at) => { get key at at }, None => { get key } } };
+                let entry = self.read(read).await?;
+                locked(&self.reads).keys.insert(key, entry.clone());
+                entry
+            }
+        };
+        entry.map(|entry| entry.decode().map_err(unwritten)).transpose()
+    }
+
+    /// Every key that starts with `prefix`, in order, with its value. An insert, an update or a
+    /// delete under it by anyone else restarts the attempt.
+    pub async fn get_prefix<V: Decode>(&self, prefix: impl KeyFor<V>) -> Result<Vec<(Vec<u8>, V)>, Error> {
+        let start = bytes_of(&prefix).to_vec();
+        let read = |at: Option<Revision>| txn! { match at { Some(at) => { get prefix start at at }, None => { get prefix start } } };
+        let page = self.read(read).await?;
+        {
+            let mut reads = locked(&self.reads);
+            reads.keys.extend(page.iter().map(|entry| (entry.key.clone(), Some(entry.clone()))));
+            reads.prefixes.insert(start.clone());
+        }
+        let mut found = BTreeMap::new();
+        for entry in page.into_iter().filter(|entry| !self.writes.contains_key(&entry.key)) {
+            let value = entry.decode().map_err(unwritten)?;
+            found.insert(entry.key, value);
+        }
+        for (key, write) in self.writes.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start))
+        {
+            if let Some(value) = write.value() {
+                found.insert(key.clone(), own(key, value)?);
+            }
+        }
+        Ok(found.into_iter().collect())
+    }
+
+    /// Puts `value` at commit. If it cannot be encoded, the call fails.
+    pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
+        let key = bytes_of(&key);
+        match (codec::encode(key, &value), self.writes.get(key)) {
+            (Ok(value), Some(Write::Delete | Write::Recreate(_))) => {
+                drop(self.writes.insert(key.to_vec(), Write::Recreate(value)))
+            }
+            (Ok(value), _) => drop(self.writes.insert(key.to_vec(), Write::Put(value))),
+            (Err(error), _) => drop(self.failure.set(error)),
+        }
+    }
+
+    /// Deletes `key` at commit.
+    pub fn delete(&mut self, key: impl AsKey) {
+        self.writes.insert(bytes_of(&key).to_vec(), Write::Delete);
+    }
+
+    /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.
+    pub fn require(&mut self, fence: impl Borrow<Cond>) {
+        self.fences.push(fence.borrow().clone());
+    }
+
+    /// Reads at the snapshot. The first read to return fixes its revision.
+    async fn read<R: Output>(&self, read: impl Fn(Option<Revision>) -> Txn<R>) -> Result<R, Error> {
+        loop {
+            let at = self.snapshot.get().copied();
+            let result = self.call.read(txn! { run read(at), revision }).await;
+            let (found, revision) = result.inspect_err(|error| drop(self.failure.set(error.clone())))?;
+            if at.is_some() || *self.snapshot.get_or_init(|| revision) == revision {
+                return Ok(found);
+            }
+        }
+    }
+}
+
+fn own<V: Decode>(key: &[u8], value: &[u8]) -> Result<V, Error> {
+    codec::decode(key, value.to_vec(), ", put by this attempt,").map_err(unwritten)
+}
+
+impl fmt::Debug for Tx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tx").field("snapshot", &self.snapshot.get()).finish_non_exhaustive()
+    }
+}

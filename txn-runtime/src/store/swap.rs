@@ -1,0 +1,154 @@
+//! The compare-and-swap loop of one key, behind `update` and `Counter`.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::call::{Call, Commit};
+use crate::codec::{self, Decode};
+use crate::error::{Error, unwritten};
+use crate::loops::Attempts;
+use crate::output::Entry;
+use crate::{cond, txn};
+
+/// How long a store may go on winning before it first gives way.
+const SHORTEST_STREAK: Duration = Duration::from_millis(20);
+
+/// That time doubles whenever nobody takes the chance, up to this.
+const LONGEST_STREAK: Duration = Duration::from_millis(640);
+
+/// Values up to this many bytes are compared along with their revision.
+const SHORT_VALUE: usize = 32;
+
+/// What to do to the key.
+pub enum Change {
+    Put(Vec<u8>),
+    Delete,
+    /// Only confirm that it is still as seen.
+    Keep,
+}
+
+/// The key's value at one revision. A missing key has revision 0.
+pub struct Seen {
+    value: Option<Vec<u8>>,
+    modrev: i64,
+}
+
+impl Seen {
+    /// Reads the key.
+    pub async fn read(call: &Call, key: &[u8]) -> Result<Seen, Error> {
+        call.read(txn! { get key }).await.map(Seen::of)
+    }
+
+    fn of(entry: Option<Entry>) -> Seen {
+        Seen {
+            modrev: entry.as_ref().map_or(0, |entry| entry.mod_revision.get()),
+            value: entry.map(|entry| entry.value),
+        }
+    }
+
+    pub fn decode<V: Decode>(&self, key: &[u8]) -> Result<Option<V>, Error> {
+        let decode = |bytes| codec::decode_at(key, bytes, self.modrev.into());
+        self.value.clone().map(decode).transpose().map_err(unwritten)
+    }
+}
+
+/// What one swap of a key leaves for the next, which then needs no read of its own.
+#[derive(Default)]
+pub struct Memo {
+    written: Option<Seen>,
+    streak: Option<Streak>,
+}
+
+/// A run of wins. A winner knows the new value before any loser does, and would win for ever.
+struct Streak {
+    began: Instant,
+    allowed: Duration,
+    /// When a loser has had time to learn of the last win and to try again.
+    rivals_ready: Instant,
+}
+
+impl Memo {
+    /// Tries `change` until it goes through. The inner error is `change`'s own.
+    pub async fn swap<T, E>(
+        &mut self,
+        call: &Call,
+        key: &[u8],
+        attempts: &mut Attempts,
+        mut change: impl FnMut(&Seen) -> Result<(Change, T), E>,
+    ) -> Result<Result<T, E>, Error> {
+        self.give_way(call.deadline).await;
+        let mut remembered = self.written.take();
+        let mut read = None;
+        loop {
+            attempts.begin().await?;
+            let guess = remembered.take().and_then(|seen| Some((change(&seen).ok()?, seen)));
+            let is_guess = guess.is_some();
+            let ((change, answer), seen) = match guess {
+                Some(guess) => guess,
+                None => {
+                    let seen = match read.take() {
+                        Some(seen) => seen,
+                        None => Seen::read(call, key).await?,
+                    };
+                    match change(&seen) {
+                        Ok(decided) => (decided, seen),
+                        Err(error) => return Ok(Err(error)),
+                    }
+                }
+            };
+            let sent = Instant::now();
+            match commit(call, key, &seen, is_guess, &change).await? {
+                Commit::Applied(revision) => {
+                    self.won(sent);
+                    self.written = Some(match change {
+                        Change::Put(value) => Seen { value: Some(value), modrev: revision.get() },
+                        Change::Delete => Seen::of(None),
+                        Change::Keep => seen,
+                    });
+                    return Ok(Ok(answer));
+                }
+                Commit::Refused(entry) => read = Some(Seen::of(entry)),
+                Commit::Void => {}
+            }
+            self.streak = None;
+        }
+    }
+
+    fn won(&mut self, sent: Instant) {
+        let now = Instant::now();
+        let rivals_ready = now + 2 * (now - sent);
+        self.streak
+            .get_or_insert(Streak { began: now, allowed: SHORTEST_STREAK, rivals_ready })
+            .rivals_ready = rivals_ready;
+    }
+
+    async fn give_way(&mut self, deadline: Instant) {
+        if let Some(streak) = &mut self.streak
+            && streak.began.elapsed() > streak.allowed
+        {
+            sleep_until(streak.rivals_ready.min(deadline)).await;
+            streak.began = Instant::now();
+            streak.allowed = (2 * streak.allowed).min(LONGEST_STREAK);
+        }
+    }
+}
+
+async fn commit(
+    call: &Call,
+    key: &[u8],
+    seen: &Seen,
+    is_guess: bool,
+    change: &Change,
+) -> Result<Commit<Option<Entry>>, Error> {
+    // A counter's memo may be older than a restore from backup, after which revisions repeat.
+    let short = seen.value.as_ref().filter(|value| is_guess && value.len() <= SHORT_VALUE);
+    let guard = cond! { key modrev == seen.modrev && when let Some(value) = short { key value == value } };
+    let write = match change {
+        Change::Put(value) if seen.value.is_some() => txn! { put key = value keep lease },
+        Change::Put(value) => txn! { put key = value },
+        Change::Delete => txn! { delete key },
+        Change::Keep => txn! { () },
+    };
+    call.commit(guard, write, txn! { get key }).await
+}
