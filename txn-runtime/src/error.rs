@@ -102,11 +102,11 @@ impl Error {
             Detail { message: format!("{}; {more}", self.message()), source: self.detail.source.clone() };
         Error { detail: Arc::new(detail), ..self }
     }
+}
 
-    /// Whether the same request might succeed a moment later, or on another member.
-    pub(crate) fn is_transient(&self) -> bool {
-        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Timeout)
-    }
+/// Whether the same request might succeed a moment later, or on another member.
+pub fn is_transient(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Timeout)
 }
 
 /// An error with a message of our own.

@@ -164,4 +164,15 @@ pub mod __private {
     pub use crate::build::*;
     pub use crate::plan::{Relation, Terms, all, any, not};
     pub use crate::wire::SortTarget;
+
+    /// The parts that know nothing of etcd.
+    pub mod shared {
+        pub use crate::codec::{decode, encode};
+        pub use crate::error::{described, invalid, is_transient, refused, unwritten};
+        pub use crate::key::{Holds, bytes_of};
+        pub use crate::loops::*;
+        pub use crate::output::mismatch;
+        pub use crate::plan::{Body, Compare, If, Item, List, Plan, PlanOp, Term, Write};
+        pub use crate::span::{Literal, Redacted, Span};
+    }
 }

@@ -114,21 +114,30 @@ impl<R> fmt::Debug for Txn<R> {
     }
 }
 
-/// A condition for use in any number of transactions. [`cond!`](crate::cond!) makes one.
-///
-/// It prints as a [`Txn`] does.
-#[must_use = "a condition guards nothing until it follows an `if` in `txn!`"]
-#[derive(Clone)]
-pub struct Cond(pub(crate) Term);
+/// Writes `Cond`. Each dialect has its own, so that the other's is refused.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __dialect_cond {
+    () => {
+        /// A condition for use in any number of transactions. [`cond!`](crate::cond!) makes one.
+        ///
+        /// It prints as a [`Txn`] does.
+        #[must_use = "a condition guards nothing until it follows an `if` in `txn!`"]
+        #[derive(Clone)]
+        pub struct Cond(pub(crate) Term);
 
-impl fmt::Display for Cond {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
+        impl fmt::Display for Cond {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl fmt::Debug for Cond {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "cond! {{ {} }}", self.0)
+            }
+        }
+    };
 }
 
-impl fmt::Debug for Cond {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cond! {{ {} }}", self.0)
-    }
-}
+__dialect_cond!();

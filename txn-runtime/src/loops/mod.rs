@@ -1,12 +1,16 @@
 //! What retry loops and locks need on any server. `txn-redis` shares these.
 
 mod attempts;
+mod buffer;
 mod keeper;
 mod lanes;
+mod resend;
 
 pub use attempts::{Attempts, after, jitter};
-pub use keeper::{Ending, Keeper, Renewal};
+pub use buffer::{Buffer, Pending};
+pub use keeper::{Keeper, Renewal};
 pub use lanes::{Lanes, Turns};
+pub use resend::{Budget, GRACE, Limits};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -7,7 +7,7 @@ mod values;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub use read::Output;
+pub use read::{Output, mismatch};
 pub use shape::{Exit, Fork, Layout, Root, Route, Shape, Slot};
 pub use values::{Branch, Entry, Page};
 

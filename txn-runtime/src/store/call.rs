@@ -2,27 +2,15 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
-
-use crate::error::{Error, Outcome, doubtful, timed_out, unwritten};
+use crate::error::{Error, unwritten};
 use crate::ids::Revision;
 use crate::kv::Kv;
-use crate::loops::{Attempts, after, jitter};
+use crate::loops::{Attempts, Budget, Limits};
 use crate::lower::Size;
 use crate::output::{Branch, Output};
 use crate::txn::{Cond, Txn};
 use crate::wire::{Request, Response};
-
-/// How long past its call's deadline a request may take. Cutting a write short makes it `Unknown`.
-pub const GRACE: Duration = Duration::from_millis(500);
-
-/// Resends that go at once, as the next member is probably up.
-const QUICK_RESENDS: usize = 3;
-
-/// The longest pause before a later resend.
-const MAX_RESEND_PAUSE: Duration = Duration::from_millis(250);
 
 /// A `Kv` of any type.
 trait AnyKv: Send + Sync {
@@ -39,8 +27,7 @@ impl<K: Kv> AnyKv for K {
 #[derive(Clone)]
 pub struct Link {
     kv: Arc<dyn AnyKv>,
-    pub timeout: Duration,
-    pub deadline: Duration,
+    pub limits: Limits,
     #[cfg(feature = "etcd-client-0_21")]
     pub markers: Option<Arc<super::leased::Markers>>,
 }
@@ -49,8 +36,7 @@ impl Link {
     pub fn new(kv: Arc<impl Kv + 'static>) -> Link {
         Link {
             kv,
-            timeout: Duration::from_secs(5),
-            deadline: Duration::from_secs(30),
+            limits: Limits::default(),
             #[cfg(feature = "etcd-client-0_21")]
             markers: None,
         }
@@ -61,7 +47,7 @@ impl Link {
 #[derive(Clone)]
 pub struct Call {
     pub link: Arc<Link>,
-    pub deadline: Instant,
+    pub budget: Budget,
 }
 
 /// What became of a loop's write.
@@ -76,42 +62,11 @@ pub enum Commit<E> {
 
 impl Call {
     pub fn start(link: &Arc<Link>) -> Call {
-        Call { link: Arc::clone(link), deadline: after(link.deadline) }
+        Call { link: Arc::clone(link), budget: link.limits.start() }
     }
 
     pub fn attempts(&self) -> Attempts {
-        Attempts::until(self.deadline)
-    }
-
-    /// Sends until there is an answer, or the deadline passes. Only a request that is `harmless`
-    /// when it runs twice is sent again after a try that may have run.
-    pub async fn persist<T, F>(&self, harmless: bool, mut send: impl FnMut() -> F) -> Result<T, Error>
-    where
-        F: Future<Output = Result<T, Error>>,
-    {
-        let mut in_doubt = false;
-        let mut resends = 0_usize;
-        loop {
-            let limit =
-                self.link.timeout.min(self.deadline.saturating_duration_since(Instant::now()) + GRACE);
-            let error = match timeout(limit, send()).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(error)) => error,
-                Err(_) => timed_out(limit),
-            };
-            let refused = error.outcome() == Outcome::NotExecuted;
-            let pause = resends.checked_sub(QUICK_RESENDS).map(|round| jitter(round, MAX_RESEND_PAUSE));
-            if !(error.is_transient() && (harmless || refused))
-                || after(pause.unwrap_or_default()) >= self.deadline
-            {
-                return Err(if in_doubt && refused { doubtful(error) } else { error });
-            }
-            in_doubt |= !refused;
-            resends += 1;
-            if let Some(pause) = pause {
-                sleep(pause).await;
-            }
-        }
+        Attempts::until(self.budget.deadline)
     }
 
     /// Runs a loop's read. Whatever became of the read, the loop has written nothing.
@@ -161,7 +116,7 @@ impl Call {
     }
 
     async fn send(&self, harmless: bool, request: Request) -> Result<Response, Error> {
-        self.persist(harmless, || self.link.kv.boxed(request.clone())).await
+        self.budget.persist(harmless, || self.link.kv.boxed(request.clone())).await
     }
 }
 

@@ -8,12 +8,12 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
-use super::call::{Call, GRACE, Link};
+use super::call::{Call, Link};
 use super::swap::{Change, Memo, Seen};
 use crate::codec::{self, BigEndian};
-use crate::error::{Error, ErrorKind, Outcome, invalid, runtime_gone, timed_out};
+use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, runtime_gone, timed_out};
 use crate::key::{AsKey, Key, KeyFor, bytes_of};
-use crate::loops::{after, locked};
+use crate::loops::{Budget, GRACE, Limits, after, locked};
 use crate::span::Literal;
 use crate::trace::Span;
 
@@ -94,13 +94,14 @@ impl Counter {
     /// # Errors
     /// [`Invalid`](ErrorKind::Invalid) if this add would overflow; those beside it still count.
     pub async fn add(&self, delta: i64) -> Result<i64, Error> {
+        let Limits { timeout: per_request, deadline } = self.link.limits;
         let (reply, replied) = oneshot::channel();
-        if let Some(memo) = self.enqueue(Add { delta, deadline: after(self.link.deadline), reply }) {
+        if let Some(memo) = self.enqueue(Add { delta, deadline: after(deadline), reply }) {
             // No caller does the work itself: dropping that one would leave the others in doubt.
             tokio::spawn(Worker { counter: self.clone(), memo, retired: false }.run());
         }
         // The worker answers sooner, unless it is on a runtime that nobody drives.
-        let limit = self.link.deadline.saturating_add(self.link.timeout).saturating_add(3 * GRACE);
+        let limit = deadline.saturating_add(per_request).saturating_add(3 * GRACE);
         timeout(limit, replied).await.map_err(|_| timed_out(limit))?.map_err(|_| runtime_gone())?
     }
 
@@ -200,7 +201,8 @@ impl Worker {
     async fn swap(&mut self, batch: &mut Vec<Add>) -> Counts {
         let Some(oldest) = batch.first() else { return Vec::new() };
         let Counter { place, link, .. } = &self.counter;
-        let (call, span) = (Call { link: Arc::clone(link), deadline: oldest.deadline }, Span::add());
+        let budget = Budget { timeout: link.limits.timeout, deadline: oldest.deadline };
+        let (call, span) = (Call { link: Arc::clone(link), budget }, Span::add());
         let mut attempts = call.attempts();
         let swap = self.memo.swap(&call, &place.key, &mut attempts, |seen| {
             let count = place.count(seen)?;
@@ -212,8 +214,8 @@ impl Worker {
         span.end(&attempts, &result);
         result.unwrap_or_else(|error| {
             let out_of_time = error.outcome() == Outcome::NotExecuted
-                && (error.is_transient() || error.kind() == ErrorKind::Contended);
-            let cutoff = call.deadline.max(Instant::now());
+                && (is_transient(&error) || error.kind() == ErrorKind::Contended);
+            let cutoff = budget.deadline.max(Instant::now());
             batch
                 .iter()
                 .take_while(|add| !out_of_time || add.deadline <= cutoff)

@@ -79,13 +79,13 @@ impl<K> Store<K> {
     /// Sets how long each request may wait for its reply.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        self.relinked(|link| link.timeout = timeout)
+        self.relinked(|link| link.limits.timeout = timeout)
     }
 
     /// Sets how long each call may go on trying. A request that is under way then gets half a second more.
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Self {
-        self.relinked(|link| link.deadline = deadline)
+        self.relinked(|link| link.limits.deadline = deadline)
     }
 
     /// Adds are combined only with those that have the same settings.
@@ -187,8 +187,8 @@ impl<K> Clone for Store<K> {
 impl<K> fmt::Debug for Store<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store")
-            .field("timeout", &self.link.timeout)
-            .field("deadline", &self.link.deadline)
+            .field("timeout", &self.link.limits.timeout)
+            .field("deadline", &self.link.limits.deadline)
             .field("queues", &(self.counters.in_use() + self.updates.in_use() + self.stms.in_use()))
             .finish_non_exhaustive()
     }

@@ -77,7 +77,7 @@ impl Memo {
         attempts: &mut Attempts,
         mut change: impl FnMut(&Seen) -> Result<(Change, T), E>,
     ) -> Result<Result<T, E>, Error> {
-        self.give_way(call.deadline).await;
+        self.give_way(call.budget.deadline).await;
         let mut remembered = self.written.take();
         let mut read = None;
         loop {

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Session;
 use crate::adapter::lease::Deletion;
-use crate::error::{Error, runtime_gone};
+use crate::error::{Error, is_transient, runtime_gone};
 use crate::ids::Revision;
 use crate::span::Literal;
 use crate::store::call::Call;
@@ -91,11 +91,11 @@ impl Session {
     /// Waits until the key that `created` made may have gone. False if it already had.
     pub(super) async fn linger(&self, key: &[u8], created: Revision) -> Result<bool, Error> {
         let deletion =
-            timeout(self.0.link.timeout, Deletion::watch(&self.0.client, key)).await.ok().flatten();
+            timeout(self.0.link.limits.timeout, Deletion::watch(&self.0.client, key)).await.ok().flatten();
         // Asked once the watch is on, so that no delete falls between the two.
         match txn! { if key createrev == created }.commit(Call::start(&self.0.link)).await {
             Ok(there) if !there.succeeded() => return Ok(false),
-            Err(error) if !error.is_transient() => return Err(error),
+            Err(error) if !is_transient(&error) => return Err(error),
             _ => {}
         }
         let watched = match deletion {

@@ -2,7 +2,7 @@
 
 use super::{Guard, Session};
 use crate::codec::{self, Encode};
-use crate::error::{Error, ErrorKind, Outcome, refused, runtime_gone, unwritten};
+use crate::error::{Error, ErrorKind, Outcome, is_transient, refused, runtime_gone, unwritten};
 use crate::key::{AsKey, bytes_of};
 use crate::output::{Branch, Entry, Page};
 use crate::span::Literal;
@@ -54,7 +54,7 @@ impl Session {
                         woken = self.linger(&before.key, before.create_revision) => woken?,
                         woken = self.linger(&guard.key, guard.token) => woken?,
                     },
-                    Err(error) if error.is_transient() => self.linger(&guard.key, guard.token).await?,
+                    Err(error) if is_transient(&error) => self.linger(&guard.key, guard.token).await?,
                     Err(error) => return Err(error),
                 };
             }
@@ -95,7 +95,7 @@ impl Session {
         let task = self.0.runtime.spawn(Span::inherit(async move {
             let mut result = enqueue.clone().commit(&call).await;
             let stray = result.as_ref().is_err_and(|error| error.outcome() != Outcome::NotExecuted);
-            if stray && result.as_ref().is_err_and(Error::is_transient) {
+            if stray && result.as_ref().is_err_and(is_transient) {
                 result = enqueue.commit(call.repeating()).await;
             }
             let mut guard =

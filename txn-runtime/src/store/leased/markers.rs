@@ -8,11 +8,11 @@ use etcd_client::Client;
 use tokio::time::{Instant, timeout};
 
 use crate::adapter::lease;
-use crate::error::{Error, ErrorKind, Outcome, invalid, unwritten};
+use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, unwritten};
 use crate::ids::{LeaseId, Revision};
-use crate::loops::{after, locked};
+use crate::loops::{GRACE, after, locked};
 use crate::output::{Branch, Output};
-use crate::store::call::{Call, Commit, GRACE};
+use crate::store::call::{Call, Commit};
 use crate::txn::{Cond, Txn};
 use crate::{cond, txn};
 
@@ -70,7 +70,7 @@ impl Markers {
             Outcome::NotExecuted | Outcome::Executed => Err(error),
             Outcome::Unknown => match settle(call, &marker, lease).await {
                 Ok(Some(revision)) => Ok(Commit::Applied(revision)),
-                Ok(None) if error.is_transient() && Instant::now() < call.deadline => Ok(Commit::Void),
+                Ok(None) if is_transient(&error) && Instant::now() < call.budget.deadline => Ok(Commit::Void),
                 Ok(None) => Err(unwritten(error)),
                 Err(why) => Err(error.adding(format_args!("settling it failed too: {}", why.message()))),
             },
@@ -79,7 +79,8 @@ impl Markers {
 
     /// A lease that outlasts this call.
     async fn lease(&self, call: &Call) -> Result<LeaseId, Error> {
-        let window = u32::try_from(call.link.deadline.as_secs()).unwrap_or(MAX_WINDOW).min(MAX_WINDOW) + 2;
+        let window =
+            u32::try_from(call.link.limits.deadline.as_secs()).unwrap_or(MAX_WINDOW).min(MAX_WINDOW) + 2;
         let current = || {
             let needed = after(Duration::from_secs(window.into()));
             locked(&self.lease).filter(|(_, expiry)| *expiry > needed).map(|(lease, _)| lease)
@@ -96,7 +97,7 @@ impl Markers {
             let expiry = after(Duration::from_secs((2 * window).into()));
             Ok((lease::grant(&self.client, 2 * window).await?, expiry))
         };
-        let granted = call.persist(true, grant).await?;
+        let granted = call.budget.persist(true, grant).await?;
         *locked(&self.lease) = Some(granted);
         Ok(granted.0)
     }
@@ -109,7 +110,8 @@ impl Markers {
 /// The revision at which the write ran, or `None` if now it never can.
 async fn settle(call: &Call, marker: &[u8], lease: LeaseId) -> Result<Option<Revision>, Error> {
     // A doubt that arose at the deadline still gets the time of one request.
-    let call = Call { deadline: call.deadline.max(after(call.link.timeout)), ..call.clone() };
+    let mut call = call.clone();
+    call.budget.deadline = call.budget.deadline.max(after(call.budget.timeout));
     let claim = txn! { if marker absent => put marker = VOID lease lease; else => get marker };
     Ok(match claim.commit(call.repeating()).await? {
         Branch::Else(Some(entry)) if entry.value == APPLIED.as_bytes() => Some(entry.mod_revision),

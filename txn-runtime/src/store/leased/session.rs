@@ -14,7 +14,7 @@ use crate::build::AsLease;
 use crate::error::{Error, invalid};
 use crate::ids::LeaseId;
 use crate::loops::{Keeper, Renewal};
-use crate::store::call::{Call, Link};
+use crate::store::call::Link;
 
 /// A lease that is renewed in the background, from [`Store::session`](crate::Store::session).
 ///
@@ -48,17 +48,17 @@ impl Session {
         };
         // A lease that is granted twice leaves one that nobody knows, which expires.
         let grant = || async { Ok((Instant::now(), lease::grant(client, seconds).await?)) };
-        let (sent, id) = Call::start(link).persist(true, grant).await?;
+        let (sent, id) = link.limits.start().persist(true, grant).await?;
         let renew = {
-            let (client, limit) = (Arc::clone(client), link.timeout);
+            let (client, limit) = (Arc::clone(client), link.limits.timeout);
             move || {
                 let client = Arc::clone(&client);
                 async move { timeout(limit, lease::renew(&client, id)).await.unwrap_or(Renewal::Failed) }
             }
         };
         let revoke = {
-            let (client, link) = (Arc::clone(client), Arc::clone(link));
-            async move { Call::start(&link).persist(true, || lease::revoke(&client, id)).await }
+            let (client, limits) = (Arc::clone(client), link.limits);
+            async move { limits.start().persist(true, || lease::revoke(&client, id)).await }
         };
         Ok(Session(Arc::new(Inner {
             id,

@@ -4,12 +4,12 @@ mod tx;
 
 use std::collections::BTreeSet;
 
+use tx::Attempt;
 pub use tx::Tx;
-use tx::{Attempt, Write};
 
 use super::call::{Call, Commit};
 use crate::error::{Error, ErrorKind, refused};
-use crate::loops::{Lanes, Turns};
+use crate::loops::{Lanes, Pending, Turns};
 use crate::trace::Span;
 use crate::{cond, txn};
 
@@ -87,9 +87,9 @@ impl Attempt {
         let writes = txn! {
             for (key, write) in &self.writes {
                 match write {
-                    Write::Put(value) if exists(key) => { put key = value keep lease }
-                    Write::Put(value) | Write::Recreate(value) => { put key = value }
-                    Write::Delete => { delete key }
+                    Pending::Put(value) if exists(key) => { put key = value keep lease }
+                    Pending::Put(value) | Pending::Recreate(value) => { put key = value }
+                    Pending::Delete => { delete key }
                 }
             }
         };
@@ -110,8 +110,8 @@ impl Attempt {
     /// The keys that are put but were not read, in order, and whether each exists. `keep lease`
     /// fails on a missing key, so we have to know.
     async fn unread_puts(&self, call: &Call) -> Result<Vec<(&Vec<u8>, bool)>, Error> {
-        let is_unread = |(key, write): &(&Vec<u8>, &Write)| {
-            matches!(write, Write::Put(_)) && !self.reads.keys.contains_key(*key)
+        let is_unread = |(key, write): &(&Vec<u8>, &Pending)| {
+            matches!(write, Pending::Put(_)) && !self.reads.keys.contains_key(*key)
         };
         let keys: Vec<&Vec<u8>> = self.writes.iter().filter(is_unread).map(|(key, _)| key).collect();
         if keys.is_empty() {

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Mutex, OnceLock};
 
-use crate::codec::{self, Decode, Encode};
+use crate::codec::{Decode, Encode};
 use crate::error::{Error, unwritten};
 use crate::ids::Revision;
 use crate::key::{AsKey, Holds, KeyFor, bytes_of};
-use crate::loops::locked;
+use crate::loops::{Buffer, Pending, locked};
 use crate::output::{Entry, Output};
 use crate::store::call::Call;
 use crate::txn;
@@ -23,10 +23,10 @@ use crate::txn::{Cond, Txn};
 pub struct Tx {
     call: Call,
     snapshot: OnceLock<Revision>,
-    /// The first read or encoding that failed. The closure may have ignored it, but we do not.
+    /// The first read that failed. The closure may have ignored it, but we do not.
     failure: OnceLock<Error>,
     reads: Mutex<Reads>,
-    writes: BTreeMap<Vec<u8>, Write>,
+    buffer: Buffer,
     fences: Vec<Cond>,
 }
 
@@ -37,43 +37,26 @@ pub struct Reads {
     pub prefixes: BTreeSet<Vec<u8>>,
 }
 
-/// The last thing that an attempt did to a key.
-pub enum Write {
-    /// A put, which keeps the key's lease.
-    Put(Vec<u8>),
-    /// A put after a delete, which does not.
-    Recreate(Vec<u8>),
-    Delete,
-}
-
-impl Write {
-    fn value(&self) -> Option<&Vec<u8>> {
-        match self {
-            Write::Put(value) | Write::Recreate(value) => Some(value),
-            Write::Delete => None,
-        }
-    }
-}
-
 /// An attempt whose closure has returned.
 pub struct Attempt {
     pub snapshot: Option<Revision>,
     pub failure: Option<Error>,
     pub reads: Reads,
-    pub writes: BTreeMap<Vec<u8>, Write>,
+    pub writes: BTreeMap<Vec<u8>, Pending>,
     pub fences: Vec<Cond>,
 }
 
 impl Tx {
     pub(super) fn new(call: Call) -> Tx {
         let (snapshot, failure) = (OnceLock::new(), OnceLock::new());
-        Tx { call, snapshot, failure, reads: Mutex::default(), writes: BTreeMap::new(), fences: Vec::new() }
+        Tx { call, snapshot, failure, reads: Mutex::default(), buffer: Buffer::default(), fences: Vec::new() }
     }
 
     pub(super) fn finish(self) -> Attempt {
         let reads = std::mem::take(&mut *locked(&self.reads));
-        let (snapshot, failure) = (self.snapshot.into_inner(), self.failure.into_inner());
-        Attempt { snapshot, failure, reads, writes: self.writes, fences: self.fences }
+        let (snapshot, failure) =
+            (self.snapshot.into_inner(), self.failure.into_inner().or(self.buffer.failure));
+        Attempt { snapshot, failure, reads, writes: self.buffer.writes, fences: self.fences }
     }
 
     /// The value of `key`.
@@ -83,8 +66,8 @@ impl Tx {
     /// does not commit.
     pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
         let key = bytes_of(&key).to_vec();
-        if let Some(write) = self.writes.get(&key) {
-            return write.value().map(|value| own(&key, value)).transpose();
+        if let Some(write) = self.buffer.writes.get(&key) {
+            return write.decode(&key);
         }
         let known = locked(&self.reads).keys.get(&key).cloned();
         let entry = match known {
@@ -111,34 +94,26 @@ impl Tx {
             reads.prefixes.insert(start.clone());
         }
         let mut found = BTreeMap::new();
-        for entry in page.into_iter().filter(|entry| !self.writes.contains_key(&entry.key)) {
+        for entry in page.into_iter().filter(|entry| !self.buffer.writes.contains_key(&entry.key)) {
             let value = entry.decode().map_err(unwritten)?;
             found.insert(entry.key, value);
         }
-        for (key, write) in self.writes.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start))
+        for (key, write) in
+            self.buffer.writes.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start))
         {
-            if let Some(value) = write.value() {
-                found.insert(key.clone(), own(key, value)?);
-            }
+            found.extend(write.decode(key)?.map(|value| (key.clone(), value)));
         }
         Ok(found.into_iter().collect())
     }
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails.
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
-        let key = bytes_of(&key);
-        match (codec::encode(key, &value), self.writes.get(key)) {
-            (Ok(value), Some(Write::Delete | Write::Recreate(_))) => {
-                drop(self.writes.insert(key.to_vec(), Write::Recreate(value)))
-            }
-            (Ok(value), _) => drop(self.writes.insert(key.to_vec(), Write::Put(value))),
-            (Err(error), _) => drop(self.failure.set(error)),
-        }
+        self.buffer.put(bytes_of(&key), &value);
     }
 
     /// Deletes `key` at commit.
     pub fn delete(&mut self, key: impl AsKey) {
-        self.writes.insert(bytes_of(&key).to_vec(), Write::Delete);
+        self.buffer.delete(bytes_of(&key));
     }
 
     /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.
@@ -157,10 +132,6 @@ impl Tx {
             }
         }
     }
-}
-
-fn own<V: Decode>(key: &[u8], value: &[u8]) -> Result<V, Error> {
-    codec::decode(key, value.to_vec(), ", put by this attempt,").map_err(unwritten)
 }
 
 impl fmt::Debug for Tx {

@@ -1,0 +1,190 @@
+//! What the macros expand to, where it differs from etcd's. The names are those of the etcd dialect.
+
+use std::time::Duration;
+
+use txn_runtime::__private::{As, Target};
+
+use crate::op::{Action, Expiry, Op, millis};
+use crate::read::{self, Reader, Readers};
+use crate::shared::{Plan, Term};
+use crate::{Branch, Cond, Decode, Error, Txn};
+
+/// What `ttl` takes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a time to live",
+    label = "expected a `Duration`",
+    note = "write `ttl Duration::from_secs(…)`; for a ttl that is optional, choose with `match`"
+)]
+pub trait AsTtl {
+    /// The duration.
+    fn duration(&self) -> Duration;
+}
+
+#[diagnostic::do_not_recommend]
+impl AsTtl for Duration {
+    fn duration(&self) -> Duration {
+        *self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: AsTtl> AsTtl for &T {
+    fn duration(&self) -> Duration {
+        (**self).duration()
+    }
+}
+
+/// Converts the operand of `ttl`.
+pub fn ttl<T: AsTtl + ?Sized>(operand: &T) -> Duration {
+    operand.duration()
+}
+
+/// An op that clauses are being added to, or why it cannot be sent.
+pub struct Draft(Result<Op, Error>);
+
+fn draft<S>(key: Target<S>, action: Result<Action, Error>) -> Draft {
+    Draft(key.into_parts().and_then(|(key, _)| Ok(Op { key, action: action? })))
+}
+
+/// `put key = value`
+pub fn put<S>(key: Target<S>, value: Result<Vec<u8>, Error>) -> Draft {
+    draft(key, value.map(|value| Action::Put(value, Expiry::Clear)))
+}
+
+/// `get key`
+pub fn read<S>(key: Target<S>) -> Draft {
+    draft(key, Ok(Action::Get))
+}
+
+impl Draft {
+    /// `ttl duration`
+    pub fn ttl(self, ttl: Duration) -> Draft {
+        self.expiring(|key| millis(key, ttl).map(Expiry::Millis))
+    }
+
+    /// `keep ttl`
+    pub fn keep_ttl(self) -> Draft {
+        self.expiring(|_| Ok(Expiry::Keep))
+    }
+
+    fn expiring(self, chosen: impl FnOnce(&[u8]) -> Result<Expiry, Error>) -> Draft {
+        Draft(self.0.and_then(|mut op| {
+            if let Action::Put(_, expiry) = &mut op.action {
+                *expiry = chosen(&op.key)?;
+            }
+            Ok(op)
+        }))
+    }
+}
+
+/// A list being built.
+pub struct List(Plan<Op>);
+
+/// An empty list with room for `capacity` ops.
+pub fn list(capacity: usize) -> List {
+    List(Plan::list(capacity))
+}
+
+/// `()`
+pub fn nothing() -> Txn<()> {
+    list(0).silent()
+}
+
+/// `if cond => then; else => otherwise`
+pub fn branch<T: 'static, E: 'static>(cond: Term, then: Txn<T>, otherwise: Txn<E>) -> Txn<Branch<T, E>> {
+    Txn {
+        plan: Plan::branch(cond, then.plan, otherwise.plan),
+        reader: read::branch(then.reader, otherwise.reader),
+    }
+}
+
+/// `cond! { term }`
+pub fn cond(term: Term) -> Cond {
+    Cond(term.bounded())
+}
+
+impl List {
+    /// `put …`
+    pub fn put(&mut self, put: Draft) {
+        self.0.push(put.0, false);
+    }
+
+    /// `put … returning prev`
+    pub fn put_prev<V: Decode + 'static>(&mut self, put: Draft, value: As<V>) -> Reader<Option<V>> {
+        self.get(put, value)
+    }
+
+    /// `delete key`
+    pub fn delete<S>(&mut self, key: Target<S>) {
+        self.0.push(draft(key, Ok(Action::Delete)).0, false);
+    }
+
+    /// `delete key returning prev`
+    pub fn delete_prev<S, V: Decode + 'static>(&mut self, key: Target<S>, value: As<V>) -> Reader<Option<V>> {
+        self.get(draft(key, Ok(Action::Delete)), value)
+    }
+
+    /// `get key`, or any op that yields what its key held.
+    pub fn get<V: Decode + 'static>(&mut self, op: Draft, _: As<V>) -> Reader<Option<V>> {
+        let key = op.0.as_ref().map(|op| op.key.clone()).unwrap_or_default();
+        self.0.push(op.0, true);
+        read::value(key)
+    }
+
+    /// `run txn`, or `{ … }`
+    pub fn run<R>(&mut self, txn: Txn<R>) -> Reader<R> {
+        self.0.append(txn.plan);
+        txn.reader
+    }
+
+    /// Ends a list that yields nothing.
+    pub fn silent(self) -> Txn<()> {
+        Txn { plan: self.0, reader: Reader::new(|_| Ok(())) }
+    }
+
+    /// Ends a list that yields an `R`.
+    pub fn yielding<R>(self, reader: Reader<R>) -> Txn<R> {
+        Txn { plan: self.0.finish(), reader }
+    }
+}
+
+/// Several yields as one.
+pub fn tuple<T: Readers>(readers: T) -> Reader<T::Tuple> {
+    readers.join()
+}
+
+/// The rounds of a `for` that yields.
+pub struct Each<R> {
+    rounds: List,
+    readers: Vec<Reader<R>>,
+}
+
+/// Starts a `for`.
+pub fn each<R>() -> Each<R> {
+    Each { rounds: list(0), readers: Vec::new() }
+}
+
+impl<R: 'static> Each<R> {
+    /// Adds a round.
+    pub fn push(&mut self, round: Txn<R>) {
+        self.readers.push(self.rounds.run(round));
+    }
+
+    /// Ends the `for`.
+    pub fn finish(self) -> Txn<Vec<R>> {
+        Txn { plan: self.rounds.0, reader: read::sequence(self.readers) }
+    }
+}
+
+/// A `when` that applies.
+pub fn applied<R: 'static>(body: Txn<R>) -> Txn<Option<R>> {
+    let Txn { plan, reader } = body;
+    Txn { plan, reader: Reader::new(move |parts| reader.read(parts).map(Some)) }
+}
+
+/// A `when` that does not.
+pub fn skipped<R>() -> Txn<Option<R>> {
+    Txn { plan: Plan::list(0), reader: Reader::new(|_| Ok(None)) }
+}
+
+txn_runtime::__dialect_operands!();

@@ -1,0 +1,116 @@
+//! Redis transactions that the compiler checks.
+//!
+//! [`txn!`] makes one atomic round trip with a typed result. Commit it on a `MultiplexedConnection`
+//! or a `ConnectionManager`, to Redis 7 or later or to Valkey:
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use txn_redis::Branch::{Else, Then};
+//! use txn_redis::{redis, txn};
+//!
+//! # async fn claim() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut conn = redis::Client::open("redis://127.0.0.1")?.get_multiplexed_async_connection().await?;
+//! let (job, me) = (7, "worker-1");
+//! let claim = txn! {
+//!     if "owner:{job}" absent => put "owner:{job}" = me ttl Duration::from_secs(30);
+//!     else => get "owner:{job}" as String
+//! };
+//! match claim.commit(&mut conn).await? {
+//!     Then(()) => println!("claimed"),
+//!     Else(holder) => println!("held by {holder:?}"),
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! That shape is sent as one `SET … NX GET`, and any other as one call of a cached script.
+//!
+//! # Conditions
+//!
+//! | Write | Holds if |
+//! |---|---|
+//! | `k absent`, `k exists` | the key is missing, or is there |
+//! | `k value == v`, also `!=`, `<`, `<=`, `>`, `>=` | the stored bytes compare so; never on a missing key |
+//! | `flag`, `guard.held()` | this `bool` or [`Cond`] does |
+//!
+//! Join tests with `&&` and `||`, and negate with `!( )`. Every test sees the keys as they were
+//! before the transaction.
+//!
+//! # Ops
+//!
+//! | Write | Yields |
+//! |---|---|
+//! | `put k = v`, then `ttl duration` or `keep ttl` | nothing |
+//! | `delete k` | nothing |
+//! | either of them, then `returning prev as V` | `Option<V>` |
+//! | `get k as V` | `Option<V>` |
+//! | `run other`, `{ if … }` | what that transaction yields |
+//! | `for x in xs { … }`, `when flag { … }`, `match x { … }` | a `Vec`, an `Option`, the arm's value |
+//!
+//! A list of ops yields `()`, its one value, or a tuple. An `if` yields a [`Branch`]. Redis decides
+//! `if`; Rust decides `for`, `when` and `match`, also in conditions. String literals interpolate as
+//! in `format!`. Every key must hold a string or be missing.
+//!
+//! [`Store`] has compare-and-swap loops, an STM and locks. The feature `json` adds the `Json` codec.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod build;
+mod command;
+mod op;
+mod read;
+mod send;
+mod store;
+mod txn;
+
+pub use redis;
+pub use store::{Guard, Store, Tx};
+pub use txn::{Cond, Txn};
+#[cfg(feature = "json")]
+pub use txn_runtime::Json;
+pub use txn_runtime::{
+    AsKey, BigEndian, BoxError, Branch, Decode, Encode, Error, ErrorKind, Key, KeyFor, Outcome, Text,
+};
+
+use txn_runtime::__private::shared;
+
+/// Makes a [`Txn`]: one atomic round trip, with a typed result. The [front page](crate) has the syntax.
+///
+/// ```
+/// use txn_redis::{Branch, Txn, txn};
+///
+/// fn advance(from: &str, to: &str) -> Txn<Branch<(), Option<String>>> {
+///     txn! { if "phase" value == from => put "phase" = to keep ttl; else => get "phase" as String }
+/// }
+/// ```
+#[macro_export]
+macro_rules! txn {
+    ($($body:tt)*) => {
+        $crate::__private::redis_txn! { $crate $($body)* }
+    };
+}
+
+/// Makes a [`Cond`]: what can follow `if` in [`txn!`], as a value to pass around.
+///
+/// ```
+/// use txn_redis::{cond, txn};
+///
+/// let writable = cond! { "frozen" absent && "phase" value == "serving" };
+/// let write = txn! { if writable => put "k" = "v" };
+/// ```
+#[macro_export]
+macro_rules! cond {
+    ($($condition:tt)*) => {
+        $crate::__private::redis_cond! { $crate $($condition)* }
+    };
+}
+
+/// What the macros expand to. Any release may change it.
+#[doc(hidden)]
+pub mod __private {
+    pub use txn_macros::{redis_cond, redis_txn};
+    pub use txn_runtime::__private::{
+        Probe, Relation, Terms, all, any, decode, decode_as, key, not, ordered, str_key, string_key, value,
+    };
+
+    pub use crate::build::*;
+}

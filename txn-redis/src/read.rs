@@ -1,0 +1,120 @@
+//! A reply to a typed output.
+//!
+//! `get` and `when` both yield an `Option`, so the type alone cannot say how to read it. Each part
+//! of a transaction therefore brings a reader of its own.
+
+use std::sync::Arc;
+
+use redis::Value;
+
+use crate::shared::{decode, mismatch};
+use crate::{Branch, Decode, Error};
+
+/// What is left of a reply: 1 or 0 for each `if` that ran, and a value or nil for each read.
+pub struct Parts {
+    rest: std::vec::IntoIter<Value>,
+    /// The answer to the next `if`, which was merged into one that has been read.
+    merged: Option<bool>,
+}
+
+impl Parts {
+    fn held(&mut self) -> Result<bool, Error> {
+        match self.merged.take() {
+            Some(held) => Ok(held),
+            None => match self.rest.next() {
+                Some(Value::Int(held)) => Ok(held != 0),
+                _ => Err(mismatch()),
+            },
+        }
+    }
+}
+
+type Read<R> = dyn Fn(&mut Parts) -> Result<R, Error> + Send + Sync;
+
+/// Takes an `R` from the front of a reply.
+pub struct Reader<R>(Arc<Read<R>>);
+
+impl<R> Clone for Reader<R> {
+    fn clone(&self) -> Self {
+        Reader(Arc::clone(&self.0))
+    }
+}
+
+impl<R> Reader<R> {
+    pub(crate) fn new(read: impl Fn(&mut Parts) -> Result<R, Error> + Send + Sync + 'static) -> Self {
+        Reader(Arc::new(read))
+    }
+
+    pub(crate) fn read(&self, parts: &mut Parts) -> Result<R, Error> {
+        (self.0)(parts)
+    }
+
+    /// Reads a whole reply.
+    pub(crate) fn read_all(&self, reply: Vec<Value>) -> Result<R, Error> {
+        let mut parts = Parts { rest: reply.into_iter(), merged: None };
+        let output = self.read(&mut parts)?;
+        if parts.rest.len() == 0 { Ok(output) } else { Err(mismatch()) }
+    }
+}
+
+/// Reads the value of `key`.
+pub fn value<V: Decode + 'static>(key: Vec<u8>) -> Reader<Option<V>> {
+    Reader::new(move |parts| match parts.rest.next() {
+        Some(Value::BulkString(bytes)) => decode(&key, bytes, "").map(Some),
+        Some(Value::Nil) => Ok(None),
+        _ => Err(mismatch()),
+    })
+}
+
+/// Reads an `if`.
+pub fn branch<T: 'static, E: 'static>(then: Reader<T>, otherwise: Reader<E>) -> Reader<Branch<T, E>> {
+    Reader::new(move |parts| {
+        if parts.held()? {
+            then.read(parts).map(Branch::Then)
+        } else {
+            otherwise.read(parts).map(Branch::Else)
+        }
+    })
+}
+
+/// The readers of the two arms of an `if`, for when it is merged into another.
+pub fn arms<T: 'static, E: 'static>(conditional: Reader<Branch<T, E>>) -> (Reader<T>, Reader<E>) {
+    let read = move |parts: &mut Parts, held| {
+        parts.merged = Some(held);
+        conditional.read(parts).map(Branch::into_result)
+    };
+    let read_else = read.clone();
+    (
+        Reader::new(move |parts| read(parts, true)?.map_err(|_| mismatch())),
+        Reader::new(move |parts| read_else(parts, false)?.err().ok_or_else(mismatch)),
+    )
+}
+
+/// Reads a `Vec`, with a reader for each item.
+pub fn sequence<R: 'static>(items: Vec<Reader<R>>) -> Reader<Vec<R>> {
+    Reader::new(move |parts| items.iter().map(|item| item.read(parts)).collect())
+}
+
+/// A tuple of readers.
+pub trait Readers {
+    /// The tuple of what they read.
+    type Tuple;
+
+    /// One reader for them all.
+    fn join(self) -> Reader<Self::Tuple>;
+}
+
+macro_rules! readers {
+    ($($name:ident)+) => {
+        impl<$($name: 'static),+> Readers for ($(Reader<$name>,)+) {
+            type Tuple = ($($name,)+);
+
+            fn join(self) -> Reader<Self::Tuple> {
+                let ($($name,)+) = self;
+                Reader::new(move |parts| Ok(($($name.read(parts)?,)+)))
+            }
+        }
+    };
+}
+
+txn_runtime::__for_each_tuple!(readers);

@@ -1,0 +1,146 @@
+//! Loops and locks.
+
+mod lock;
+mod pool;
+mod stm;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::aio::{ConnectionManager, ConnectionManagerConfig};
+
+pub use lock::Guard;
+pub use stm::Tx;
+
+use pool::Pool;
+
+use crate::shared::{Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, unwritten};
+use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, send, txn};
+
+/// Compare-and-swap loops, an STM and locks on one Redis.
+///
+/// A loop backs off on conflict, ends at its deadline with [`Contended`](crate::ErrorKind::Contended),
+/// keeps the TTL of each key that it puts, and stops at a write whose outcome is
+/// [`Unknown`](crate::Outcome::Unknown). Every call may be dropped at any point.
+///
+/// Clones are cheap. Together they use one connection, and up to eight more for [`stm`](Store::stm).
+#[derive(Clone)]
+pub struct Store {
+    conn: ConnectionManager,
+    limits: Limits,
+    pool: Arc<Pool>,
+    updates: Arc<Lanes<()>>,
+}
+
+impl Store {
+    /// Connects to a URL such as `redis://127.0.0.1:6379`, and again whenever the connection breaks.
+    pub async fn connect(url: impl redis::IntoConnectionInfo) -> Result<Store, Error> {
+        let client = redis::Client::open(url).map_err(send::error)?;
+        let limits = Limits::default();
+        // Timeouts and retries are ours.
+        let config = ConnectionManagerConfig::new()
+            .set_response_timeout(None)
+            .set_connection_timeout(Some(limits.timeout))
+            .set_number_of_retries(0);
+        let conn = client
+            .get_connection_manager_with_config(config)
+            .await
+            .map_err(send::error)
+            .map_err(unwritten)?;
+        Ok(Store { conn, limits, pool: Arc::new(Pool::new(client)), updates: Arc::default() })
+    }
+
+    /// Sets how long each request may wait for its reply. The default is 5 seconds.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Store {
+        Store { limits: Limits { timeout, ..self.limits }, ..self }
+    }
+
+    /// Sets how long each call may go on trying. The default is 30 seconds.
+    #[must_use]
+    pub fn with_deadline(self, deadline: Duration) -> Store {
+        Store { limits: Limits { deadline, ..self.limits }, ..self }
+    }
+
+    /// Replaces the value of `key` by what `change` makes of it, and returns that. `change` may run
+    /// several times, so it should have no effects of its own.
+    pub async fn update<V: Encode + Decode>(
+        &self,
+        key: impl KeyFor<V>,
+        mut change: impl FnMut(Option<V>) -> V,
+    ) -> Result<V, Error> {
+        let key = bytes_of(&key).to_vec();
+        self.swap(&key, |old| {
+            let new = change(old);
+            Ok((Some(encode(&key, &new)?), new))
+        })
+        .await
+    }
+
+    /// Like [`update`](Store::update), but `change` can delete the key with `None`, or end the call
+    /// with an error.
+    pub async fn try_update<V: Encode + Decode, E: From<Error>>(
+        &self,
+        key: impl KeyFor<V>,
+        mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
+    ) -> Result<Option<V>, E> {
+        let key = bytes_of(&key).to_vec();
+        self.swap(&key, |old| {
+            let new = change(old)?;
+            Ok((new.as_ref().map(|new| encode(&key, new)).transpose()?, new))
+        })
+        .await
+    }
+
+    async fn swap<V: Decode, T, E: From<Error>>(
+        &self,
+        key: &[u8],
+        mut change: impl FnMut(Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
+    ) -> Result<T, E> {
+        let budget = self.limits.start();
+        let mut attempts = Attempts::until(budget.deadline);
+        let _turn = self.updates.enter(key, &attempts).await?;
+        let mut seen = self.send(budget, true, txn! { get key }).await.map_err(unwritten)?;
+        loop {
+            attempts.begin().await?;
+            let old = seen.clone().map(|bytes| decode(key, bytes, "")).transpose().map_err(unwritten)?;
+            let (new, answer) = change(old)?;
+            let swap = txn! {
+                if match &seen { Some(seen) => { key value == seen }, None => { key absent } }
+                    => match &new { Some(new) => { put key = new keep ttl }, None => { delete key } };
+                else => get key
+            };
+            match self.send(budget, false, swap).await? {
+                Branch::Then(()) => return Ok(answer),
+                Branch::Else(current) => seen = current,
+            }
+        }
+    }
+
+    /// Runs `body`, and commits its writes if nothing that it touched has changed. Otherwise `body`
+    /// runs again, so it should have no effects of its own.
+    ///
+    /// If `body` returns an error, nothing is written.
+    pub async fn stm<T, E: From<Error>>(
+        &self,
+        body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
+    ) -> Result<T, E> {
+        stm::run(&self.pool, self.limits.start(), body).await
+    }
+
+    /// Commits `txn`. It is sent again if it provably did not run, or is `harmless` to run twice.
+    async fn send<R>(&self, budget: Budget, harmless: bool, txn: Txn<R>) -> Result<R, Error> {
+        budget.persist(harmless, || async { txn.clone().commit(&mut self.conn.clone()).await }).await
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Limits { timeout, deadline } = self.limits;
+        f.debug_struct("Store")
+            .field("timeout", &timeout)
+            .field("deadline", &deadline)
+            .finish_non_exhaustive()
+    }
+}

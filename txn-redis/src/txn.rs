@@ -1,0 +1,78 @@
+//! `Txn` and `Cond`: the values that the macros make.
+
+use std::fmt;
+
+use crate::op::Op;
+use crate::read::{self, Reader, Readers};
+use crate::send::Connection;
+use crate::shared::{Plan, Term};
+use crate::{Branch, Error, command};
+
+/// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
+///
+/// It owns its keys and values. `Display` prints it in the macro's syntax with each value's length,
+/// as `Debug` does; `{:#}` prints the values.
+#[must_use = "a transaction does nothing until you call `.commit(&mut conn).await`"]
+pub struct Txn<R> {
+    pub(crate) plan: Plan<Op>,
+    pub(crate) reader: Reader<R>,
+}
+
+impl<R> Txn<R> {
+    /// Runs the transaction atomically, on a `MultiplexedConnection` or a `ConnectionManager`.
+    /// It is never sent again after a lost reply.
+    ///
+    /// # Errors
+    /// A condition that fails is `Ok(Else(…))`, not an error. A key that holds anything but a string,
+    /// in any arm, is [`Invalid`](crate::ErrorKind::Invalid), and nothing is written.
+    pub async fn commit(self, conn: &mut impl Connection) -> Result<R, Error> {
+        self.reader.read_all(command::run(&self.plan.validate()?, conn).await?)
+    }
+}
+
+impl<T: 'static, E: 'static> Txn<Branch<T, E>> {
+    /// Merges two conditionals: both `then` arms run if both first conditions hold, and otherwise
+    /// both `else` arms do.
+    ///
+    /// The result is [`Invalid`](crate::ErrorKind::Invalid) if either has ops beside its `if`, or
+    /// writes in its `else`.
+    pub fn and<T2: 'static, E2: 'static>(self, other: Txn<Branch<T2, E2>>) -> Txn<Branch<(T, T2), (E, E2)>> {
+        let (first, second) = (read::arms(self.reader), read::arms(other.reader));
+        let reader = read::branch((first.0, second.0).join(), (first.1, second.1).join());
+        Txn { plan: Plan::merge([self.plan, other.plan], false), reader }
+    }
+}
+
+impl<T: 'static, E: 'static> Txn<Branch<Vec<T>, Vec<E>>> {
+    /// Merges any number of conditionals, all or nothing, as [`and`](Txn::and) does two.
+    ///
+    /// `for part in parts { run part }` is different: there, each part is decided on its own.
+    pub fn all(parts: impl IntoIterator<Item = Txn<Branch<T, E>>>) -> Self {
+        let (plans, (then, otherwise)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            parts.into_iter().map(|part| (part.plan, read::arms(part.reader))).unzip();
+        Txn {
+            plan: Plan::merge(plans, false),
+            reader: read::branch(read::sequence(then), read::sequence(otherwise)),
+        }
+    }
+}
+
+impl<R> Clone for Txn<R> {
+    fn clone(&self) -> Self {
+        Txn { plan: self.plan.clone(), reader: self.reader.clone() }
+    }
+}
+
+impl<R> fmt::Display for Txn<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plan.fmt(f)
+    }
+}
+
+impl<R> fmt::Debug for Txn<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "txn! {{ {} }}", self.plan)
+    }
+}
+
+txn_runtime::__dialect_cond!();
