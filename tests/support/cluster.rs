@@ -1,7 +1,6 @@
 //! A real three-member etcd cluster, with a proxy before each of its ports.
 
 use std::io;
-use std::process::Command;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -43,10 +42,7 @@ impl Member {
     }
 
     fn signal(&self, name: &str) {
-        let id = self.process.as_ref().unwrap().id().to_string();
-        assert!(
-            Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &id]).status().unwrap().success()
-        );
+        crate::signal(self.process.as_ref().unwrap().id(), name);
     }
 
     /// A client of this member alone, with no proxy between.

@@ -101,3 +101,10 @@ where
 pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |number| number.parse().unwrap())
 }
+
+/// Sends a signal, such as `STOP`, to a process that the test started.
+pub fn signal(id: u32, name: &str) {
+    let kill =
+        std::process::Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &id.to_string()]).status();
+    assert!(kill.unwrap().success());
+}

@@ -35,7 +35,7 @@ type ToServer = mpsc::UnboundedSender<Vec<u8>>;
 struct Shared {
     armed: Mutex<Vec<(Fault, Vec<u8>)>>,
     held: Mutex<Vec<(ToServer, Vec<u8>)>>,
-    requests: Mutex<Vec<u8>>,
+    requests: Mutex<Vec<Vec<u8>>>,
     /// Connections whose first bytes hold these are stalled.
     silenced: watch::Sender<Option<Vec<u8>>>,
     cut: watch::Sender<()>,
@@ -101,10 +101,10 @@ impl Proxy {
         }
     }
 
-    /// How often `needle` has been in a request since this was last called.
-    pub fn take_sightings(&self, needle: &str) -> usize {
+    /// How many requests have held `needle` since this was last called.
+    pub fn take_requests(&self, needle: &str) -> usize {
         let requests = std::mem::take(&mut *self.shared.requests.lock().unwrap());
-        requests.windows(needle.len()).filter(|window| *window == needle.as_bytes()).count()
+        requests.iter().filter(|request| contains(request, needle.as_bytes())).count()
     }
 
     /// Stalls every connection that opens with `needle` among its first bytes. `""` stalls all.
@@ -196,7 +196,7 @@ async fn relay(client: TcpStream, upstream: u16, protocol: Protocol, shared: Arc
                 Some(Fault::Hold) => held.insert(stream),
                 None => false,
             };
-            shared.requests.lock().unwrap().extend(&bytes);
+            shared.requests.lock().unwrap().push(bytes.clone());
             match kind {
                 DATA if held.contains(&stream) => {
                     shared.held.lock().unwrap().push((to_server.clone(), bytes))

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use txn_runtime::{Branch, Entry, Error, Kv, Output, Page, Revision, Txn, cond, txn};
+use txn_runtime::{BoxError, Branch, Decode, Entry, Error, Kv, Output, Page, Revision, Txn, cond, txn};
 
 use super::{Cond, Event, Field, If, Op, Order, Program, Relation, Row, Scan, Target};
 
@@ -204,7 +204,13 @@ fn row<V: Into<Stored>>(entry: Entry<V>) -> Row {
 }
 
 /// A value, which is empty where only keys were read.
-struct Stored(Vec<u8>);
+pub struct Stored(Vec<u8>);
+
+impl Decode for Stored {
+    fn decode(bytes: Vec<u8>) -> Result<Stored, BoxError> {
+        Ok(Stored(bytes))
+    }
+}
 
 impl From<Vec<u8>> for Stored {
     fn from(value: Vec<u8>) -> Stored {
@@ -226,6 +232,15 @@ pub trait Report {
 
 impl Report for () {
     fn report(self, _: &mut Vec<Event>) {}
+}
+
+/// What Redis yields for a read.
+impl Report for Option<Stored> {
+    fn report(self, events: &mut Vec<Event>) {
+        events.push(Event::Rows(
+            self.into_iter().map(|value| Row { value: value.0, ..Row::default() }).collect(),
+        ));
+    }
 }
 
 impl Report for Plain {

@@ -1,0 +1,4 @@
+//! `Store` on a three-member cluster that is being broken.
+
+mod partitions;
+mod storm;

@@ -1,0 +1,136 @@
+//! Errors, and what they say about the outcome.
+
+use std::time::Duration;
+
+use support::proxy::Fault;
+use support::{TestResult, assert_fails, assert_invalid};
+use txn_redis::ErrorKind::{Auth, Decode, Invalid, NoSpace, Unavailable};
+use txn_redis::Outcome::{Executed, NotExecuted, Unknown};
+use txn_redis::{Error, Store, txn};
+
+use crate::{behind_a_proxy, increment, redis, value};
+
+#[tokio::test]
+async fn a_key_of_the_wrong_type_anywhere_stops_every_write() -> TestResult {
+    let (server, mut conn) = redis().await;
+    server.run::<()>("RPUSH list x").await;
+    let store = Store::connect(server.url()).await?;
+    macro_rules! refused {
+        ($($call:expr),* $(,)?) => { $(assert_invalid($call.await, "\"list\" holds a list");)* };
+    }
+    refused!(
+        txn! { put "k" = 1, get "list" }.commit(&mut conn),
+        txn! { put "k" = 1, put "list" = 1 }.commit(&mut conn),
+        txn! { put "k" = 1, delete "list" }.commit(&mut conn),
+        txn! { put "k" = 1, { if "list" exists } }.commit(&mut conn),
+        txn! { if "k" absent => put "k" = 1; else => delete "list" }.commit(&mut conn),
+        txn! { if "list" absent => put "list" = 1; else => get "list" }.commit(&mut conn),
+        store.update("list", increment),
+        store.try_lock("list", Duration::from_secs(1)),
+        store.stm(async |tx| tx.get::<u8>("list").await),
+        store.stm(async |tx| {
+            ["k", "list", "z"].into_iter().for_each(|key| tx.put(key, 1));
+            Ok::<_, Error>(())
+        }),
+    );
+    assert_eq!(server.run::<Vec<String>>("KEYS *").await, ["list"]);
+    assert_eq!(server.run::<u8>("LLEN list").await, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_ttl_that_redis_would_refuse_is_caught_before_sending() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let store = Store::connect(server.url()).await?;
+    for ttl in [Duration::ZERO, Duration::MAX, Duration::from_millis(i64::MAX as u64)] {
+        assert_invalid(txn! { put "a" = 1, put "k" = 1 ttl ttl }.commit(&mut conn).await, "the ttl of \"k\"");
+        assert_invalid(
+            txn! { if "k" absent => put "k" = 1 ttl ttl; else => get "k" }.commit(&mut conn).await,
+            "above zero",
+        );
+        assert_invalid(store.lock("k", ttl).await, "above zero");
+    }
+    assert!(server.take_calls().await.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
+    let (server, mut direct) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    let mut managed =
+        txn_redis::redis::Client::open(support::redis::url(proxy.port))?.get_connection_manager().await?;
+    txn! { put "n" = 77_700 }.commit(&mut direct).await?;
+    server.take_calls().await;
+
+    proxy.inject(Fault::DropReply, "77701");
+    assert_fails(txn! { put "n" = 77_701 }.commit(&mut managed).await, Unavailable, Unknown, "");
+    proxy.inject(Fault::DropReply, "77702");
+    assert_fails(store.update("n", increment).await, Unavailable, Unknown, "");
+    proxy.inject(Fault::DropReply, "77703");
+    let stm = store.stm(async |tx| tx.get("n").await.map(|old| tx.put("n", increment(old))));
+    assert_fails(stm.await, Unavailable, Unknown, "");
+    assert_eq!(
+        (server.take_calls().await["set"], value(&mut direct, "n").await.as_deref()),
+        (3, Some("77703"))
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
+    let (server, mut admin) = redis().await;
+    txn! { put "old" = "text" }.commit(&mut admin).await?;
+    assert_fails(txn! { get "old" as u8 }.commit(&mut admin).await, Decode, Executed, "\"old\" as `u8`");
+
+    let write = txn! { put "new" = 1, delete "old" };
+    for (user, rules) in
+        [("a", "~* +@all -del"), ("b", "~new +@all"), ("c", "~* +@all -set"), ("d", "~* +@all -strlen")]
+    {
+        server.run::<()>(&format!("ACL SETUSER {user} on >password {rules}")).await;
+        let url = format!("redis://{user}:password@127.0.0.1:{}", server.port);
+        assert_fails(
+            write.clone().commit(&mut support::redis::connect(&url).await).await,
+            Auth,
+            NotExecuted,
+            "",
+        );
+        let stm = async |tx: &mut txn_redis::Tx| {
+            tx.put("new", 1);
+            tx.delete("old");
+            Ok(())
+        };
+        assert_fails(Store::connect(url).await?.stm(stm).await, Auth, NotExecuted, "");
+    }
+    server.run::<()>("CONFIG SET maxmemory 1").await;
+    assert_fails(write.commit(&mut admin).await, NoSpace, NotExecuted, "");
+    assert_eq!(server.run::<Vec<String>>("KEYS *").await, ["old"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_store_says_why_it_cannot_connect_and_comes_back_after_a_restart() -> TestResult {
+    let (mut server, _) = redis().await;
+    assert_fails(Store::connect("localhost").await, Invalid, NotExecuted, "URL");
+    assert_fails(
+        Store::connect(format!("redis://who:wrong@127.0.0.1:{}", server.port)).await,
+        Auth,
+        NotExecuted,
+        "",
+    );
+    let store = Store::connect(server.url()).await?;
+    let stm = async |store: &Store| {
+        store.stm(async |tx| tx.get("n").await.map(|old| tx.put("n", increment(old)))).await
+    };
+    stm(&store).await?;
+
+    server.stop();
+    let hasty = store.clone().with_deadline(Duration::from_millis(100));
+    assert_fails(Store::connect(server.url()).await, Unavailable, NotExecuted, "");
+    assert_fails(hasty.update("n", increment).await, Unavailable, NotExecuted, "");
+    assert_fails(stm(&hasty).await, Unavailable, NotExecuted, "");
+    server.restart().await;
+    stm(&store).await?;
+    assert_eq!(store.update("n", increment).await?, 2);
+    Ok(())
+}

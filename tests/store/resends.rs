@@ -1,0 +1,142 @@
+//! What a `Store` sends again, and what it does about a write in doubt.
+
+use std::time::Duration;
+
+use support::proxy::{Fault, Proxy};
+use support::{TestResult, assert_fails, assert_invalid, count, etcd, eventually, value};
+use txn_runtime::ErrorKind::{Timeout, Unavailable};
+use txn_runtime::Outcome::{NotExecuted, Unknown};
+use txn_runtime::etcd_client::Client;
+use txn_runtime::testing::TestEtcd;
+use txn_runtime::{Error, Store, txn};
+
+use crate::TTL;
+
+async fn behind_a_proxy() -> (TestEtcd, Client, Proxy, Store<Client>) {
+    let (etcd, direct) = etcd().await;
+    let proxy = Proxy::before(etcd.endpoint()).await;
+    let client = Client::connect([proxy.endpoint()], None).await.unwrap();
+    (etcd, direct, proxy, Store::new(client).with_timeout(Duration::from_secs(1)))
+}
+
+/// Adds one to `/n` by each recipe in turn. The value that the nth add writes is unlike any other bytes.
+async fn add(store: &Store<Client>, nth: u64) -> Result<(), Error> {
+    let next = |old: Option<u64>| old.unwrap() + 1;
+    match nth % 3 {
+        0 => store.update("/n", next).await.map(drop),
+        1 => store.counter("/n").add(1).await.map(drop),
+        _ => store.stm(async |tx| tx.get("/n").await.map(next).map(|new| tx.put("/n", new))).await,
+    }
+}
+
+const BASE: u64 = 7_770_000;
+
+#[tokio::test]
+async fn a_read_is_resent_and_a_write_is_not() -> TestResult {
+    let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    proxy.inject(Fault::DropReply, "/key");
+    assert_fails(txn! { put "/key" = 1 }.commit(&store).await, Unavailable, Unknown, "");
+    proxy.inject(Fault::DropReply, "/key");
+    proxy.inject(Fault::Hold, "/key");
+    assert!(txn! { if "/key" version == 1 }.commit(&store).await?.succeeded());
+    assert_eq!(proxy.disarm(), 0);
+
+    txn! { put "/n" = BASE }.commit(&direct).await?;
+    for nth in 1..=3 {
+        proxy.inject(Fault::DropReply, &(BASE + nth).to_string());
+        assert_fails(add(&store, nth).await, Unavailable, Unknown, "");
+        assert_eq!(value(&direct, "/n").await, Some((BASE + nth).to_string()));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_write_that_timed_out_may_still_run() -> TestResult {
+    let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    proxy.inject(Fault::Hold, "/late");
+    assert_fails(txn! { put "/late" = 1 }.commit(&store).await, Timeout, Unknown, "no reply within");
+    assert_eq!(value(&direct, "/late").await, None);
+    proxy.deliver_held();
+    eventually("the late write ran", async || value(&direct, "/late").await.is_some()).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn with_no_server_a_call_ends_at_its_deadline_as_not_executed() {
+    let (etcd, client) = etcd().await;
+    drop(etcd);
+    let store = Store::new(client).with_deadline(Duration::from_millis(100));
+    assert_fails(txn! { put "/k" = 1 }.commit(&store).await, Unavailable, NotExecuted, "connect");
+    for nth in 0..3 {
+        assert_fails(add(&store, nth).await, Unavailable, NotExecuted, "connect");
+    }
+}
+
+#[tokio::test]
+async fn exactly_once_settles_a_lost_reply_and_shuts_out_a_late_copy() -> TestResult {
+    let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    let store = store.with_exactly_once("/once/");
+    for nth in 1..=6 {
+        txn! { put "/n" = BASE }.commit(&direct).await?;
+        proxy.inject(if nth <= 3 { Fault::DropReply } else { Fault::Hold }, &(BASE + 1).to_string());
+        add(&store.clone().with_timeout(Duration::from_secs(1)), nth).await?;
+        assert_eq!((proxy.disarm(), value(&direct, "/n").await), (0, Some((BASE + 1).to_string())));
+    }
+
+    // This write depends on nothing that its retry changes, so only the marker can stop its late copy.
+    proxy.inject(Fault::Hold, "/victim");
+    store.stm(async |tx| Ok::<_, Error>(()).map(|()| tx.delete("/victim"))).await?;
+    txn! { put "/victim" = "alive" }.commit(&direct).await?;
+    proxy.deliver_held();
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    assert_eq!(value(&direct, "/victim").await.as_deref(), Some("alive"));
+
+    let markers = txn! { get prefix "/once/" as String order by createrev }.commit(&direct).await?;
+    let lease = markers.entries[0].lease.unwrap().get();
+    assert_eq!(markers.entries[0].key_str()?, format!("/once/{lease:x}-0"));
+    let values: String = markers.iter().map(|marker| format!("{} ", marker.value)).collect();
+    assert_eq!(values, "applied ".repeat(3) + &"void applied ".repeat(4));
+    Ok(())
+}
+
+#[tokio::test]
+async fn exactly_once_replaces_a_dead_lease_but_cannot_settle_without_one() -> TestResult {
+    let (_etcd, mut direct, proxy, store) = behind_a_proxy().await;
+    let counter = store.clone().with_exactly_once("/once/").counter("/n");
+    let mut revoke = async || {
+        let lease = direct.leases().await.unwrap().leases()[0].id();
+        direct.lease_revoke(lease).await.unwrap();
+    };
+    counter.add(1).await?;
+    revoke().await;
+    assert_eq!((counter.add(1).await?, count(&store, "/once/").await), (2, 1));
+
+    proxy.inject(Fault::Hold, "applied");
+    proxy.inject(Fault::Hold, "void");
+    let sabotage = async {
+        eventually("the write is held", async || proxy.is_holding()).await;
+        revoke().await;
+    };
+    assert_fails(tokio::join!(counter.add(1), sabotage).0, Timeout, Unknown, "lease not found");
+    assert_invalid(store.with_exactly_once("").counter("/n").add(1).await, "prefix");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lock_survives_a_lost_reply_and_a_late_copy_does_not_block_it() -> TestResult {
+    let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    let session = store.session(TTL).await?;
+    proxy.inject(Fault::DropReply, "/lock/");
+    let guard = session.lock("/lock").await?;
+    assert!(txn! { if guard.held() }.commit(&direct).await?.succeeded());
+    proxy.inject(Fault::DropReply, "/lock/");
+    guard.unlock().await?;
+
+    proxy.inject(Fault::Hold, "/lock/");
+    session.lock("/lock").await?.unlock().await?;
+    let before = txn! { revision }.commit(&direct).await?;
+    proxy.deliver_held();
+    eventually("the late copy ran", async || txn! { revision }.commit(&direct).await.unwrap() > before).await;
+    eventually("its key is removed", async || count(&direct, "/lock/").await == 0).await;
+    Ok(())
+}

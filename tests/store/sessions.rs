@@ -1,0 +1,62 @@
+//! `Session`.
+
+use std::time::Duration;
+
+use support::{TestResult, assert_fails, assert_invalid, entry, etcd, eventually, value, waits, within};
+use txn_runtime::{ErrorKind, Outcome, Store, txn};
+
+use crate::TTL;
+
+#[tokio::test]
+async fn a_session_outlives_its_ttl_until_it_is_closed() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client);
+    let session = store.session(Duration::from_millis(1500)).await?;
+    txn! { put "/a" = 1 lease session, put "/b" = 1 lease &session }.commit(&store).await?;
+    assert!(tokio::time::timeout(Duration::from_secs(4), session.lost()).await.is_err());
+    assert_eq!(entry(&store, "/a").await.unwrap().lease, Some(session.id()));
+
+    session.close().await?;
+    session.close().await?;
+    within(session.lost()).await;
+    assert_eq!(value(&store, "/b").await, None);
+    assert_fails(
+        session.lock("/lock").await,
+        ErrorKind::LeaseNotFound,
+        Outcome::NotExecuted,
+        "session has ended",
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_revoked_session_is_lost() -> TestResult {
+    let (_etcd, mut client) = etcd().await;
+    let session = Store::new(client.clone()).session(Duration::from_secs(3)).await?;
+    client.lease_revoke(session.id().get()).await?;
+    within(session.lost()).await;
+    Ok(session.close().await?)
+}
+
+#[tokio::test]
+async fn the_lease_ends_with_the_last_session_or_guard() -> TestResult {
+    let (_etcd, mut client) = etcd().await;
+    let session = Store::new(client.clone()).session(Duration::from_secs(3600)).await?;
+    let guard = session.lock("/lock").await?;
+    drop(session);
+    assert!(waits(guard.lost()).await);
+    std::thread::spawn(|| drop(guard)).join().unwrap();
+    eventually("the lease is revoked", async || client.leases().await.unwrap().leases().is_empty()).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_ttl_or_a_name_that_cannot_work_is_refused() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client);
+    assert_invalid(store.session(Duration::ZERO).await, "above zero");
+    assert_invalid(store.session(Duration::MAX).await, "at most");
+    assert_invalid(store.session(TTL).await?.lock("").await, "name");
+    assert_invalid(store.leader("").await, "name");
+    Ok(())
+}
