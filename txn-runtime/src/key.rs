@@ -144,6 +144,7 @@ pub trait KnownKey: AsKey {
 /// Stands for any key that is not a `Key<V>`.
 pub struct Untyped;
 
+#[diagnostic::do_not_recommend]
 impl<T: ?Sized> Holds<T> for Untyped {}
 
 macro_rules! untyped {

@@ -188,6 +188,7 @@ fn number(operand: &Operand, word: &str, noun: &str, least: i128, too_low: &str,
             format!("`{word}` takes {noun}, not `None`; write a number, or choose with `match`")
         }
         (Form::Int(_), _) | (_, None) => return,
+        (Form::Unusable(found), _) => format!("`{word}` takes {noun}, not {found}; write a whole number"),
         (_, Some(found)) => {
             format!("`{word}` takes {noun}, not {found}; write a whole number, without quotes")
         }

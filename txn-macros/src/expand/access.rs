@@ -1,9 +1,9 @@
 //! `put`, `delete`, `get`, `keys` and `count`.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 
-use super::{Block, borrow_at, word};
+use super::{Block, word};
 use crate::syntax::{Access, ClauseKind, Field, Verb};
 
 impl Block {
@@ -22,14 +22,18 @@ impl Block {
         let mut decoder = None;
         for clause in &access.clauses {
             if let ClauseKind::As(ty) = &clause.kind {
-                let (function, target) = (self.item("decode_as"), borrow_at(&target, clause.at));
-                decoder = Some(self.bind(quote!(#function::<#ty, _>(#target))));
+                let (function, target) =
+                    (self.item_at("decode_as", clause.at), self.borrow_at(&target, clause.at));
+                decoder = Some(self.bind(
+                    quote_spanned!(self.site.located_at(clause.at.end)=> #function::<#ty, _>(#target)),
+                ));
             }
             let call = self.clause(&clause.kind, &target);
             op.extend(call);
         }
         if decodes && decoder.is_none() {
-            decoder = Some(self.bind(self.call("decode", borrow_at(&target, access.target.at))));
+            let at = access.target.at;
+            decoder = Some(self.bind(self.call_at("decode", self.borrow_at(&target, at), at)));
         }
 
         let method = word(match (access.verb, access.target.is_span()) {

@@ -1,7 +1,8 @@
 //! `if`, lists of ops, and the constructs that Rust decides.
 
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
-use quote::quote;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
 
 use super::Block;
 use crate::syntax::{Body, Local, Op, OpKind, Operand};
@@ -51,7 +52,7 @@ impl Block {
             OpKind::Access(access) => return self.access(list, access),
             OpKind::Revision => return quote!(#list.revision()),
             OpKind::Run(txn) => {
-                let txn = self.bind(self.call("fragment", moved(txn)));
+                let txn = self.bind(self.call_at("fragment", moved(txn), txn.at));
                 quote!(#txn)
             }
             OpKind::Block(body) => self.body(body),
@@ -110,7 +111,8 @@ impl Block {
             Local::Match { subject, arms } => {
                 let arms = arms.iter().map(|(pattern, body)| {
                     let body = block(body);
-                    quote!(#pattern => #body)
+                    // Arms that yield different types are then reported at their patterns.
+                    quote_spanned!(self.site.located_at(pattern.span())=> #pattern => { let arm = #body; arm })
                 });
                 quote!(match #subject { #(#arms)* })
             }

@@ -10,7 +10,7 @@ mod cond;
 mod operand;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
-use quote::{ToTokens, TokenStreamExt, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 
 use crate::errors::Place;
 use crate::syntax::{Body, Cond};
@@ -31,6 +31,8 @@ pub fn cond(cond: &Cond, runtime: Option<TokenTree>) -> TokenStream {
 /// A Rust block being written.
 struct Block {
     runtime: Option<TokenTree>,
+    /// The hygiene of the `macro_rules!` shim, which `runtime` needs and our locals share.
+    site: Span,
     statements: TokenStream,
     /// How many locals are in scope, which numbers the next one.
     locals: usize,
@@ -38,7 +40,8 @@ struct Block {
 
 impl Block {
     fn new(runtime: Option<TokenTree>) -> Block {
-        Block { runtime, statements: TokenStream::new(), locals: 0 }
+        let site = runtime.as_ref().map_or_else(Span::mixed_site, TokenTree::span);
+        Block { runtime, site, statements: TokenStream::new(), locals: 0 }
     }
 
     /// The block in braces, ending in the expression that `fill` returns.
@@ -61,15 +64,35 @@ impl Block {
 
     /// A call of one of the runtime's functions.
     fn call(&self, name: &str, arguments: TokenStream) -> TokenStream {
-        let mut call = self.item(name);
-        call.append(proc_macro2::Group::new(proc_macro2::Delimiter::Parenthesis, arguments));
-        call
+        let function = self.item(name);
+        quote!(#function(#arguments))
+    }
+
+    /// The path of an item, placed so that a type error in a call of it points at the user's tokens.
+    fn item_at(&self, name: &str, at: Place) -> TokenStream {
+        let (mut runtime, start) = (self.runtime.clone(), self.site.located_at(at.start));
+        runtime.iter_mut().for_each(|runtime| runtime.set_span(start));
+        let name = Ident::new(name, self.site.located_at(at.end));
+        quote_spanned!(start=> #runtime::__private::#name)
+    }
+
+    /// A call, placed likewise.
+    fn call_at(&self, name: &str, arguments: TokenStream, at: Place) -> TokenStream {
+        let function = self.item_at(name, at);
+        quote_spanned!(self.site.located_at(at.end)=> #function(#arguments))
+    }
+
+    /// `&local`, placed likewise.
+    fn borrow_at(&self, local: &Ident, at: Place) -> TokenStream {
+        let mut local = local.clone();
+        local.set_span(self.site.located_at(at.end));
+        quote_spanned!(self.site.located_at(at.start)=> &#local)
     }
 
     /// A name that no operand can see or shadow.
     fn local(&mut self) -> Ident {
         self.locals += 1;
-        Ident::new(&format!("x{}", self.locals), Span::mixed_site())
+        Ident::new(&format!("x{}", self.locals), self.site)
     }
 
     /// Evaluates `value` now, and names the result.
@@ -89,11 +112,4 @@ impl Block {
 
 fn word(name: &str) -> Ident {
     Ident::new(name, Span::call_site())
-}
-
-/// `&local`, placed so that a type error in it points at the user's tokens.
-fn borrow_at(local: &Ident, at: Place) -> TokenStream {
-    let mut local = local.clone();
-    local.set_span(local.span().located_at(at.end));
-    quote_spanned!(Span::mixed_site().located_at(at.start)=> &#local)
 }

@@ -3,19 +3,19 @@
 use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 
-use super::{Block, borrow_at};
+use super::Block;
 use crate::syntax::{Form, Keys, Operand, Piece, Target, Template};
 
 impl Block {
     /// Binds `name(&operand)`.
     pub(super) fn convert(&mut self, name: &str, operand: &Operand) -> Ident {
-        self.bind(self.call(name, borrowed(operand)))
+        self.bind(self.call_at(name, borrowed(operand), operand.at))
     }
 
     /// Binds a value, encoded by `name` and checked against the type of `key`.
     pub(super) fn value(&mut self, name: &str, key: &Ident, operand: &Operand) -> Ident {
-        let (key, value) = (borrow_at(key, operand.at), borrowed(operand));
-        self.bind(self.call(name, quote!(#key, #value)))
+        let (key, value) = (self.borrow_at(key, operand.at), borrowed(operand));
+        self.bind(self.call_at(name, quote!(#key, #value), operand.at))
     }
 
     /// Binds a lease. A bare `None` has no type for rustc to infer, and means what 0 does.
@@ -54,10 +54,8 @@ impl Block {
             Form::Str(_) => self.bind(self.call("str_key", expression(operand))),
             Form::Template(_) => self.bind(self.call("string_key", expression(operand))),
             _ if typed => {
-                let (probe, key) = (self.item("Probe"), borrowed(operand));
-                // A type that is no key is reported at the method's name.
-                let method = Ident::new("key", operand.at.start);
-                self.bind(quote!(#probe::new(#key).#method()))
+                let (probe, key) = (self.item_at("Probe", operand.at), borrowed(operand));
+                self.bind(quote_spanned!(self.site.located_at(operand.at.end)=> #probe::new(#key).key()))
             }
             _ => self.convert("key", operand),
         }

@@ -6,7 +6,7 @@ use super::cursor::Cursor;
 use super::operand;
 use super::words::{CLAUSES, FIELDS, TESTS};
 use crate::errors::Checked;
-use crate::syntax::{Keys, Relation, Target};
+use crate::syntax::{Keys, Operand, Relation, Target};
 
 /// Whether a span starts at the cursor.
 pub fn at_span(cursor: &Cursor) -> bool {
@@ -101,7 +101,8 @@ fn bounds(cursor: &mut Cursor, follows: Option<Follows>) -> Checked<Keys> {
         ));
     }
     if follows.is_some() {
-        let message = format!("an open end needs parentheses: `range ({})`", cursor.text_since(first));
+        let start = start.as_ref().map_or_else(String::new, Operand::text);
+        let message = format!("an open end needs parentheses: `range ({start}..)`");
         return Err(cursor.report(cursor.since(first), message));
     }
     Ok(Keys::Range { start, end: None, inclusive })

@@ -65,7 +65,7 @@ pub trait Decode: Sized {
 #[diagnostic::on_unimplemented(
     message = "`value` cannot be ordered against `{Self}`, whose bytes do not sort as its values do",
     label = "only `==` and `!=` work with this",
-    note = "the server compares bytes, and as text \"10\" < \"9\"",
+    note = "the server compares bytes: as text \"10\" < \"9\", and in two's complement -1 > 0",
     note = "store and compare a string, bytes or `BigEndian<u64>`"
 )]
 pub trait ByteOrdered {}

@@ -1,0 +1,5 @@
+use txn_runtime::cond;
+
+fn main() {
+    let _ = cond! { if "/k" absent => put "/k" = 1 };
+}

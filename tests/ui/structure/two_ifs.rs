@@ -1,0 +1,5 @@
+use txn_runtime::txn;
+
+fn main() {
+    let _ = txn! { if "/a" absent => put "/a" = 1; if "/b" absent => put "/b" = 1 };
+}
