@@ -1,0 +1,56 @@
+//! Our speed as a ratio to hand-written code, as rows of a table. An argument picks one group.
+
+mod client;
+mod on_redis;
+mod store;
+mod subjects;
+
+use std::time::Instant;
+
+#[tokio::main]
+async fn main() {
+    let picked = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let wants = |group: &str| picked.as_ref().is_none_or(|picked| picked == group);
+    if wants("client") {
+        client::run().await;
+    }
+    if wants("store") {
+        store::run().await;
+    }
+    if wants("redis") {
+        on_redis::run().await;
+    }
+}
+
+/// The median of `figures`.
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// Measures both sides in each of `rounds`, taking turns to go first. `measure` is told whether it
+/// is our side. Returns the median of the rounds' ratios, and each side's median.
+async fn interleave(rounds: usize, mut measure: impl AsyncFnMut(bool) -> f64) -> [f64; 3] {
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for turn in 0..2 * rounds {
+        let is_ours = matches!(turn % 4, 0 | 3);
+        let figure = measure(is_ours).await;
+        if is_ours { &mut ours } else { &mut theirs }.push(figure);
+    }
+    [
+        median(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect()),
+        median(ours),
+        median(theirs),
+    ]
+}
+
+/// The seconds that one of `count` calls takes.
+fn seconds_each<T>(count: u32, mut call: impl FnMut() -> T) -> f64 {
+    let start = Instant::now();
+    (0..count).for_each(|_| drop(std::hint::black_box(call())));
+    start.elapsed().as_secs_f64() / f64::from(count)
+}
+
+fn row(what: &str, goal: &str, [ratio, ours, theirs]: [f64; 3], unit: &str) {
+    println!("| {what} | {goal} | {ratio:.2} | {ours:.0} against {theirs:.0} {unit} |");
+}
