@@ -1,14 +1,16 @@
 //! `Kv` and the conversions for one version of etcd-client, which is `etcd` here.
 
-use super::etcd::proto::{PbKeyValue, PbTxnOpResponse, PbTxnResponse};
-use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp};
+use super::etcd::proto::PbKeyValue;
+use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp, TxnOpResponse};
+use super::replies;
 use crate::adapter::{plain, status};
 use crate::error::{Error, ErrorKind, Outcome, described};
 use crate::kv::Kv;
 use crate::txn::Txn;
 use crate::wire::{
-    Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse, RangeRequest,
-    RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder, SortTarget,
+    Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
+    RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder,
+    SortTarget,
 };
 
 /// Takes replies of any size.
@@ -33,7 +35,9 @@ async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, 
 pub fn error(source: etcd::Error) -> Error {
     let ((kind, outcome), message) = match &source {
         etcd::Error::GRpcStatus(status) => (status::classify(status), status.message().to_owned()),
-        etcd::Error::IoError(_) | etcd::Error::TransportError(_) => ((ErrorKind::Unavailable, Outcome::Unknown), source.to_string()),
+        etcd::Error::IoError(_) | etcd::Error::TransportError(_) => {
+            ((ErrorKind::Unavailable, Outcome::Unknown), source.to_string())
+        }
         _ => ((ErrorKind::Other, Outcome::Unknown), source.to_string()),
     };
     described(kind, outcome, message, Some(source.into()))
@@ -129,25 +133,28 @@ fn get(range: RangeRequest) -> TxnOp {
 
 impl From<etcd::TxnResponse> for Response {
     fn from(reply: etcd::TxnResponse) -> Self {
-        response(reply.0)
+        let header = ResponseHeader { revision: reply.header().map_or(0, etcd::ResponseHeader::revision) };
+        Response {
+            header,
+            succeeded: reply.succeeded(),
+            responses: replies::of(reply).map(response).collect(),
+        }
     }
 }
 
-fn response(reply: PbTxnResponse) -> Response {
+fn response(op: TxnOpResponse) -> ResponseOp {
     let entries = |kvs: Vec<PbKeyValue>| kvs.into_iter().map(key_value).collect();
-    // An op with no reply is left out, and the decoder then finds one too few.
-    let responses = reply.responses.into_iter().filter_map(|op| op.response).map(|op| match op {
-        PbTxnOpResponse::ResponseRange(range) => {
+    match op {
+        TxnOpResponse::Get(etcd::GetResponse(range)) => {
             ResponseOp::Range(RangeResponse { kvs: entries(range.kvs), more: range.more, count: range.count })
         }
-        PbTxnOpResponse::ResponsePut(put) => ResponseOp::Put(PutResponse { prev_kv: put.prev_kv.map(key_value) }),
-        PbTxnOpResponse::ResponseDeleteRange(delete) => {
-            ResponseOp::DeleteRange(DeleteRangeResponse { deleted: delete.deleted, prev_kvs: entries(delete.prev_kvs) })
-        }
-        PbTxnOpResponse::ResponseTxn(nested) => ResponseOp::Txn(response(nested)),
-    });
-    let header = ResponseHeader { revision: reply.header.map_or(0, |header| header.revision) };
-    Response { header, succeeded: reply.succeeded, responses: responses.collect() }
+        TxnOpResponse::Put(put) => ResponseOp::Put(PutResponse { prev_kv: put.0.prev_kv.map(key_value) }),
+        TxnOpResponse::Delete(etcd::DeleteResponse(delete)) => ResponseOp::DeleteRange(DeleteRangeResponse {
+            deleted: delete.deleted,
+            prev_kvs: entries(delete.prev_kvs),
+        }),
+        TxnOpResponse::Txn(nested) => ResponseOp::Txn(nested.into()),
+    }
 }
 
 fn key_value(kv: PbKeyValue) -> KeyValue {

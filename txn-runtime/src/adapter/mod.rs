@@ -9,7 +9,7 @@ mod status;
 pub use v0_21::client::error;
 
 macro_rules! version {
-    ($feature:literal, $module:ident, $library:ident) => {
+    ($feature:literal, $module:ident, $library:ident, $replies:literal) => {
         #[cfg(feature = $feature)]
         #[path = "."]
         mod $module {
@@ -18,12 +18,16 @@ macro_rules! version {
             #[allow(clippy::duplicate_mod, reason = "each copy is for another version of etcd-client")]
             #[path = "client.rs"]
             pub mod client;
+
+            #[allow(clippy::duplicate_mod, reason = "likewise")]
+            #[path = $replies]
+            mod replies;
         }
     };
 }
 
-version!("etcd-client-0_17", v0_17, etcd_client_0_17);
-version!("etcd-client-0_18", v0_18, etcd_client_0_18);
-version!("etcd-client-0_19", v0_19, etcd_client_0_19);
-version!("etcd-client-0_20", v0_20, etcd_client_0_20);
-version!("etcd-client-0_21", v0_21, etcd_client);
+version!("etcd-client-0_17", v0_17, etcd_client_0_17, "copied.rs");
+version!("etcd-client-0_18", v0_18, etcd_client_0_18, "moved.rs");
+version!("etcd-client-0_19", v0_19, etcd_client_0_19, "moved.rs");
+version!("etcd-client-0_20", v0_20, etcd_client_0_20, "moved.rs");
+version!("etcd-client-0_21", v0_21, etcd_client, "moved.rs");
