@@ -42,16 +42,19 @@ pub fn ttl<T: AsTtl + ?Sized>(operand: &T) -> Duration {
 /// An op that clauses are being added to, or why it cannot be sent.
 pub struct Draft(Result<Op, Error>);
 
+#[inline]
 fn draft<S>(key: Target<S>, action: Result<Action, Error>) -> Draft {
     Draft(key.into_parts().and_then(|(key, _)| Ok(Op { key, action: action? })))
 }
 
 /// `put key = value`
+#[inline]
 pub fn put<S>(key: Target<S>, value: Result<Vec<u8>, Error>) -> Draft {
     draft(key, value.map(|value| Action::Put(value, Expiry::Clear)))
 }
 
 /// `get key`
+#[inline]
 pub fn read<S>(key: Target<S>) -> Draft {
     draft(key, Ok(Action::Get))
 }
@@ -81,6 +84,7 @@ impl Draft {
 pub struct List(Plan<Op>);
 
 /// An empty list with room for `capacity` ops.
+#[inline]
 pub fn list(capacity: usize) -> List {
     List(Plan::list(capacity))
 }
@@ -91,6 +95,7 @@ pub fn nothing() -> Txn<()> {
 }
 
 /// `if cond => then; else => otherwise`
+#[inline]
 pub fn branch<T: 'static, E: 'static>(cond: Term, then: Txn<T>, otherwise: Txn<E>) -> Txn<Branch<T, E>> {
     Txn {
         plan: Plan::branch(cond, then.plan, otherwise.plan),
@@ -105,6 +110,7 @@ pub fn cond(term: Term) -> Cond {
 
 impl List {
     /// `put …`
+    #[inline]
     pub fn put(&mut self, put: Draft) {
         self.0.push(put.0, false);
     }
@@ -115,6 +121,7 @@ impl List {
     }
 
     /// `delete key`
+    #[inline]
     pub fn delete<S>(&mut self, key: Target<S>) {
         self.0.push(draft(key, Ok(Action::Delete)).0, false);
     }
@@ -125,10 +132,11 @@ impl List {
     }
 
     /// `get key`, or any op that yields what its key held.
+    #[inline]
     pub fn get<V: Decode + 'static>(&mut self, op: Draft, _: As<V>) -> Reader<Option<V>> {
-        let key = op.0.as_ref().map(|op| op.key.clone()).unwrap_or_default();
+        let reader = read::value(op.0.as_ref().map_or(&[], |op| &op.key));
         self.0.push(op.0, true);
-        read::value(key)
+        reader
     }
 
     /// `run txn`, or `{ … }`
@@ -138,11 +146,13 @@ impl List {
     }
 
     /// Ends a list that yields nothing.
+    #[inline]
     pub fn silent(self) -> Txn<()> {
-        Txn { plan: self.0, reader: Reader::new(|_| Ok(())) }
+        Txn { plan: self.0, reader: Reader::constant(|| ()) }
     }
 
     /// Ends a list that yields an `R`.
+    #[inline]
     pub fn yielding<R>(self, reader: Reader<R>) -> Txn<R> {
         Txn { plan: self.0.finish(), reader }
     }
@@ -184,7 +194,7 @@ pub fn applied<R: 'static>(body: Txn<R>) -> Txn<Option<R>> {
 
 /// A `when` that does not.
 pub fn skipped<R>() -> Txn<Option<R>> {
-    Txn { plan: Plan::list(0), reader: Reader::new(|_| Ok(None)) }
+    Txn { plan: Plan::list(0), reader: Reader::constant(|| None) }
 }
 
 txn_runtime::__dialect_operands!();

@@ -6,61 +6,80 @@
 use std::sync::Arc;
 
 use redis::Value;
+use smallvec::SmallVec;
 
 use crate::shared::{decode, mismatch};
 use crate::{Branch, Decode, Error};
 
 /// What is left of a reply: 1 or 0 for each `if` that ran, and a value or nil for each read.
-pub struct Parts {
-    rest: std::vec::IntoIter<Value>,
+pub struct Parts<'a> {
+    rest: std::slice::IterMut<'a, Value>,
     /// The answer to the next `if`, which was merged into one that has been read.
     merged: Option<bool>,
 }
 
-impl Parts {
+impl Parts<'_> {
     fn held(&mut self) -> Result<bool, Error> {
         match self.merged.take() {
             Some(held) => Ok(held),
             None => match self.rest.next() {
-                Some(Value::Int(held)) => Ok(held != 0),
+                Some(Value::Int(held)) => Ok(*held != 0),
                 _ => Err(mismatch()),
             },
         }
     }
 }
 
-type Read<R> = dyn Fn(&mut Parts) -> Result<R, Error> + Send + Sync;
+type Read<R> = dyn Fn(&mut Parts<'_>) -> Result<R, Error> + Send + Sync;
 
 /// Takes an `R` from the front of a reply.
-pub struct Reader<R>(Arc<Read<R>>);
+pub struct Reader<R>(Form<R>);
+
+enum Form<R> {
+    /// Saves the commonest readers an allocation.
+    Plain(fn() -> R),
+    Shared(Arc<Read<R>>),
+}
 
 impl<R> Clone for Reader<R> {
     fn clone(&self) -> Self {
-        Reader(Arc::clone(&self.0))
+        Reader(match &self.0 {
+            Form::Plain(make) => Form::Plain(*make),
+            Form::Shared(read) => Form::Shared(Arc::clone(read)),
+        })
     }
 }
 
 impl<R> Reader<R> {
-    pub(crate) fn new(read: impl Fn(&mut Parts) -> Result<R, Error> + Send + Sync + 'static) -> Self {
-        Reader(Arc::new(read))
+    pub(crate) fn new(read: impl Fn(&mut Parts<'_>) -> Result<R, Error> + Send + Sync + 'static) -> Self {
+        Reader(Form::Shared(Arc::new(read)))
     }
 
-    pub(crate) fn read(&self, parts: &mut Parts) -> Result<R, Error> {
-        (self.0)(parts)
+    /// A reader that takes nothing from the reply.
+    pub(crate) fn constant(make: fn() -> R) -> Self {
+        Reader(Form::Plain(make))
+    }
+
+    pub(crate) fn read(&self, parts: &mut Parts<'_>) -> Result<R, Error> {
+        match &self.0 {
+            Form::Plain(make) => Ok(make()),
+            Form::Shared(read) => read(parts),
+        }
     }
 
     /// Reads a whole reply.
-    pub(crate) fn read_all(&self, reply: Vec<Value>) -> Result<R, Error> {
-        let mut parts = Parts { rest: reply.into_iter(), merged: None };
+    pub(crate) fn read_all(&self, reply: &mut [Value]) -> Result<R, Error> {
+        let mut parts = Parts { rest: reply.iter_mut(), merged: None };
         let output = self.read(&mut parts)?;
         if parts.rest.len() == 0 { Ok(output) } else { Err(mismatch()) }
     }
 }
 
 /// Reads the value of `key`.
-pub fn value<V: Decode + 'static>(key: Vec<u8>) -> Reader<Option<V>> {
+pub fn value<V: Decode + 'static>(key: &[u8]) -> Reader<Option<V>> {
+    let key = SmallVec::<[u8; 64]>::from_slice(key);
     Reader::new(move |parts| match parts.rest.next() {
-        Some(Value::BulkString(bytes)) => decode(&key, bytes, "").map(Some),
+        Some(Value::BulkString(bytes)) => decode(&key, std::mem::take(bytes), "").map(Some),
         Some(Value::Nil) => Ok(None),
         _ => Err(mismatch()),
     })
@@ -79,7 +98,7 @@ pub fn branch<T: 'static, E: 'static>(then: Reader<T>, otherwise: Reader<E>) -> 
 
 /// The readers of the two arms of an `if`, for when it is merged into another.
 pub fn arms<T: 'static, E: 'static>(conditional: Reader<Branch<T, E>>) -> (Reader<T>, Reader<E>) {
-    let read = move |parts: &mut Parts, held| {
+    let read = move |parts: &mut Parts<'_>, held| {
         parts.merged = Some(held);
         conditional.read(parts).map(Branch::into_result)
     };

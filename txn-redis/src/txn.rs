@@ -26,7 +26,7 @@ impl<R> Txn<R> {
     /// A condition that fails is `Ok(Else(…))`, not an error. A key that holds anything but a string,
     /// in any arm, is [`Invalid`](crate::ErrorKind::Invalid), and nothing is written.
     pub async fn commit(self, conn: &mut impl Connection) -> Result<R, Error> {
-        self.reader.read_all(command::run(&self.plan.validate()?, conn).await?)
+        command::run(&self.plan.validate()?, &self.reader, conn).await
     }
 }
 

@@ -1,12 +1,14 @@
 //! A plan as the input of `interpreter.lua`.
 //!
-//! `KEYS` has each key once. `ARGV` has the code, then the values and TTLs. The code is a JSON array
-//! of numbers, and holds nothing of the user's: whether there are both puts and deletes; for each
-//! key, whether its value is needed; then steps of four numbers, `op`, `key`, `a` and `b`. The
-//! script answers with the parts of the output, or with the number of a key of the wrong type.
+//! `KEYS` has each key once. `ARGV` has the code, then the values and TTLs. The code holds nothing
+//! of the user's. It has a byte for whether there are both puts and deletes, a byte for each key
+//! whose value is needed or not, and then the steps. The script answers with the parts of the
+//! output, or with the number of a key of the wrong type.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
+use redis::RedisWrite;
+use smallvec::SmallVec;
 use txn_runtime::__private::Relation;
 use txn_runtime::wire::CompareTarget;
 
@@ -14,41 +16,68 @@ use crate::op::{Action, Expiry, Op};
 use crate::shared::{Body, Compare, If, Item, List, Term};
 
 // An op below 16 is a test. It adds up the ways in which `key` may relate to `ARGV[a]`, and jumps
-// `b` numbers ahead if one is so. With no `a`, a key that exists counts as equal.
-const LESS: usize = 1;
-const EQUAL: usize = 2;
-const GREATER: usize = 4;
-const MISSING: usize = 8;
-const ANY: usize = LESS | EQUAL | GREATER | MISSING;
+// only if one is so. With no `a`, a key that exists counts as equal.
+const LESS: u8 = 1;
+const EQUAL: u8 = 2;
+const GREATER: u8 = 4;
+const MISSING: u8 = 8;
+const ANY: u8 = LESS | EQUAL | GREATER | MISSING;
 
 /// Outputs `a`, which says whether a condition held.
-const MARK: usize = 16;
-/// Jumps `b` numbers ahead.
-const JUMP: usize = 17;
-/// Outputs the current value of `key`.
-const READ: usize = 18;
-const DELETE: usize = 19;
+const MARK: u8 = 16;
+/// Does nothing but jump.
+const JUMP: u8 = 17;
+/// Outputs the value of `key`, which is read anew if `a` says that a step may have written it.
+const READ: u8 = 18;
+const DELETE: u8 = 19;
 /// Puts `ARGV[a]`.
-const PUT: usize = 20;
-const PUT_KEEP_TTL: usize = 21;
-/// Puts `ARGV[a]`, for `ARGV[b]` milliseconds.
-const PUT_TTL: usize = 22;
+const PUT: u8 = 20;
+const PUT_KEEP_TTL: u8 = 21;
+/// Puts `ARGV[a]`, for `ARGV[a + 1]` milliseconds.
+const PUT_TTL: u8 = 22;
 
 enum Argument<'a> {
     Value(&'a [u8]),
     Millis(u64),
 }
 
+/// On the wire, a byte and three little-endian `u32`s, which the limit on a plan's size keeps in range.
+struct Step {
+    op: u8,
+    key: usize,
+    a: usize,
+    /// How many of the following steps to skip.
+    jump: usize,
+}
+
+const STEP_BYTES: usize = 13;
+
+const FEW: usize = 8;
+
+fn step(op: u8, key: usize, a: usize) -> Step {
+    Step { op, key, a, jump: 0 }
+}
+
 /// The steps whose jumps are to land at a place not yet reached.
-type Jumps = Vec<usize>;
+type Jumps = SmallVec<[usize; 4]>;
+
+/// How the steps so far use a key.
+#[derive(Default)]
+struct Usage {
+    needed: bool,
+    written: bool,
+}
 
 #[derive(Default)]
 pub struct Program<'a> {
-    pub keys: Vec<&'a [u8]>,
-    numbers: HashMap<&'a [u8], usize>,
-    needed: Vec<bool>,
-    arguments: Vec<Argument<'a>>,
-    steps: Vec<[usize; 4]>,
+    pub keys: SmallVec<[&'a [u8]; 4]>,
+    usages: SmallVec<[Usage; 4]>,
+    /// Of the keys after the first [`FEW`], which are quicker to search in place.
+    numbers: BTreeMap<&'a [u8], usize>,
+    arguments: SmallVec<[Argument<'a>; 4]>,
+    steps: SmallVec<[Step; 8]>,
+    /// How many steps there were when a jump last landed.
+    landing: usize,
 }
 
 impl<'a> Program<'a> {
@@ -68,23 +97,22 @@ impl<'a> Program<'a> {
 
     /// Adds `ARGV` to `command`.
     pub fn arguments(&self, command: &mut redis::Cmd) {
-        let has = |wanted: fn(usize) -> bool| self.steps.iter().any(|step| wanted(step[0]));
+        let has = |wanted: fn(u8) -> bool| self.steps.iter().any(|step| wanted(step.op));
         let mixed = has(|op| op == DELETE) && has(|op| op >= PUT);
-        let mut code = String::with_capacity(4 + 2 * self.keys.len() + 12 * self.steps.len());
-        code.push_str(if mixed { "[1" } else { "[0" });
-        for number in
-            self.needed.iter().map(|needed| usize::from(*needed)).chain(self.steps.iter().flatten().copied())
-        {
-            code.push(',');
-            code.push_str(itoa::Buffer::new().format(number));
+        let mut code = Vec::with_capacity(1 + self.keys.len() + STEP_BYTES * self.steps.len());
+        code.push(u8::from(mixed));
+        code.extend(self.usages.iter().map(|usage| u8::from(usage.needed)));
+        for step in &self.steps {
+            code.push(step.op);
+            let numbers = [step.key, step.a, STEP_BYTES * step.jump];
+            code.extend_from_slice(numbers.map(|number| (number as u32).to_le_bytes()).as_flattened());
         }
-        code.push(']');
-        command.arg(code);
+        command.write_arg(&code);
         for argument in &self.arguments {
             match argument {
-                Argument::Value(value) => command.arg(value),
-                Argument::Millis(millis) => command.arg(millis),
-            };
+                Argument::Value(value) => command.write_arg(value),
+                Argument::Millis(millis) => command.write_arg_fmt(millis),
+            }
         }
     }
 
@@ -101,31 +129,39 @@ impl<'a> Program<'a> {
     fn op(&mut self, op: &'a Op, yields: bool) {
         let key = self.number(&op.key, yields);
         if yields {
-            self.steps.push([READ, key, 0, 0]);
+            self.steps.push(step(READ, key, self.usages[key - 1].written.into()));
         }
-        let step = match &op.action {
+        let write = match &op.action {
             Action::Get => return,
-            Action::Delete => [DELETE, key, 0, 0],
+            Action::Delete => step(DELETE, key, 0),
             Action::Put(value, expiry) => {
                 let value = self.argument(Argument::Value(value));
                 match expiry {
-                    Expiry::Clear => [PUT, key, value, 0],
-                    Expiry::Keep => [PUT_KEEP_TTL, key, value, 0],
-                    Expiry::Millis(millis) => [PUT_TTL, key, value, self.argument(Argument::Millis(*millis))],
+                    Expiry::Clear => step(PUT, key, value),
+                    Expiry::Keep => step(PUT_KEEP_TTL, key, value),
+                    Expiry::Millis(millis) => {
+                        self.arguments.push(Argument::Millis(*millis));
+                        step(PUT_TTL, key, value)
+                    }
                 }
             }
         };
-        self.steps.push(step);
+        self.usages[key - 1].written = true;
+        self.steps.push(write);
     }
 
     fn conditional(&mut self, conditional: &'a If<Op>) {
         let (mut to_else, mut to_end) = (Jumps::new(), Jumps::new());
         self.jump_if(&conditional.cond, false, &mut to_else);
-        self.steps.push([MARK, 0, 1, 0]);
+        self.steps.push(step(MARK, 0, 1));
         self.list(&conditional.then);
-        self.jump([JUMP, 0, 0, 0], &mut to_end);
+        if self.landing == self.steps.len() {
+            // The arm ends in a nested `if`, so not every way through it takes its last step.
+            self.steps.push(step(JUMP, 0, 0));
+        }
+        to_end.push(self.steps.len() - 1);
         self.land(to_else);
-        self.steps.push([MARK, 0, 0, 0]);
+        self.steps.push(step(MARK, 0, 0));
         self.list(&conditional.otherwise);
         self.land(to_end);
     }
@@ -135,7 +171,7 @@ impl<'a> Program<'a> {
         match (term, wanted) {
             (Term::Compare(compare), _) => {
                 let (ways, key, value) = self.test(compare);
-                self.jump([if wanted { ways } else { ANY - ways }, key, value, 0], jumps);
+                self.jump(step(if wanted { ways } else { ANY - ways }, key, value), jumps);
             }
             (Term::Not(inner), _) => self.jump_if(inner, !wanted, jumps),
             (Term::All(terms), false) | (Term::Any(terms), true) => {
@@ -144,15 +180,15 @@ impl<'a> Program<'a> {
             (Term::All(terms) | Term::Any(terms), _) => {
                 let mut past = Jumps::new();
                 terms.iter().for_each(|term| self.jump_if(term, !wanted, &mut past));
-                self.jump([JUMP, 0, 0, 0], jumps);
+                self.jump(step(JUMP, 0, 0), jumps);
                 self.land(past);
             }
-            (Term::Const(held), _) if *held == wanted => self.jump([JUMP, 0, 0, 0], jumps),
+            (Term::Const(held), _) if *held == wanted => self.jump(step(JUMP, 0, 0), jumps),
             (Term::Const(_) | Term::Failed(_), _) => {}
         }
     }
 
-    fn test(&mut self, compare: &'a Compare) -> (usize, usize, usize) {
+    fn test(&mut self, compare: &'a Compare) -> (u8, usize, usize) {
         let key = self.number(&compare.key, true);
         // The macro allows no other test but `absent` and `exists`.
         let CompareTarget::Value(value) = &compare.target else {
@@ -169,7 +205,7 @@ impl<'a> Program<'a> {
         (ways, key, self.argument(Argument::Value(value)))
     }
 
-    fn jump(&mut self, step: [usize; 4], jumps: &mut Jumps) {
+    fn jump(&mut self, step: Step, jumps: &mut Jumps) {
         jumps.push(self.steps.len());
         self.steps.push(step);
     }
@@ -177,18 +213,23 @@ impl<'a> Program<'a> {
     /// Makes `jumps` land at the next step.
     fn land(&mut self, jumps: Jumps) {
         for from in jumps {
-            self.steps[from][3] = 4 * (self.steps.len() - from - 1);
+            self.steps[from].jump = self.steps.len() - from - 1;
         }
+        self.landing = self.steps.len();
     }
 
     /// The index of `key` in `KEYS`.
     fn number(&mut self, key: &'a [u8], needed: bool) -> usize {
-        let number = *self.numbers.entry(key).or_insert_with(|| {
+        let early = self.keys.iter().take(FEW).position(|known| *known == key).map(|index| index + 1);
+        let number = early.or_else(|| self.numbers.get(key).copied()).unwrap_or_else(|| {
             self.keys.push(key);
-            self.needed.push(false);
+            self.usages.push(Usage::default());
+            if self.keys.len() > FEW {
+                self.numbers.insert(key, self.keys.len());
+            }
             self.keys.len()
         });
-        self.needed[number - 1] |= needed;
+        self.usages[number - 1].needed |= needed;
         number
     }
 

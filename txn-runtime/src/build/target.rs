@@ -135,6 +135,16 @@ pub fn decode_as<V: Decode, S: TakesAs>(_: &Target<S>) -> As<V> {
     As(PhantomData)
 }
 
+#[cold]
+fn empty(is_span: bool) -> Error {
+    invalid(if is_span {
+        "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
+         and to start at the first key, `range ..end`"
+    } else {
+        "a key is empty"
+    })
+}
+
 impl<S> Target<S> {
     #[inline]
     fn new(key: Vec<u8>) -> Self {
@@ -174,13 +184,10 @@ impl<S> Target<S> {
     /// The `key` and the `range_end`, unless the key is empty.
     #[inline]
     pub fn into_parts(self) -> Result<(Vec<u8>, Vec<u8>), Error> {
-        match (self.key.is_empty(), self.range_end.is_empty()) {
-            (false, _) => Ok((self.key, self.range_end)),
-            (true, true) => Err(invalid("a key is empty")),
-            (true, false) => Err(invalid(
-                "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
-                 and to start at the first key, `range ..end`",
-            )),
+        if self.key.is_empty() {
+            Err(empty(!self.range_end.is_empty()))
+        } else {
+            Ok((self.key, self.range_end))
         }
     }
 

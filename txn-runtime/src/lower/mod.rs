@@ -117,13 +117,15 @@ struct Flat {
 impl Flat {
     fn add_list(&mut self, list: List<RequestOp>, meter: &mut Meter) -> Result<(), Error> {
         meter.spend(list.ops.len(), Cost::default())?;
+        let in_place = self.ops.is_empty() && !list.nests();
         let List { ops, notes } = list;
-        let in_place = self.ops.is_empty() && !notes.iter().any(|(_, note)| matches!(note, Note::If(_)));
         let mut rest = if in_place { std::mem::replace(&mut self.ops, ops) } else { ops }.into_iter();
         let mut taken = 0;
         for (at, note) in notes {
-            self.ops.extend(rest.by_ref().take(at - taken));
-            taken = at;
+            if !in_place {
+                self.ops.extend(rest.by_ref().take(at - taken));
+                taken = at;
+            }
             match note {
                 Note::Reply => self.slots.push(Slot::Reply(if in_place { at } else { self.ops.len() })),
                 Note::Revision => self.slots.push(Slot::Revision),

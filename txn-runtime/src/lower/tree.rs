@@ -51,6 +51,7 @@ pub struct Meter {
 }
 
 /// Refuses a finished request that is past a limit.
+#[inline]
 pub fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
     if items > MAX_SIZE {
         return Err(invalid(format!(
@@ -70,6 +71,7 @@ pub fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
 impl Meter {
     /// Counts compares or ops. Both limits have one to spare here, as the outermost test may yet
     /// become the request itself.
+    #[inline]
     pub fn spend(&mut self, items: usize, cost: Cost) -> Result<(), Error> {
         self.items += items;
         check_limits(self.items.saturating_sub(1), cost.levels.saturating_sub(1))
@@ -78,6 +80,9 @@ impl Meter {
     /// The test that runs `yes` if `conjunction` holds, and `no` if it does not.
     pub fn decide(&mut self, conjunction: Conjunction, mut yes: Arm, no: Arm) -> Result<Test, Error> {
         let Conjunction { compares, mut unless } = conjunction;
+        if unless.is_empty() {
+            return self.test(compares, yes, no);
+        }
         // A test is copied for each exit of those before it, so those with few exits go first.
         unless.sort_by_key(Conjunction::exits);
         let mut unless = unless.into_iter();

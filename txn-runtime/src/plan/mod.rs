@@ -117,9 +117,7 @@ impl Extent {
     fn check(self) -> Result<(), Error> {
         match self {
             Extent { size, .. } if size > MAX_SIZE => Err(too_many()),
-            Extent { depth, .. } if depth > MAX_WRITTEN_DEPTH => {
-                Err(invalid(format!("the transaction nests more than {MAX_WRITTEN_DEPTH} levels deep")))
-            }
+            Extent { depth, .. } if depth > MAX_WRITTEN_DEPTH => Err(too_deep()),
             _ => Ok(()),
         }
     }
@@ -129,6 +127,11 @@ impl Extent {
 #[cold]
 pub fn too_many() -> Error {
     invalid(format!("the transaction has more than {MAX_SIZE} compares and ops; split it up"))
+}
+
+#[cold]
+fn too_deep() -> Error {
+    invalid(format!("the transaction nests more than {MAX_WRITTEN_DEPTH} levels deep"))
 }
 
 impl<O> Plan<O> {
@@ -147,36 +150,49 @@ impl<O> Plan<O> {
     /// `if cond => then; else => otherwise`.
     #[inline]
     pub fn branch(cond: Term, then: Self, otherwise: Self) -> Self {
-        let build = || {
-            let compares = cond.count()?;
-            let (then, otherwise) = (then.into_list()?, otherwise.into_list()?);
-            let arms = then.1.beside(otherwise.1);
-            let extent = Extent { size: arms.size + compares, depth: arms.depth + 1 };
-            extent.check()?;
-            Ok(Plan { body: Ok(Body::If(If { cond, then: then.0, otherwise: otherwise.0 })), extent })
-        };
-        build().unwrap_or_else(Plan::failed)
+        match (cond.count(), then.into_list(), otherwise.into_list()) {
+            (Ok(compares), Ok((then, first)), Ok((otherwise, second))) => {
+                let arms = first.beside(second);
+                let extent = Extent { size: arms.size + compares, depth: arms.depth + 1 };
+                Plan { body: extent.check().map(|()| Body::If(If { cond, then, otherwise })), extent }
+            }
+            (Err(error), ..) | (_, Err(error), _) | (.., Err(error)) => Plan::failed(error),
+        }
     }
 
     /// Adds an op. If it `yields`, its reply is part of the output.
     #[inline]
     pub fn push(&mut self, op: Result<O, Error>, yields: bool) {
-        self.grow(op.map(|op| (op, Extent { size: 1, depth: 0 })), |list, op| {
-            if yields {
-                list.notes.push((list.ops.len(), Note::Reply));
+        match op {
+            Ok(op) => {
+                if let Some(list) = self.grow(Extent { size: 1, depth: 0 }) {
+                    if yields {
+                        list.notes.push((list.ops.len(), Note::Reply));
+                    }
+                    list.ops.push(op);
+                }
             }
-            list.ops.push(op);
-        });
+            Err(error) => self.fail(error),
+        }
     }
 
     /// Adds a note that is not an `if`.
     pub fn note(&mut self, note: Note<O>) {
-        self.grow(Ok((note, Extent::default())), |list, note| list.notes.push((list.ops.len(), note)));
+        if let Some(list) = self.grow(Extent::default()) {
+            list.notes.push((list.ops.len(), note));
+        }
     }
 
     /// Adds everything in `other`.
     pub fn append(&mut self, other: Self) {
-        self.grow(other.into_list(), List::append);
+        match other.into_list() {
+            Ok((other, extent)) => {
+                if let Some(list) = self.grow(extent) {
+                    list.append(other);
+                }
+            }
+            Err(error) => self.fail(error),
+        }
     }
 
     /// Turns a list that holds just an `if` into that `if`.
@@ -193,16 +209,22 @@ impl<O> Plan<O> {
         self
     }
 
-    /// Adds to a list that is still being built. After the first error nothing more is kept, which
-    /// bounds the memory that an oversized transaction takes.
+    /// The list that is being built, if it can take `more`. After the first error nothing more is
+    /// kept, which bounds the memory that an oversized transaction takes.
     #[inline]
-    fn grow<T>(&mut self, item: Result<(T, Extent), Error>, add: impl FnOnce(&mut List<O>, T)) {
-        let Ok(Body::List(list)) = &mut self.body else { return };
-        let grown = item.and_then(|(item, extent)| {
-            self.extent = self.extent.beside(extent);
-            self.extent.check().map(|()| add(list, item))
-        });
-        if let Err(error) = grown {
+    fn grow(&mut self, more: Extent) -> Option<&mut List<O>> {
+        self.extent = self.extent.beside(more);
+        if let Err(error) = self.extent.check() {
+            self.extent = Extent::default();
+            self.fail(error);
+        }
+        if let Ok(Body::List(list)) = &mut self.body { Some(list) } else { None }
+    }
+
+    /// Keeps the first error.
+    #[cold]
+    fn fail(&mut self, error: Error) {
+        if self.body.is_ok() {
             self.body = Err(error);
         }
     }
@@ -235,6 +257,11 @@ impl<O> List<O> {
         let before = self.ops.len();
         self.notes.extend(other.notes.into_iter().map(|(at, note)| (before + at, note)));
         self.ops.append(&mut other.ops);
+    }
+
+    /// Whether it holds an `if`.
+    pub fn nests(&self) -> bool {
+        self.notes.iter().any(|(_, note)| matches!(note, Note::If(_)))
     }
 
     /// The ops and notes, in the order in which they were written.

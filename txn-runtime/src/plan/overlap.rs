@@ -15,8 +15,10 @@ type Placed<'a> = (Write<'a>, usize);
 type Writes<'a> = SmallVec<[Placed<'a>; 8]>;
 
 pub fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
+    let is_lone = |list: &List<O>| list.ops.len() < 2 && !list.nests();
     let writes = &mut Writes::new();
     match body {
+        Body::If(If { then, otherwise, .. }) if is_lone(then) && is_lone(otherwise) => Ok(()),
         Body::List(list) => check_list(list, writes),
         Body::If(conditional) => check_arms(conditional, writes),
     }
@@ -34,7 +36,7 @@ fn check_list<'a, O: PlanOp>(list: &'a List<O>, writes: &mut Writes<'a>) -> Resu
     for (position, item) in list.items().enumerate() {
         let before = writes.len();
         match item {
-            Item::Op(op, _) => writes.extend(op.write().map(|write| (write, position))),
+            Item::Op(op, _) => op.write().into_iter().for_each(|write| writes.push((write, position))),
             Item::If(conditional) => {
                 check_arms(conditional, writes)?;
                 writes[before..].iter_mut().for_each(|write| write.1 = position);
