@@ -21,8 +21,15 @@ pub async fn run() {
     let many = |ops: u32| {
         1e6 * seconds_each(3, || txn! { for n in 0..ops { put "/k/{n}" = n } }.into_request().unwrap())
     };
-    let figures = interleave(21, async |is_large| many(if is_large { 50_000 } else { 5000 })).await;
-    row("Time to build and validate 50,000 puts, against 5,000", "about 10", figures, "µs");
+    for ops in [500, 5000] {
+        let figures = interleave(21, async |is_large| many(if is_large { 10 * ops } else { ops })).await;
+        row(
+            &format!("Time to build and validate {} puts, against {ops}", 10 * ops),
+            "about 10",
+            figures,
+            "µs",
+        );
+    }
 
     let (_etcd, mut client) = support::etcd().await;
     let (reply, decoder) = thousand_keys(&client).await;

@@ -52,5 +52,6 @@ fn seconds_each<T>(count: u32, mut call: impl FnMut() -> T) -> f64 {
 }
 
 fn row(what: &str, goal: &str, [ratio, ours, theirs]: [f64; 3], unit: &str) {
-    println!("| {what} | {goal} | {ratio:.3} | {ours:.0} against {theirs:.0} {unit} |");
+    let digits = if ratio < 1.0 { 3 } else { 2 };
+    println!("| {what} | {goal} | {ratio:.digits$} | {ours:.0} against {theirs:.0} {unit} |");
 }

@@ -1,5 +1,7 @@
 //! The types that transactions yield.
 
+use std::fmt;
+
 use crate::codec::{self, Decode};
 use crate::error::{Error, ErrorKind, Outcome, described};
 use crate::ids::{LeaseId, Revision, Version};
@@ -33,7 +35,7 @@ impl<T, E> Branch<T, E> {
 }
 
 /// A key with its value and its history.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry<V = Vec<u8>> {
     /// The key.
@@ -48,6 +50,20 @@ pub struct Entry<V = Vec<u8>> {
     pub mod_revision: Revision,
     /// The lease that the key ends with, if it has one.
     pub lease: Option<LeaseId>,
+}
+
+/// Prints the key as a literal, not as a list of numbers.
+impl<V: fmt::Debug> fmt::Debug for Entry<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry")
+            .field("key", &format_args!("{}", Literal(&self.key)))
+            .field("value", &self.value)
+            .field("version", &self.version)
+            .field("create_revision", &self.create_revision)
+            .field("mod_revision", &self.mod_revision)
+            .field("lease", &self.lease)
+            .finish()
+    }
 }
 
 impl<V> Entry<V> {

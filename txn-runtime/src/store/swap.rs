@@ -32,6 +32,8 @@ pub enum Change {
 pub struct Seen {
     value: Option<Vec<u8>>,
     modrev: i64,
+    /// A lease changes only with `modrev`. `keep lease` costs etcd two reads, which this can save.
+    leased: bool,
 }
 
 impl Seen {
@@ -43,6 +45,7 @@ impl Seen {
     fn of(entry: Option<Entry>) -> Seen {
         Seen {
             modrev: entry.as_ref().map_or(0, |entry| entry.mod_revision.get()),
+            leased: entry.as_ref().is_some_and(|entry| entry.lease.is_some()),
             value: entry.map(|entry| entry.value),
         }
     }
@@ -102,7 +105,7 @@ impl Memo {
                 Commit::Applied(revision) => {
                     self.won(sent);
                     self.written = Some(match change {
-                        Change::Put(value) => Seen { value: Some(value), modrev: revision.get() },
+                        Change::Put(value) => Seen { value: Some(value), modrev: revision.get(), ..seen },
                         Change::Delete => Seen::of(None),
                         Change::Keep => seen,
                     });
@@ -145,7 +148,7 @@ async fn commit(
     let short = seen.value.as_ref().filter(|value| is_guess && value.len() <= SHORT_VALUE);
     let guard = cond! { key modrev == seen.modrev && when let Some(value) = short { key value == value } };
     let write = match change {
-        Change::Put(value) if seen.value.is_some() => txn! { put key = value keep lease },
+        Change::Put(value) if seen.leased => txn! { put key = value keep lease },
         Change::Put(value) => txn! { put key = value },
         Change::Delete => txn! { delete key },
         Change::Keep => txn! { () },
