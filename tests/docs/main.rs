@@ -1,0 +1,33 @@
+//! Runs each Rust block of the manual on a server of its own, with the names that its page assumes.
+
+#![allow(unused_variables, unused_imports, unused_mut, reason = "a block need not use all that is given")]
+
+use std::time::Duration;
+
+macro_rules! on_etcd {
+    ($name:ident, [$client:ident, $store:ident, $conn:ident, $url:ident], $block:block) => {
+        #[tokio::test]
+        async fn $name() -> support::TestResult {
+            use txn_runtime::{Branch::*, *};
+            let (_etcd, mut $client) = support::etcd().await;
+            let $store = Store::new($client.clone());
+            $block
+            Ok(())
+        }
+    };
+}
+
+macro_rules! on_redis {
+    ($name:ident, [$client:ident, $store:ident, $conn:ident, $url:ident], $block:block) => {
+        #[tokio::test]
+        async fn $name() -> support::TestResult {
+            use txn_redis::{Branch::*, *};
+            let server = support::redis::TestRedis::start().await;
+            let ($url, mut $conn) = (server.url(), server.conn().await);
+            $block
+            Ok(())
+        }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/blocks.rs"));
