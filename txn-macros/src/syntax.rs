@@ -320,6 +320,26 @@ pub enum Piece {
     },
 }
 
+impl Template {
+    /// The `format!` call that means the same, as a message offers it. `format!` captures no fields.
+    pub fn as_format_call(&self) -> String {
+        let (mut format, mut arguments) = (String::new(), String::new());
+        for piece in &self.pieces {
+            match piece {
+                Piece::Text(text) => format += &text.replace('{', "{{").replace('}', "}}"),
+                Piece::Placeholder { path, spec } if path.len() == 1 => {
+                    format += &format!("{{{}{spec}}}", path.concat())
+                }
+                Piece::Placeholder { path, spec } => {
+                    format += &format!("{{{spec}}}");
+                    arguments += &format!(", {}", path.join("."));
+                }
+            }
+        }
+        format!("format!({format:?}{arguments})")
+    }
+}
+
 impl Operand {
     /// The operand as a message quotes it.
     pub fn text(&self) -> String {

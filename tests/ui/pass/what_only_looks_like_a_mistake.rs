@@ -11,4 +11,16 @@ fn main() {
     assert!(txn! { if key absent || key value == "v" => put "/p" = 1, delete prefix "/p/" }.into_request().is_ok());
     assert!(txn! { { if key exists => get key }, put key = r#"{"json": true}"# }.into_request().is_ok());
     assert!(txn! { if { id == 1 } && (key) exists && (flag) }.into_request().is_ok());
+    assert!(txn! { run { if flag { txn! { delete "/a" } } else { txn! { delete "/b" } } } }.into_request().is_ok());
+    assert!(txn! { put key = "{id}".replace("{id}", "1"), put "/j" = &r"{id}" }.into_request().is_ok());
+
+    let (prefix, range, mut value) = (["/a", "/b"], 0..2, Some(1));
+    assert!(txn! { for key in prefix { delete key }, for n in range.clone() { delete "/{n}" } }.into_request().is_ok());
+    assert!(txn! { match prefix[0] { "/a" => { delete key }, _ => {} } }.into_request().is_ok());
+    assert!(txn! { when let Some(value) = &mut value { put key = *value } }.into_request().is_ok());
+    assert!(txn! { if { while value.take().is_some() {} flag } => delete key }.into_request().is_ok());
+
+    #[allow(non_upper_case_globals)]
+    const x1: &str = "/x";
+    assert!(txn! { put x1 = 1, put key = 2 }.into_request().is_ok());
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::known::Key;
 use crate::errors::Errors;
-use crate::syntax::{Access, ClauseKind, Compare, Field, Form, Keys, Operand, Piece, Target, Test};
+use crate::syntax::{Access, ClauseKind, Compare, Field, Form, Keys, Operand, Piece, Relation, Target, Test};
 
 /// Checks the literals of a compare.
 pub fn compare(compare: &Compare, errors: &Errors) {
@@ -18,6 +18,9 @@ pub fn compare(compare: &Compare, errors: &Errors) {
                 );
                 errors.report(seen.at, message);
             }
+        }
+        Test::Field(Field::Value, Relation::Ne, operand) => {
+            value(operand, "to test that the key is there, write `key exists`", errors)
         }
         Test::Field(Field::Value, _, operand) => {
             value(operand, "to test for a missing key, write `key absent`", errors)
@@ -139,7 +142,8 @@ fn open_prefix(operand: &Operand, errors: &Errors) {
         let message = format!(
             "this prefix ends in a placeholder, so with 1 it also matches the keys of 10, 11 and so on\n\
              end it with your separator: `prefix {unclosed}/\"`\n\
-             or, if you mean it, write `prefix format!({literal})`"
+             or, if you mean it, write `prefix {}`",
+            template.as_format_call()
         );
         errors.report(operand.at, message);
     }

@@ -1,6 +1,6 @@
 //! `if`, lists of ops, and the constructs that Rust decides.
 
-use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 
@@ -112,7 +112,7 @@ impl Block {
                 let arms = arms.iter().map(|(pattern, body)| {
                     let body = block(body);
                     // Arms that yield different types are then reported at their patterns.
-                    quote_spanned!(self.site.located_at(pattern.span())=> #pattern => { let arm = #body; arm })
+                    quote_spanned!(self.site.located_at(pattern.span())=> #pattern => { let txn_arm = #body; txn_arm })
                 });
                 quote!(match #subject { #(#arms)* })
             }
@@ -120,7 +120,8 @@ impl Block {
     }
 }
 
-/// An operand as a function's argument, less the parentheses that only this grammar needs.
+/// An operand as a function's argument, where rustc would warn of the parentheses or the braces
+/// that only this grammar needs.
 fn moved(operand: &Operand) -> TokenStream {
     let mut trees = operand.tokens.clone().into_iter();
     match (trees.next(), trees.next()) {
@@ -128,6 +129,10 @@ fn moved(operand: &Operand) -> TokenStream {
             if group.delimiter() == Delimiter::Parenthesis && !group.stream().is_empty() =>
         {
             group.stream()
+        }
+        (Some(TokenTree::Group(mut group)), None) if group.delimiter() == Delimiter::Brace => {
+            group.set_span(Span::mixed_site().located_at(group.span()));
+            TokenTree::Group(group).into()
         }
         _ => operand.tokens.clone(),
     }

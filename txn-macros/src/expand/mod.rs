@@ -89,10 +89,10 @@ impl Block {
         quote_spanned!(self.site.located_at(at.start)=> &#local)
     }
 
-    /// A name that no operand can see or shadow.
+    /// A name that no operand can see or shadow. Hygiene does not hide a `const`, hence the prefix.
     fn local(&mut self) -> Ident {
         self.locals += 1;
-        Ident::new(&format!("x{}", self.locals), self.site)
+        Ident::new(&format!("txn_{}", self.locals), self.site)
     }
 
     /// Evaluates `value` now, and names the result.

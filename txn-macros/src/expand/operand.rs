@@ -101,8 +101,13 @@ fn interpolation(template: &Template) -> TokenStream {
                     variable.clone()
                 } else {
                     let name = format!("txn_field_{}", arguments.len());
-                    let (argument, path) =
-                        (Ident::new(&name, span), path.iter().map(|name| member(name, span)));
+                    // Given the user's span, a mistyped field would have rustc offer to replace the whole string.
+                    let spans =
+                        std::iter::once(span).chain(std::iter::repeat(Span::mixed_site().located_at(span)));
+                    let (argument, path) = (
+                        Ident::new(&name, span),
+                        path.iter().zip(spans).map(|(name, span)| member(name, span)),
+                    );
                     arguments.push(quote_spanned!(span=> #argument = #(#path).*));
                     name
                 };

@@ -56,6 +56,10 @@ fn value(cursor: &mut Cursor) -> Checked<Clause> {
         ClauseKind::KeepValue
     } else {
         let at = if matches!(cursor.symbol(), "," | ";") { cursor.since(start - 1) } else { cursor.here() };
+        // In `put key, value` what follows the comma is part of this mistake.
+        if cursor.symbol() == "," && !compare::at_op(cursor, 1) {
+            cursor.step();
+        }
         return Err(cursor.report(at, "`put` needs `=` and a value: `put key = value`"));
     };
     Ok(Clause { kind, at: cursor.since(start) })
@@ -88,6 +92,9 @@ fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
         }
         "order" => order(cursor)?,
         "where" => filters(cursor)?,
+        "if" => {
+            return Err(cursor.report(at, "the condition comes first: `if key absent => put key = value`"));
+        }
         "asc" | "desc" => {
             return Err(cursor.report(at, format!("`{word}` follows a sort field: `order by key {word}`")));
         }

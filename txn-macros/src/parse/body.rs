@@ -170,6 +170,11 @@ fn op(cursor: &mut Cursor) -> Checked<Op> {
             cursor.skip_to(&[";"]);
             return reported;
         }
+        "let" => {
+            let reported = cursor.fail("a transaction holds only ops; move this `let` before it");
+            cursor.skip_to(&[]);
+            return reported;
+        }
         _ if local::starts(cursor) => OpKind::Local(local::parse(cursor, parse)?),
         _ => match cursor.eat_group(Delimiter::Brace) {
             Some(braces) => OpKind::Block(parse(&mut cursor.nested(&braces)?)),
@@ -193,7 +198,10 @@ fn not_an_op(cursor: &mut Cursor) -> Checked<Op> {
     } else if word.is_empty() {
         format!("expected an op: {}", OPS.list(cursor.dialect))
     } else if cursor.index == start + 1 && OPS.nearest(&word, cursor.dialect).is_none() {
-        format!("unknown op `{word}`; to splice in another transaction, write `run {word}`")
+        format!(
+            "unknown op `{word}`; to splice in another transaction, write `run {word}`\n\
+             if it is a key, it needs an op of its own, as in `delete {word}`"
+        )
     } else {
         OPS.unknown("op", &word, cursor.dialect)
     };

@@ -206,12 +206,13 @@ fn rust_comparison(cursor: &mut Cursor, target: &Target, start: usize) -> Report
             field.word(),
             relation.mirrored().symbol()
         )
-    } else if is_key && matches!(right.as_str(), "absent" | "exists") && relation == Relation::Eq {
-        format!("`{right}` takes no operator; write `{left} {right}`")
+    } else if matches!(right.as_str(), "absent" | "exists") && !relation.orders() {
+        let test = if (right == "absent") == (relation == Relation::Eq) { "absent" } else { "exists" };
+        format!("`{right}` takes no operator; write `{left} {test}`")
     } else if is_key {
         format!("say which field to compare, as in `{left} value {symbol} {right}`")
     } else {
-        let remote = if FIELDS.has(&left) { format!("key {left}") } else { format!("{left} value") };
+        let remote = remote_side(&left, relation.orders() && right.parse::<i64>().is_ok());
         format!(
             "this compares two Rust values, so the server would check nothing\n\
              to compare what is stored, write `{remote} {symbol} {right}`\n\
@@ -219,4 +220,16 @@ fn rust_comparison(cursor: &mut Cursor, target: &Target, start: usize) -> Report
         )
     };
     cursor.report(cursor.since(start), message)
+}
+
+/// The key and the field that the Rust expression `left` may have been meant as. A `value` cannot be
+/// `ordered_by_number`, so that gets an example.
+fn remote_side(left: &str, ordered_by_number: bool) -> String {
+    let called = left.strip_suffix(')').and_then(|call| call.split_once('('));
+    let accessed = left.trim_end_matches("()").rsplit_once('.').map(|(key, field)| (field, key));
+    match [Some((left, "key")), accessed, called].into_iter().flatten().find(|(field, _)| FIELDS.has(field)) {
+        Some((field, key)) => format!("{key} {field}"),
+        None if ordered_by_number => "key version".to_owned(),
+        None => format!("{left} value"),
+    }
 }

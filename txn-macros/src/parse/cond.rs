@@ -4,7 +4,7 @@ use proc_macro2::{Delimiter, TokenTree};
 
 use super::cursor::Cursor;
 use super::words::{FIELDS, TESTS};
-use super::{compare, local};
+use super::{compare, local, mixups};
 use crate::errors::Checked;
 use crate::syntax::{Cond, Form};
 
@@ -86,6 +86,11 @@ fn term(cursor: &mut Cursor) -> Checked<Cond> {
     if at_not(cursor) {
         return cursor.fail("negation is written `!( … )`, as in `!(key exists)`");
     }
+    if cursor.word() == "let" {
+        return cursor.fail(
+            "the server decides `if`, so it cannot bind a pattern; write `when let Some(x) = option { … }`",
+        );
+    }
     let start = cursor.index;
     let mut negated = false;
     while cursor.eat("!") {
@@ -98,6 +103,13 @@ fn term(cursor: &mut Cursor) -> Checked<Cond> {
     {
         cursor.step();
         return Ok(negate(whole(&mut cursor.nested(&group)?)));
+    }
+    if let Some(mut inside) = cursor.group_at(0, Delimiter::Brace).map(|braces| cursor.inside(&braces)) {
+        inside.skip_to(&[]);
+        let end = std::mem::take(&mut inside.index);
+        if mixups::asks_the_server(&inside, end) {
+            return cursor.fail("braces in a condition hold Rust; to group compares, use parentheses");
+        }
     }
     if bangs > 0 && local::starts(cursor) {
         return cursor.fail(format!("to negate a `{0}`, put it in parentheses: `!({0} …)`", cursor.word()));

@@ -36,7 +36,6 @@ pub fn form(literal: &Literal, negated: bool) -> Result<Form, String> {
 }
 
 fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
-    let verbatim = || format!("for JSON or other literal braces, use a raw string: `r#\"{string}\"#`");
     let mut pieces = Vec::new();
     let mut text = String::new();
     let mut rest = string;
@@ -48,9 +47,13 @@ fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
             rest = after;
         } else if let Some((inside, after)) = braces.strip_prefix('{').and_then(|open| open.split_once('}')) {
             let placeholder = placeholder(inside).ok_or_else(|| {
+                let advice = if inside.contains(['"', '{']) {
+                    literal_braces(string)
+                } else {
+                    format!("for anything else, use `format!`; {}", literal_braces(string))
+                };
                 format!(
-                    "`{{{inside}}}` is not a placeholder, which names a variable or a field: `{{id}}`, `{{job.id:08}}`\n{}",
-                    verbatim()
+                    "`{{{inside}}}` is not a placeholder, which names a variable or a field: `{{id}}`, `{{job.id:08}}`\n{advice}"
                 )
             })?;
             pieces.extend([Piece::Text(std::mem::take(&mut text)), placeholder]);
@@ -59,7 +62,7 @@ fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
             let brace = if braces.starts_with('{') { '{' } else { '}' };
             return Err(format!(
                 "this string has an unmatched `{brace}`; write `{brace}{brace}` for one brace\n{}",
-                verbatim()
+                literal_braces(string)
             ));
         }
     }
@@ -69,6 +72,17 @@ fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
     }
     pieces.push(Piece::Text(text));
     Ok(Form::Template(Template { pieces, literal: literal.clone() }))
+}
+
+/// How to keep the braces of `string`. A raw string would also keep any placeholder unfilled.
+fn literal_braces(string: &str) -> String {
+    let mut insides = string.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
+    if insides.any(|(inside, _)| placeholder(inside).is_some()) {
+        "beside a placeholder, write each literal brace twice: `{{`, `}}`; for JSON, `Json(…)` also does the escaping"
+            .to_owned()
+    } else {
+        format!("for JSON or other literal braces, use a raw string: `r#\"{string}\"#`")
+    }
 }
 
 fn placeholder(inside: &str) -> Option<Piece> {

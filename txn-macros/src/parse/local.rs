@@ -3,6 +3,7 @@
 use proc_macro2::{Delimiter, TokenStream};
 
 use super::cursor::Cursor;
+use super::mixups;
 use super::operand::keep_precedence;
 use crate::errors::Checked;
 use crate::syntax::Local;
@@ -31,13 +32,28 @@ pub fn parse<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Checked<Loc
             return Err(misused(cursor));
         }
     }
+    let head_start = cursor.index;
     let head = head(cursor);
+    let (head_at, head_end) = (cursor.since(head_start), std::mem::replace(&mut cursor.index, head_start));
+    let asks_the_server = mixups::asks_the_server(cursor, head_end);
+    cursor.index = head_end;
+    if asks_the_server {
+        let instead = match word.as_str() {
+            "for" => "read the keys first, and loop over what came back",
+            _ => "to let the server decide, write `{ if key exists => ops }`",
+        };
+        let message = format!("`{word}` is decided in Rust, which cannot see what is stored; {instead}");
+        return Err(cursor.report(head_at, message));
+    }
     let Some(braces) = cursor.eat_group(Delimiter::Brace).filter(|_| !head.is_empty()) else {
         return Err(misused(cursor));
     };
     let mut inside = cursor.nested(&braces)?;
     match word.as_str() {
-        "for" => Ok(Local::For { pattern, items: head, body: Box::new(inner(&mut inside)) }),
+        "for" => {
+            mixups::unfilled_placeholders(cursor, &head);
+            Ok(Local::For { pattern, items: head, body: Box::new(inner(&mut inside)) })
+        }
         "when" if cursor.word() == "else" && cursor.symbol_at(1) != "=>" && cursor.word_at(1) != "if" => {
             let at = cursor.step();
             Err(cursor

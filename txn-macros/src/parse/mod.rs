@@ -10,6 +10,7 @@ mod cond;
 mod cursor;
 mod literal;
 mod local;
+mod mixups;
 mod operand;
 mod target;
 mod words;

@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use syn::Expr;
 
 use super::cursor::Cursor;
-use super::literal;
+use super::{literal, mixups};
 use crate::errors::{Checked, Place};
 use crate::syntax::{Form, Operand};
 
@@ -85,7 +85,11 @@ pub fn finish(cursor: &Cursor, scanned: &Scanned) -> Checked<Operand> {
         _ if scanned.binary => Form::Binary,
         _ => Form::Other,
     };
-    Ok(Operand { tokens: keep_precedence(trees.iter()), form, at })
+    let tokens = keep_precedence(trees.iter());
+    if matches!(form, Form::Other) {
+        mixups::unfilled_placeholders(cursor, &tokens);
+    }
+    Ok(Operand { tokens, form, at })
 }
 
 /// Whether an operand could start at the cursor.

@@ -43,7 +43,8 @@ use crate::span::Literal;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored as a value",
     label = "not a value",
-    note = "use a string, bytes, an integer or a `bool`; wrap it in `Text(…)` or `Json(…)`; or implement `Encode`"
+    note = "use a string, bytes, an integer or a `bool`; wrap it in `Text(…)` or `Json(…)`; or implement `Encode`",
+    note = "`BigEndian` holds a `u64` or an `i64`, as in `BigEndian(5_u64)`"
 )]
 pub trait Encode {
     /// The bytes to store. An error is kept in the transaction, and `commit` returns it.

@@ -86,7 +86,7 @@ wrapper! {
     /// Stores a value as compact JSON. `Json(&x)` can be written to a `Key<Json<X>>`.
     ///
     /// `value ==` compares bytes, so another spelling of the same JSON is not equal. To guard
-    /// against a change, use `unchanged since`.
+    /// against a change, use `unchanged since`. A decoding error may quote the part that did not fit.
     Json
 }
 

@@ -62,7 +62,7 @@ pub fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
     if depth > MAX_DEPTH {
         return Err(invalid(format!(
             "the request would nest more than {MAX_DEPTH} levels deep, and its reply could not be decoded; \
-             use fewer `else if` arms, nested `if`s, or alternatives that compare a value or a span"
+             use fewer `else if` arms, nested `if`s, `value >=` tests, or `||` and `!` on a value or a span"
         )));
     }
     Ok(())
