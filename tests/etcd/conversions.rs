@@ -25,10 +25,21 @@ fn a_plain_txn_is_refused_where_succeeded_would_mislead() {
     }
     assert_invalid(plain(txn! { if "a" absent || "b" absent => put "k" = 1 }), "`succeeded()`");
     assert_invalid(plain(txn! { if "a" absent && !("b" value == "v") => put "k" = 1 }), "`succeeded()`");
-    assert_invalid(plain(txn! { if false => put "k" = 1 }), "`succeeded()`");
+    assert_invalid(plain(txn! { if false }), "`succeeded()`");
     assert_invalid(plain(txn! { put "k" = 1, { if "a" absent } }), "`succeeded()`");
     assert!(plain(txn! { if !("a" absent) => put "k" = 1; else if "b" absent => put "k" = 2 }).is_ok());
     assert!(plain(txn! { if true => put "k" = 1 }).is_ok());
+}
+
+#[tokio::test]
+async fn a_false_flag_fails_the_plain_txn_and_not_its_conversion() -> TestResult {
+    let (_etcd, mut client) = etcd().await;
+    for (flag, written) in [(false, "no"), (true, "yes")] {
+        let write = txn! { if flag && "a" absent => put "k" = "yes"; else => put "k" = "no" };
+        assert_eq!(client.txn(write.try_into()?).await?.succeeded(), flag);
+        assert!(txn! { if "k" value == written }.commit(&client).await?.succeeded());
+    }
+    Ok(())
 }
 
 #[tokio::test]

@@ -18,7 +18,7 @@ use crate::wire::{Request, RequestOp};
 #[must_use = "a transaction does nothing until you call `.commit(&client).await`"]
 pub struct Txn<R> {
     pub(crate) plan: Plan<RequestOp>,
-    serializable: bool,
+    pub(crate) serializable: bool,
     output: PhantomData<fn() -> R>,
 }
 

@@ -1,13 +1,25 @@
 //! Which transactions can be handed out as a plain `etcd_client::Txn`.
 
 use crate::error::{Error, invalid};
+use crate::lower::lower;
 use crate::output::{Exit, Fork, Root, Slot};
+use crate::plan::{Body, Compare, If, Item, PlanOp, Relation, Term};
 use crate::txn::Txn;
-use crate::wire::Request;
+use crate::wire::{CompareTarget, Request, RequestOp};
 
 /// The request, unless its raw `succeeded()` would mean something other than "the condition held".
 pub fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
-    let lowered = txn.lower()?;
+    let mut body = txn.plan.validate()?;
+    // In `flag && key absent`, a false flag must fail the condition rather than the conversion. The
+    // key is one of the transaction's own, because the user may have no right to read any other.
+    if let Body::If(conditional @ If { cond: Term::Const(false), .. }) = &mut body
+        && let Some(key) = first_key(conditional).map(<[u8]>::to_vec)
+    {
+        let never =
+            Compare { relation: Relation::Lt, target: CompareTarget::Version(0), key, range_end: Vec::new() };
+        conditional.cond = Term::Compare(never);
+    }
+    let lowered = lower(body, txn.serializable)?;
     if is_plain(&lowered.shape.root) {
         return Ok(lowered.request);
     }
@@ -15,6 +27,15 @@ pub fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
         "the raw reply's `succeeded()` would not tell whether this transaction's condition held; \
          use `commit`, or `into_request` and its decoder",
     ))
+}
+
+fn first_key(conditional: &If<RequestOp>) -> Option<&[u8]> {
+    conditional.then.items().chain(conditional.otherwise.items()).find_map(|item| match item {
+        Item::Op(RequestOp::Range(read), _) => Some(&read.key[..]),
+        Item::Op(op, _) => op.write().map(|write| write.keys.key),
+        Item::If(nested) => first_key(nested),
+        Item::Revision => None,
+    })
 }
 
 fn is_plain(root: &Root) -> bool {
