@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use support::{TestResult, assert_fails, etcd, value};
+use support::{TestResult, assert_fails, count, etcd, eventually, value, within};
 use txn_runtime::etcd_client::{Certificate, Client, ConnectOptions, Permission, TlsOptions};
+use txn_runtime::testing::TestEtcd;
 use txn_runtime::testing::process::{self, ETCD_READY, Process};
 use txn_runtime::{Branch, ErrorKind, Outcome, Store, txn};
 
-#[tokio::test]
-async fn a_user_needs_only_the_keys_that_the_transaction_names() -> TestResult {
-    let (etcd, mut anonymous) = etcd().await;
+/// Turns authentication on, with a user `app` who may use `/app/`.
+async fn secure(mut anonymous: Client) -> TestResult {
     for name in ["root", "app"] {
         anonymous.role_add(name).await?;
         anonymous.user_add(name, "password", None).await?;
@@ -17,8 +17,33 @@ async fn a_user_needs_only_the_keys_that_the_transaction_names() -> TestResult {
     }
     anonymous.role_grant_permission("app", Permission::read_write("/app/").with_prefix()).await?;
     anonymous.auth_enable().await?;
-    let app =
-        Client::connect([etcd.endpoint()], Some(ConnectOptions::new().with_user("app", "password"))).await?;
+    Ok(())
+}
+
+async fn log_in(etcd: &TestEtcd, user: &str) -> TestResult<Client> {
+    Ok(Client::connect([etcd.endpoint()], Some(ConnectOptions::new().with_user(user, "password"))).await?)
+}
+
+#[tokio::test]
+async fn a_release_that_etcd_keeps_refusing_ends_the_session() -> TestResult {
+    let (etcd, anonymous) = etcd().await;
+    secure(anonymous).await?;
+    let (mut root, app) = (log_in(&etcd, "root").await?, log_in(&etcd, "app").await?);
+    let session = Store::new(app).session(Duration::from_secs(3)).await?;
+    let guard = session.lock("/app/lock").await?;
+    root.user_revoke_role("app", "app").await?;
+
+    assert_eq!(guard.unlock().await.unwrap_err().kind(), ErrorKind::Auth);
+    within(session.lost()).await;
+    eventually("the lock is free", async || count(&root, "/app/lock/").await == 0).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_user_needs_only_the_keys_that_the_transaction_names() -> TestResult {
+    let (etcd, anonymous) = etcd().await;
+    secure(anonymous.clone()).await?;
+    let app = log_in(&etcd, "app").await?;
 
     // Hidden ops, constants and empty ranges must not reach outside the grant.
     let (start, end) = ("/app/z", "/app/a");

@@ -55,6 +55,19 @@ async fn one_dead_endpoint_is_invisible() -> TestResult {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn with_markers_so_is_one_that_dies_while_in_use() -> TestResult {
+    let mut cluster = Cluster::start().await;
+    let counter = Store::new(cluster.client().await).with_exactly_once("/once/").counter("/n");
+    for expected in 1..=60 {
+        if expected == 30 {
+            cluster.members[0].front = None;
+        }
+        assert_eq!(counter.add(1).await?, expected);
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_session_and_its_waiter_outlive_broken_streams_and_leader_changes() -> TestResult {
     let mut cluster = Cluster::start().await;
     let store = Store::new(cluster.client().await).with_timeout(SECOND);

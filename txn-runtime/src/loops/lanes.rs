@@ -46,14 +46,16 @@ impl<T: Default> Lanes<T> {
         locked(&self.0).len()
     }
 
+    fn join(&self, key: &[u8]) -> Turn<'_, T> {
+        let mut lanes = locked(&self.0);
+        let lane = Arc::clone(lanes.entry(key.to_vec()).or_default());
+        let waited = lane.members.fetch_add(1, Ordering::Relaxed) > 0;
+        Turn { lanes: self, key: key.to_vec(), lane, head: None, waited }
+    }
+
     /// Waits for the calls that are ahead at `key`.
     pub async fn enter(&self, key: &[u8], attempts: &Attempts) -> Result<Turn<'_, T>, Error> {
-        let mut turn = {
-            let mut lanes = locked(&self.0);
-            let lane = Arc::clone(lanes.entry(key.to_vec()).or_default());
-            let waited = lane.members.fetch_add(1, Ordering::Relaxed) > 0;
-            Turn { lanes: self, key: key.to_vec(), lane, head: None, waited }
-        };
+        let mut turn = self.join(key);
         let mut head = pin!(Arc::clone(&turn.lane.head).lock_owned());
         loop {
             let served = turn.lane.served.load(Ordering::Relaxed);
@@ -109,8 +111,30 @@ impl<'a> Turns<'a> {
         // Calls that all enter in key order cannot wait for each other in a circle.
         self.held.clear();
         for key in keys {
-            self.held.push(self.lanes.enter(&key, attempts).await?);
+            // What stalls one queue most likely stalls the rest, so patience is spent once.
+            let stalled = self.held.last().is_some_and(|turn| turn.head.is_none());
+            self.held.push(if stalled {
+                self.lanes.join(&key)
+            } else {
+                self.lanes.enter(&key, attempts).await?
+            });
         }
         Ok(self.held.iter().any(|turn| turn.waited))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_that_stalls_on_many_keys_delays_the_next_once() -> Result<(), Error> {
+        let (lanes, attempts) = (Lanes::default(), Attempts::until(after(30 * PATIENCE)));
+        let keys: BTreeSet<Vec<u8>> = (0..40).map(|key| vec![key]).collect();
+        let (mut stalled, began) = (Turns::new(&lanes), Instant::now());
+        assert!(!stalled.cover(keys.clone(), &attempts).await?);
+        assert!(Turns::new(&lanes).cover(keys, &attempts).await?);
+        assert_eq!(began.elapsed(), PATIENCE);
+        Ok(())
     }
 }

@@ -48,6 +48,12 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// For a request that makes something live for `ttl`. A later answer would hand it out dead.
+    #[must_use]
+    pub fn for_ttl(self, ttl: Duration) -> Budget {
+        Budget { timeout: self.timeout.min(ttl), ..self }
+    }
+
     /// Waits for one request's answer.
     pub async fn once<T>(self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let limit = self.timeout.min(self.deadline.saturating_duration_since(Instant::now()) + GRACE);

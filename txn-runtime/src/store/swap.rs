@@ -17,6 +17,9 @@ const SHORTEST_STREAK: Duration = Duration::from_millis(20);
 /// That time doubles whenever nobody takes the chance, up to this.
 const LONGEST_STREAK: Duration = Duration::from_millis(640);
 
+/// The longest that it gives way. One slow reply must not make the next call slow too.
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
 /// Values up to this many bytes are compared along with their revision.
 const SHORT_VALUE: usize = 32;
 
@@ -120,7 +123,7 @@ impl Memo {
 
     fn won(&mut self, sent: Instant) {
         let now = Instant::now();
-        let rivals_ready = now + 2 * (now - sent);
+        let rivals_ready = now + (2 * (now - sent)).min(LONGEST_PAUSE);
         self.streak
             .get_or_insert(Streak { began: now, allowed: SHORTEST_STREAK, rivals_ready })
             .rivals_ready = rivals_ready;
@@ -154,4 +157,21 @@ async fn commit(
         Change::Keep => txn! { () },
     };
     call.commit(guard, write, txn! { get key }).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::loops::after;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_win_does_not_make_the_next_call_slow() {
+        let (mut memo, sent) = (Memo::default(), Instant::now());
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        memo.won(sent);
+        let won = Instant::now();
+        tokio::time::sleep(2 * SHORTEST_STREAK).await;
+        memo.give_way(after(Duration::MAX)).await;
+        assert_eq!(won.elapsed(), LONGEST_PAUSE);
+    }
 }

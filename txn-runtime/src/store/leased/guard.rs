@@ -1,6 +1,7 @@
 //! One acquisition's key: holding it, watching it, and removing it.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -17,6 +18,9 @@ use crate::{cond, txn};
 
 /// How often a key is read while it cannot be watched, and the first pause between repeated deletes.
 const POLL: Duration = Duration::from_millis(200);
+
+/// How often etcd may refuse a release before the session is ended instead.
+const MAX_REFUSALS: usize = 3;
 
 /// How long a watch may be silent before we ask again. A member that is cut off sends nothing.
 const RECHECK: Duration = Duration::from_secs(5);
@@ -60,6 +64,7 @@ impl Guard {
     ///
     /// # Errors
     /// If etcd cannot be reached by the deadline. The release then goes on in the background.
+    /// If etcd keeps refusing it, the session is ended, so that the lock is not held for ever.
     pub async fn unlock(mut self) -> Result<(), Error> {
         self.release().await.map_err(|_| runtime_gone())?
     }
@@ -70,17 +75,25 @@ impl Guard {
         let (report, reported) = oneshot::channel();
         let (link, ending) = (self.session.0.link.clone(), self.session.0.keeper.ending().clone());
         let (remove, stray) = (txn! { delete self.key }, self.stray);
+        let session = Arc::downgrade(&self.session.0);
         self.session.0.runtime.spawn(async move {
             let delete = || async { remove.clone().commit(Call::start(&link).repeating()).await };
-            let first = delete().await;
-            let mut deleted = first.is_ok();
-            let _ = report.send(first);
+            let mut last = delete().await;
+            let _ = report.send(last.clone());
             // A key that is left, or that a late copy makes anew, would block the lock for as long
             // as the session lives. Doubling pauses bound both that time and the number of deletes.
-            let mut pause = POLL;
-            while (stray || !deleted) && timeout(pause, ending.wait()).await.is_err() {
-                deleted = delete().await.is_ok();
+            let (mut pause, mut refusals) = (POLL, 0);
+            while (stray || last.is_err()) && timeout(pause, ending.wait()).await.is_err() {
+                last = delete().await;
                 pause = pause.saturating_mul(2);
+                // Renewals need no login, so they outlive an expired one.
+                refusals =
+                    if last.as_ref().is_err_and(|error| !is_transient(error)) { refusals + 1 } else { 0 };
+                if refusals == MAX_REFUSALS
+                    && let Some(session) = session.upgrade()
+                {
+                    let _ = session.keeper.close().await;
+                }
             }
         });
         reported

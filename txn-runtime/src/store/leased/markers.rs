@@ -111,7 +111,8 @@ impl Markers {
 async fn settle(call: &Call, marker: &[u8], lease: LeaseId) -> Result<Option<Revision>, Error> {
     // A doubt that arose at the deadline still gets the time of one request.
     let mut call = call.clone();
-    call.budget.deadline = call.budget.deadline.max(after(call.budget.timeout));
+    call.budget.deadline =
+        call.budget.deadline.max(after(call.budget.timeout.min(call.link.limits.deadline)));
     let claim = txn! { if marker absent => put marker = VOID lease lease; else => get marker };
     Ok(match claim.commit(call.repeating()).await? {
         Branch::Else(Some(entry)) if entry.value == APPLIED.as_bytes() => Some(entry.mod_revision),

@@ -46,9 +46,10 @@ impl Session {
                 u32::MAX
             )));
         };
+        let ttl = Duration::from_secs(seconds.into());
         // A lease that is granted twice leaves one that nobody knows, which expires.
         let grant = || async { Ok((Instant::now(), lease::grant(client, seconds).await?)) };
-        let (sent, id) = link.limits.start().persist(true, grant).await?;
+        let (sent, id) = link.limits.start().for_ttl(ttl).persist(true, grant).await?;
         let renew = {
             let (client, limit) = (Arc::clone(client), link.limits.timeout);
             move || {
@@ -65,7 +66,7 @@ impl Session {
             acquisitions: AtomicU64::new(0),
             client: Arc::clone(client),
             link: Arc::clone(link),
-            keeper: Keeper::start(Duration::from_secs(seconds.into()), sent, renew, revoke),
+            keeper: Keeper::start(ttl, sent, renew, revoke),
             runtime: Handle::current(),
         })))
     }
