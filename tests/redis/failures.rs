@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use support::proxy::Fault;
 use support::{TestResult, assert_fails, assert_invalid};
-use txn_redis::ErrorKind::{Auth, Decode, Invalid, NoSpace, Unavailable};
+use txn_redis::ErrorKind::{Auth, Decode, NoSpace, Unavailable};
 use txn_redis::Outcome::{Executed, NotExecuted, Unknown};
 use txn_redis::{Error, Store, txn};
 
@@ -102,6 +102,12 @@ async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
         };
         assert_fails(Store::connect(url).await?.stm(stm).await, Auth, NotExecuted, "");
     }
+    for command in ["multi", "exec", "watch"] {
+        server.run::<()>(&format!("ACL SETUSER e on >password ~* +@all -{command}")).await;
+        let store = Store::connect(format!("redis://e:password@127.0.0.1:{}", server.port)).await?;
+        let stm = store.stm(async |tx| tx.get("new").await.map(|old| tx.put("new", increment(old))));
+        assert_eq!(stm.await.unwrap_err().outcome(), NotExecuted);
+    }
     server.run::<()>("CONFIG SET maxmemory 1").await;
     assert_fails(write.commit(&mut admin).await, NoSpace, NotExecuted, "");
     assert_eq!(server.run::<Vec<String>>("KEYS *").await, ["old"]);
@@ -109,28 +115,37 @@ async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
 }
 
 #[tokio::test]
-async fn a_store_says_why_it_cannot_connect_and_comes_back_after_a_restart() -> TestResult {
-    let (mut server, _) = redis().await;
-    assert_fails(Store::connect("localhost").await, Invalid, NotExecuted, "URL");
-    assert_fails(
-        Store::connect(format!("redis://who:wrong@127.0.0.1:{}", server.port)).await,
-        Auth,
-        NotExecuted,
-        "",
-    );
-    let store = Store::connect(server.url()).await?;
-    let stm = async |store: &Store| {
-        store.stm(async |tx| tx.get("n").await.map(|old| tx.put("n", increment(old)))).await
-    };
-    stm(&store).await?;
+async fn a_user_who_may_write_only_some_of_the_keys_writes_none() -> TestResult {
+    let (server, mut admin) = redis().await;
+    let rules = ["on", ">password", "~*", "+@all", "-set", "-del", "(~mine* +set +del)"];
+    txn_redis::redis::cmd("ACL").arg("SETUSER").arg("u").arg(&rules).exec_async(&mut admin).await?;
+    let mut conn = support::redis::connect(&format!("redis://u:password@127.0.0.1:{}", server.port)).await;
+    for write in [
+        txn! { put "mine" = 1, put "other" = 1 },
+        txn! { put "other" = 1, put "mine" = 1 },
+        txn! { put "mine" = 1, delete "other" },
+    ] {
+        assert_fails(write.commit(&mut conn).await, Auth, NotExecuted, "");
+    }
+    for flag in ["absent", "present"] {
+        let first = txn! { if flag absent => put "mine" = 1; else => put "mine2" = 1 };
+        assert_fails(txn! { run first, put "other" = 1 }.commit(&mut conn).await, Auth, NotExecuted, "");
+        txn! { put "present" = 1 }.commit(&mut admin).await?;
+    }
+    assert_eq!(server.run::<Vec<String>>("KEYS *").await, ["present"]);
+    Ok(txn! { put "mine" = 1, delete "mine2" }.commit(&mut conn).await?)
+}
 
-    server.stop();
-    let hasty = store.clone().with_deadline(Duration::from_millis(100));
-    assert_fails(Store::connect(server.url()).await, Unavailable, NotExecuted, "");
-    assert_fails(hasty.update("n", increment).await, Unavailable, NotExecuted, "");
-    assert_fails(stm(&hasty).await, Unavailable, NotExecuted, "");
-    server.restart().await;
-    stm(&store).await?;
-    assert_eq!(store.update("n", increment).await?, 2);
+#[tokio::test]
+async fn a_commit_whose_multi_is_refused_is_never_called_not_executed() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let store = Store::connect(server.url()).await?;
+    let put = store.stm(async |tx| {
+        tx.put("n", increment(tx.get("n").await?));
+        server.run::<()>("ACL SETUSER default -multi").await;
+        Ok(())
+    });
+    assert_fails(put.await, Auth, Unknown, "");
+    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1"));
     Ok(())
 }

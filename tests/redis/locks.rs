@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use support::proxy::Fault;
-use support::{TestResult, eventually, race, waits, within};
+use support::{TestResult, assert_invalid, eventually, race, waits, within};
 use txn_redis::{Store, txn};
 
 use crate::{behind_a_proxy, increment, redis, value};
@@ -50,7 +50,7 @@ async fn the_lock_renews_itself_and_stores_an_owner_and_a_token() -> TestResult 
     let token = guard.token();
     guard.unlock().await?;
     assert_eq!(
-        (value(&mut conn, "lock").await, value(&mut conn, "lock:token").await),
+        (value(&mut conn, "lock").await, value(&mut conn, "lock:txn-fence").await),
         (None, Some(token.to_string()))
     );
 
@@ -81,7 +81,7 @@ async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
     let (server, mut conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     store.lock("lock", HOUR).await?.unlock().await?;
-    proxy.inject(Fault::DropReply, "lock:token");
+    proxy.inject(Fault::DropReply, "lock:txn-fence");
     let guard = within(store.lock("lock", HOUR)).await?;
     assert!(waits(store.lock("lock", HOUR)).await);
     assert!(txn! { if guard.held() }.commit(&mut conn).await?.succeeded());
@@ -91,10 +91,41 @@ async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
     proxy.silence("");
     assert!(waits(store.lock("lock", HOUR)).await);
     proxy.resume();
-    let taken_and_released = txn! { if "lock:token" value != token && "lock" absent };
+    let taken_and_released = txn! { if "lock:txn-fence" value != token && "lock" absent };
     eventually("it is released", async || {
         taken_and_released.clone().commit(&mut conn).await.unwrap().succeeded()
     })
     .await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lock_overwrites_no_other_key_and_no_other_lock() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let store = Store::connect(server.url()).await?;
+    assert_invalid(store.lock("a:txn-fence", HOUR).await, "cannot name a lock");
+    for foreign in ["text", "", "-1", "1e3", "9007199254740992"] {
+        txn! { put "a:txn-fence" = foreign }.commit(&mut conn).await?;
+        assert_invalid(store.lock("a", HOUR).await, "\"a:txn-fence\", which holds something else");
+        assert_eq!(value(&mut conn, "a:txn-fence").await.as_deref(), Some(foreign));
+    }
+    server.run::<()>("RPUSH b:txn-fence x").await;
+    assert_invalid(store.lock("b", HOUR).await, "\"b:txn-fence\", which holds something else");
+    assert!(txn! { if "a" absent && "b" absent }.commit(&mut conn).await?.succeeded());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_reply_that_comes_after_the_ttl_hands_out_no_lost_guard() -> TestResult {
+    let (server, _) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    let store = store.with_timeout(HOUR);
+    proxy.silence("");
+    let late = async {
+        tokio::time::sleep(3 * SECOND).await;
+        proxy.resume();
+    };
+    let (guard, ()) = tokio::join!(store.lock("lock", 2 * SECOND), late);
+    assert!(waits(guard?.lost()).await);
     Ok(())
 }

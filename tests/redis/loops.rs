@@ -63,7 +63,9 @@ async fn calls_that_are_dropped_midway_harm_no_other() -> TestResult {
             results
         }
     });
-    let mut results = tasks.await.concat();
+    let tasks = tasks.await;
+    let by_stm: usize = tasks.iter().step_by(2).map(Vec::len).sum();
+    let mut results = tasks.concat();
     let finished = results.len();
     results.sort_unstable();
     results.dedup();
@@ -72,6 +74,7 @@ async fn calls_that_are_dropped_midway_harm_no_other() -> TestResult {
         "{finished} finished, {} distinct",
         results.len()
     );
+    assert!((by_stm..=320).contains(&value(&mut conn, "b").await.unwrap().parse()?));
     assert!((finished..=640).contains(&value(&mut conn, "a").await.unwrap().parse()?));
     support::eventually("dropped calls' connections are closed", async || {
         server.info("connected_clients").await <= 9 + 2
@@ -128,13 +131,37 @@ async fn an_attempt_never_sees_a_mix_of_states_or_commits_after_losing_its_watch
             _ => {}
         }
         assert_eq!(tx.get("b").await?, a);
-        if attempt == 2 {
+        if attempt == 3 {
+            proxy.cut();
+        }
+        if matches!(attempt, 2 | 3) {
             rival().await?;
         }
         tx.put("copy", a.unwrap());
         Ok::<_, Error>(a)
     });
-    assert_eq!((copy.await?, made.into_inner()), (Some(2), 4));
+    assert_eq!((copy.await?, made.into_inner()), (Some(3), 5));
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_attempt_that_gave_up_on_a_read_does_not_commit_unwatched() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    let made = AtomicUsize::new(0);
+    let add = store.stm(async |tx| {
+        let a = tx.get("a").await?;
+        if made.fetch_add(1, Relaxed) == 0 {
+            proxy.silence("");
+            assert!(support::waits(tx.get::<u32>("b")).await);
+            proxy.resume();
+            txn! { put "a" = 10 }.commit(&mut conn.clone()).await?;
+        }
+        tx.put("a", increment(a));
+        Ok::<_, Error>(())
+    });
+    add.await?;
+    assert_eq!(value(&mut conn, "a").await.as_deref(), Some("11"));
     Ok(())
 }
 

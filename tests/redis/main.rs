@@ -1,5 +1,6 @@
 //! `txn-redis`, on a real Redis.
 
+mod connections;
 mod differential;
 mod failures;
 mod language;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -33,6 +34,7 @@ type ToServer = mpsc::UnboundedSender<Vec<u8>>;
 
 #[derive(Default)]
 struct Shared {
+    upstream: AtomicU16,
     armed: Mutex<Vec<(Fault, Vec<u8>)>>,
     held: Mutex<Vec<(ToServer, Vec<u8>)>>,
     requests: Mutex<Vec<Vec<u8>>>,
@@ -58,11 +60,12 @@ impl Proxy {
     pub async fn start(upstream: u16, protocol: Protocol) -> Proxy {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let (port, shared) = (listener.local_addr().unwrap().port(), Arc::<Shared>::default());
+        shared.upstream.store(upstream, Relaxed);
         let state = Arc::clone(&shared);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(relay(client, upstream, protocol, Arc::clone(&state)));
+                connections.spawn(relay(client, protocol, Arc::clone(&state)));
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -117,6 +120,11 @@ impl Proxy {
         self.shared.silenced.send_replace(None);
     }
 
+    /// Forwards new connections to another port, as a name does after a failover.
+    pub fn redirect(&self, upstream: u16) {
+        self.shared.upstream.store(upstream, Relaxed);
+    }
+
     /// Breaks the connections that are open now.
     pub fn cut(&self) {
         self.shared.cut.send_replace(());
@@ -159,9 +167,9 @@ async fn piece(from: &mut OwnedReadHalf, protocol: Protocol) -> io::Result<Piece
     Ok(Piece { kind: bytes[3], stream, bytes })
 }
 
-async fn relay(client: TcpStream, upstream: u16, protocol: Protocol, shared: Arc<Shared>) -> io::Result<()> {
+async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io::Result<()> {
     let mut cut = shared.cut.subscribe();
-    let server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream)).await?;
+    let server = TcpStream::connect((Ipv4Addr::LOCALHOST, shared.upstream.load(Relaxed))).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let mut opening = vec![0; 4096];
     let peeked = client.peek(&mut opening).await?;

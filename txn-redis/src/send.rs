@@ -3,7 +3,7 @@
 use redis::aio::{ConnectionLike, ConnectionManager, MultiplexedConnection};
 use redis::{Cmd, FromRedisValue, RedisError, RedisResult, ServerError};
 
-use crate::shared::{Literal, described, invalid};
+use crate::shared::{Literal, described, doubtful, invalid};
 use crate::{Error, ErrorKind, Outcome};
 
 /// A connection that sends each command once.
@@ -61,6 +61,13 @@ pub fn wrong_type(key: &[u8]) -> Error {
 pub fn keyed_error<'a>(source: RedisError, key_of: impl FnOnce(usize) -> Option<&'a [u8]>) -> Error {
     let wrong = refusal(&source).filter(|(_, reply)| reply.code() == "WRONGTYPE");
     wrong.and_then(|(position, _)| key_of(position)).map_or_else(|| error(source), wrong_type)
+}
+
+/// [`error`], for a pipeline from `MULTI` to `EXEC`. Only `EXECABORT` proves that none of it ran.
+pub fn exec_error(source: RedisError) -> Error {
+    let replies = source.clone().into_server_errors().unwrap_or_default();
+    let aborted = replies.iter().any(|(_, reply)| reply.code() == "EXECABORT");
+    if aborted { error(source) } else { doubtful(error(source)) }
 }
 
 /// The server's first error reply, and its command's position.

@@ -5,18 +5,20 @@ local code, keys = ARGV[1], #KEYS
 -- A script that fails keeps its writes, so all that can fail comes first.
 local before = {false, false, false, false} -- Room that would be dearer to grow into.
 for i = 1, keys do
-  local reply = call(byte(code, i + 1) == 1 and 'GET' or 'STRLEN', KEYS[i])
+  local use = byte(code, i)
+  local reply = call(use % 2 == 1 and 'GET' or 'STRLEN', KEYS[i])
   if reply and type(reply) == 'table' then
     return string.find(reply.err, '^WRONGTYPE') and i or reply
   end
   before[i] = reply
-end
-if byte(code) == 1 and not (redis.acl_check_cmd('SET', KEYS[1], '') and redis.acl_check_cmd('DEL', KEYS[1])) then
-  return redis.error_reply('NOPERM this user may not run both SET and DEL')
+  if use > 1 and (use % 4 > 1 and not redis.acl_check_cmd('SET', KEYS[i], '')
+      or use > 3 and not redis.acl_check_cmd('DEL', KEYS[i])) then
+    return redis.error_reply('NOPERM this user may not run one of the SETs and DELs of this transaction')
+  end
 end
 call = redis.call
 
-local at, last, out, n = keys + 2, #code, {nil}, 0
+local at, last, out, n = keys + 1, #code, {nil}, 0
 while at <= last do
   local op, key, a, jump
   op, key, a, jump, at = unpack('<BIII', code, at)

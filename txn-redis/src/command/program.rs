@@ -1,9 +1,9 @@
 //! A plan as the input of `interpreter.lua`.
 //!
 //! `KEYS` has each key once. `ARGV` has the code, then the values and TTLs. The code holds nothing
-//! of the user's. It has a byte for whether there are both puts and deletes, a byte for each key
-//! whose value is needed or not, and then the steps. The script answers with the parts of the
-//! output, or with the number of a key of the wrong type.
+//! of the user's. It has a byte for each key, which says what to do before the first step, and then
+//! the steps. The script answers with the parts of the output, or with the number of a key of the
+//! wrong type.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,11 @@ use txn_runtime::wire::CompareTarget;
 
 use crate::op::{Action, Expiry, Op};
 use crate::shared::{Body, Compare, If, Item, List, Term};
+
+// A key's byte adds these up. A write that the ACL refuses must not come after one that ran.
+const NEEDS_VALUE: u8 = 1;
+const CHECK_PUT: u8 = 2;
+const CHECK_DELETE: u8 = 4;
 
 // An op below 16 is a test. It adds up the ways in which `key` may relate to `ARGV[a]`, and jumps
 // only if one is so. With no `a`, a key that exists counts as equal.
@@ -64,7 +69,8 @@ type Jumps = SmallVec<[usize; 4]>;
 /// How the steps so far use a key.
 #[derive(Default)]
 struct Usage {
-    needed: bool,
+    /// The key's byte.
+    before: u8,
     written: bool,
 }
 
@@ -78,6 +84,8 @@ pub struct Program<'a> {
     steps: SmallVec<[Step; 8]>,
     /// How many steps there were when a jump last landed.
     landing: usize,
+    /// Whether a write may have run before the next step.
+    after_write: bool,
 }
 
 impl<'a> Program<'a> {
@@ -97,11 +105,8 @@ impl<'a> Program<'a> {
 
     /// Adds `ARGV` to `command`.
     pub fn arguments(&self, command: &mut redis::Cmd) {
-        let has = |wanted: fn(u8) -> bool| self.steps.iter().any(|step| wanted(step.op));
-        let mixed = has(|op| op == DELETE) && has(|op| op >= PUT);
-        let mut code = Vec::with_capacity(1 + self.keys.len() + STEP_BYTES * self.steps.len());
-        code.push(u8::from(mixed));
-        code.extend(self.usages.iter().map(|usage| u8::from(usage.needed)));
+        let mut code = Vec::with_capacity(self.keys.len() + STEP_BYTES * self.steps.len());
+        code.extend(self.usages.iter().map(|usage| usage.before));
         for step in &self.steps {
             code.push(step.op);
             let numbers = [step.key, step.a, STEP_BYTES * step.jump];
@@ -146,7 +151,11 @@ impl<'a> Program<'a> {
                 }
             }
         };
-        self.usages[key - 1].written = true;
+        let usage = &mut self.usages[key - 1];
+        usage.written = true;
+        if std::mem::replace(&mut self.after_write, true) {
+            usage.before |= if write.op == DELETE { CHECK_DELETE } else { CHECK_PUT };
+        }
         self.steps.push(write);
     }
 
@@ -154,7 +163,9 @@ impl<'a> Program<'a> {
         let (mut to_else, mut to_end) = (Jumps::new(), Jumps::new());
         self.jump_if(&conditional.cond, false, &mut to_else);
         self.steps.push(step(MARK, 0, 1));
+        let before_arms = self.after_write;
         self.list(&conditional.then);
+        let after_then = std::mem::replace(&mut self.after_write, before_arms);
         if self.landing == self.steps.len() {
             // The arm ends in a nested `if`, so not every way through it takes its last step.
             self.steps.push(step(JUMP, 0, 0));
@@ -163,6 +174,7 @@ impl<'a> Program<'a> {
         self.land(to_else);
         self.steps.push(step(MARK, 0, 0));
         self.list(&conditional.otherwise);
+        self.after_write |= after_then;
         self.land(to_end);
     }
 
@@ -229,7 +241,7 @@ impl<'a> Program<'a> {
             }
             self.keys.len()
         });
-        self.usages[number - 1].needed |= needed;
+        self.usages[number - 1].before |= if needed { NEEDS_VALUE } else { 0 };
         number
     }
 

@@ -1,11 +1,16 @@
 -- Takes the lock KEYS[1] for the owner ARGV[1], for ARGV[2] milliseconds. KEYS[2] holds its last token.
--- Answers with the new token, or with nil if another owner has it.
+-- Answers with the new token, with nil if another owner has it, or with 0 if KEYS[2] is no token.
 local owner = redis.call('GET', KEYS[1])
 if owner and owner ~= ARGV[1] then return false end
 
+local last = redis.pcall('GET', KEYS[2]) or '0'
+if type(last) == 'table' then return string.find(last.err, '^WRONGTYPE') and 0 or last end
+-- Lua's numbers cannot count past 2^53.
+if not string.find(last, '^%d+$') or tonumber(last) >= 2 ^ 53 then return 0 end
+
 -- Following the clock keeps tokens growing after the server has lost its data.
 local time = redis.call('TIME')
-local token = math.max((tonumber(redis.call('GET', KEYS[2])) or 0) + 1, time[1] * 1000000 + time[2])
+local token = math.max(last + 1, time[1] * 1000000 + time[2])
 redis.call('SET', KEYS[2], string.format('%.0f', token))
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return token

@@ -15,6 +15,9 @@ use crate::{AsKey, Cond, Error, ErrorKind, Outcome, cond, txn};
 
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
 
+/// What follows a lock's name in the key of its last token.
+const TOKEN_SUFFIX: &str = ":txn-fence";
+
 /// The longest pause between two tries for a lock that is held.
 const MAX_POLL: Duration = Duration::from_millis(50);
 
@@ -65,6 +68,12 @@ impl Claim {
         if name.is_empty() {
             return Err(invalid("the name of a lock is empty"));
         }
+        if name.ends_with(TOKEN_SUFFIX.as_bytes()) {
+            let name = Literal(name);
+            return Err(invalid(format!(
+                "{name} cannot name a lock: `{TOKEN_SUFFIX}` marks the key of a lock's token"
+            )));
+        }
         let mut random = [0; 16];
         getrandom::fill(&mut random)
             .map_err(|source| Error::new(ErrorKind::Other, Outcome::NotExecuted, source))?;
@@ -78,21 +87,26 @@ impl Claim {
 
     async fn acquire(&self) -> Result<Option<Guard>, Error> {
         let millis = millis(&self.name, self.ttl)?;
-        let tokens = [&self.name, b":token".as_slice()].concat();
+        let tokens = [&self.name, TOKEN_SUFFIX.as_bytes()].concat();
         let keys = [self.name.as_slice(), &tokens];
-        let take = || async {
-            let (sent, mut conn) = (Instant::now(), self.store.conn.clone());
+        let take = |mut conn| async move {
+            let sent = Instant::now();
             let arguments = |command: &mut redis::Cmd| {
                 command.arg(&self.owner).arg(millis);
             };
-            let token: Option<u64> = ACQUIRE
-                .run(&keys, arguments, &mut conn)
-                .await
-                .map_err(|error| send::keyed_error(error, |_| Some(&self.name)))?;
-            Ok(token.map(|token| (sent, token)))
+            match ACQUIRE.run(&keys, arguments, &mut conn).await {
+                Ok(Some(0)) => Err(invalid(format!(
+                    "the lock keeps its token at {}, which holds something else",
+                    Literal(keys[1])
+                ))),
+                Ok(token) => Ok(token.map(|token| (sent, token))),
+                Err(error) => Err(send::keyed_error(error, |_| Some(&self.name))),
+            }
         };
+        let Store { conn, limits, .. } = &self.store;
         let mut doubt = Doubt(Some((self, Handle::current())));
-        let taken = self.store.limits.start().persist(true, take).await?;
+        let budget = limits.start().for_ttl(self.ttl);
+        let taken = budget.persist(true, || conn.send(limits.timeout, take)).await?;
         doubt.0 = None;
         Ok(taken.map(|(sent, token)| {
             let claim = self.clone();
@@ -105,9 +119,9 @@ impl Claim {
         cond! { self.name value == self.owner }
     }
 
-    async fn renew(mut self) -> Renewal {
+    async fn renew(self) -> Renewal {
         let renew = txn! { if self.held() => put self.name = self.owner ttl self.ttl };
-        match self.store.limits.start().once(renew.commit(&mut self.store.conn)).await {
+        match self.store.limits.start().once(self.store.commit(renew)).await {
             Ok(renewed) if renewed.succeeded() => Renewal::Confirmed,
             Ok(_) => Renewal::Gone,
             Err(_) => Renewal::Failed,

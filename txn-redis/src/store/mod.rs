@@ -1,5 +1,6 @@
 //! Loops and locks.
 
+mod connection;
 mod lock;
 mod pool;
 mod stm;
@@ -8,11 +9,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::aio::{ConnectionManager, ConnectionManagerConfig};
-
 pub use lock::Guard;
 pub use stm::Tx;
 
+use connection::Shared;
 use pool::Pool;
 
 use crate::shared::{Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, unwritten};
@@ -27,27 +27,19 @@ use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, send, txn};
 /// Clones are cheap. Together they use one connection, and up to eight more for [`stm`](Store::stm).
 #[derive(Clone)]
 pub struct Store {
-    conn: ConnectionManager,
+    conn: Arc<Shared>,
     limits: Limits,
     pool: Arc<Pool>,
     updates: Arc<Lanes<()>>,
 }
 
 impl Store {
-    /// Connects to a URL such as `redis://127.0.0.1:6379`, and again whenever the connection breaks.
+    /// Connects to a URL such as `redis://127.0.0.1:6379`, and again whenever the connection breaks,
+    /// stays silent for a whole timeout, or leads to a server that cannot take writes.
     pub async fn connect(url: impl redis::IntoConnectionInfo) -> Result<Store, Error> {
         let client = redis::Client::open(url).map_err(send::error)?;
-        let limits = Limits::default();
-        // Timeouts and retries are ours.
-        let config = ConnectionManagerConfig::new()
-            .set_response_timeout(None)
-            .set_connection_timeout(Some(limits.timeout))
-            .set_number_of_retries(0);
-        let conn = client
-            .get_connection_manager_with_config(config)
-            .await
-            .map_err(send::error)
-            .map_err(unwritten)?;
+        let (limits, conn) = (Limits::default(), Arc::new(Shared::new(client.clone())));
+        limits.start().once(conn.send(limits.timeout, |_| async { Ok(()) })).await.map_err(unwritten)?;
         Ok(Store { conn, limits, pool: Arc::new(Pool::new(client)), updates: Arc::default() })
     }
 
@@ -131,7 +123,12 @@ impl Store {
 
     /// Commits `txn`. It is sent again if it provably did not run, or is `harmless` to run twice.
     async fn send<R>(&self, budget: Budget, harmless: bool, txn: Txn<R>) -> Result<R, Error> {
-        budget.persist(harmless, || async { txn.clone().commit(&mut self.conn.clone()).await }).await
+        budget.persist(harmless, || self.commit(txn.clone())).await
+    }
+
+    /// Sends `txn` once.
+    fn commit<R>(&self, txn: Txn<R>) -> impl Future<Output = Result<R, Error>> {
+        self.conn.send(self.limits.timeout, |mut conn| async move { txn.commit(&mut conn).await })
     }
 }
 

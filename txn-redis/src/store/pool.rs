@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, FromRedisValue, Pipeline, RedisError};
+use redis::{FromRedisValue, Pipeline, RedisError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout_at;
 
-use crate::shared::{Attempts, Budget, locked, refused};
+use super::connection;
+use crate::shared::{Attempts, Budget, locked, refused, unwritten};
 use crate::{Error, ErrorKind, send};
 
 /// How many calls run at once.
@@ -42,6 +43,14 @@ impl Pool {
         };
         Ok(Line { pool: Arc::clone(self), budget, conn: locked(&self.idle).pop(), _permit: permit })
     }
+
+    /// A connection that may use `MULTI`. Where that is refused, the writes behind it run unguarded.
+    async fn open(&self) -> Result<MultiplexedConnection, Error> {
+        let mut conn = connection::open(&self.client).await?;
+        let probe = redis::pipe().cmd("MULTI").cmd("EXEC").exec_async(&mut conn).await;
+        probe.map_err(send::error).map_err(unwritten)?;
+        Ok(conn)
+    }
 }
 
 impl Line {
@@ -54,21 +63,13 @@ impl Line {
         error: impl Fn(RedisError) -> Error,
     ) -> Result<T, Error> {
         let mut kept = self.conn.take();
-        let (client, error) = (&self.pool.client, &error);
+        let (pool, error) = (&self.pool, &error);
         let mut send = || {
             let kept = kept.take();
             async move {
                 let mut conn = match kept {
                     Some(conn) => conn,
-                    None if first => {
-                        let config = AsyncConnectionConfig::new()
-                            .set_response_timeout(None)
-                            .set_connection_timeout(None);
-                        client
-                            .get_multiplexed_async_connection_with_config(&config)
-                            .await
-                            .map_err(send::error)?
-                    }
+                    None if first => pool.open().await?,
                     None => return Err(refused(ErrorKind::Unavailable, "the attempt's connection was lost")),
                 };
                 Ok((commands.query_async(&mut conn).await.map_err(error)?, conn))

@@ -95,17 +95,19 @@ impl Watch {
             self.line.send::<()>(&commands, first, error).await.map_err(unwritten)?;
         }
         let mut commands = redis::pipe();
+        commands.cmd("MULTI").ignore();
         for (key, write) in writes {
             match write {
                 Pending::Put(value) => commands.cmd("SET").arg(key).arg(value).arg("KEEPTTL"),
                 Pending::Recreate(value) => commands.cmd("SET").arg(key).arg(value),
                 Pending::Delete => commands.cmd("DEL").arg(key),
-            };
+            }
+            .ignore();
         }
         // `EXEC` ends the watches, whatever it answers.
         self.seen.clear();
-        match self.line.send(commands.atomic(), false, send::error).await? {
-            Value::Nil => Err(conflict()),
+        match self.line.send(commands.cmd("EXEC"), false, send::exec_error).await? {
+            (Value::Nil,) => Err(conflict()),
             _ => Ok(()),
         }
     }

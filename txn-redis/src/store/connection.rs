@@ -1,0 +1,73 @@
+//! The connection that a store's calls share, and when it is replaced.
+//!
+//! `ConnectionManager` replaces only one that has broken. It would stay on a silent connection, on
+//! a primary that has become a replica, and on a handshake that was refused once.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use redis::AsyncConnectionConfig;
+use redis::aio::MultiplexedConnection;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+
+use crate::shared::{is_transient, locked, unwritten};
+use crate::{Error, Outcome, send};
+
+/// A new connection. Timeouts are the caller's.
+pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
+    let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
+    client.get_multiplexed_async_connection_with_config(&config).await.map_err(send::error).map_err(unwritten)
+}
+
+pub struct Shared {
+    client: redis::Client,
+    current: Mutex<Current>,
+}
+
+#[derive(Default)]
+struct Current {
+    conn: Arc<OnceCell<MultiplexedConnection>>,
+    /// When the first request since the last answer was made.
+    silent_since: Option<Instant>,
+}
+
+impl Shared {
+    /// Not yet connected.
+    pub fn new(client: redis::Client) -> Shared {
+        Shared { client, current: Mutex::default() }
+    }
+
+    /// Runs `request`, on a new connection if the last has failed or been silent for `timeout`.
+    pub fn send<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        timeout: Duration,
+        request: impl FnOnce(MultiplexedConnection) -> F,
+    ) -> impl Future<Output = Result<T, Error>> {
+        // Noted before the caller's timer starts, so that a request that timed out always counts.
+        let used = {
+            let mut current = locked(&self.current);
+            if current.silent_since.is_some_and(|since| since.elapsed() >= timeout) {
+                *current = Current::default();
+            }
+            current.silent_since.get_or_insert_with(Instant::now);
+            Arc::clone(&current.conn)
+        };
+        async move {
+            let result = match used.get_or_try_init(|| open(&self.client)).await {
+                Ok(conn) => request(conn.clone()).await,
+                Err(error) => Err(error),
+            };
+            let mut current = locked(&self.current);
+            if Arc::ptr_eq(&current.conn, &used) {
+                match &result {
+                    Err(error) if is_transient(error) || error.outcome() == Outcome::Unknown => {
+                        *current = Current::default();
+                    }
+                    _ => current.silent_since = None,
+                }
+            }
+            result
+        }
+    }
+}
