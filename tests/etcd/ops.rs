@@ -138,7 +138,8 @@ async fn for_when_match_and_run_shape_the_output() -> TestResult {
     let (_etcd, client) = etcd().await;
     txn! { put "/1" = "x" }.commit(&client).await?;
     let silent = txn! { put "/2" = "y" };
-    let output: (Vec<u64>, Option<u64>, Option<u64>, u64, (), (u64, u64)) = txn! {
+    type Nested = (Vec<u64>, Option<u64>, Option<u64>, u64, (), (u64, u64));
+    let output: Nested = txn! {
         for n in [1, 3] { count "/{n}" },
         when true { count "/1" },
         when let Some(key) = None::<&str> { count key },

@@ -19,7 +19,7 @@ pub fn prefix_end(prefix: &[u8]) -> Vec<u8> {
 pub struct Span<'a> {
     /// The first key.
     pub key: &'a [u8],
-    /// Empty for one key, [`ZERO`] for no end, and otherwise the exclusive end.
+    /// Empty for one key, a zero byte for no end, and otherwise the exclusive end.
     pub range_end: &'a [u8],
 }
 

@@ -10,7 +10,7 @@ use crate::plan::{Compare, Relation, Term};
 use crate::span::{ZERO, prefix_end};
 use crate::wire::CompareTarget;
 
-/// A key or a span. `S` is [`Untyped`], or the `Key<V>` that it was made of.
+/// A key or a span. `S` is `Untyped`, or the `Key<V>` that it was made of.
 pub struct Target<S> {
     key: Vec<u8>,
     range_end: Vec<u8>,
