@@ -18,11 +18,14 @@ pub async fn run() {
     let figures = interleave(51, async |is_ours| if is_ours { converted() } else { hand_built() }).await;
     row("The same, and on into etcd-client's type", "", figures, "ns");
 
-    let many = |ops: u32| {
-        1e6 * seconds_each(3, || txn! { for n in 0..ops { put "/k/{n}" = n } }.into_request().unwrap())
+    // Both sides hold as many ops at once. Otherwise only the larger pays for fresh pages of memory.
+    let many = |ops: u32, times: u32| {
+        let one = |_| txn! { for n in 0..ops { put "/k/{n}" = n } }.into_request().unwrap();
+        1e6 * seconds_each(3, || (0..times).map(one).collect::<Vec<_>>()) / f64::from(times)
     };
     for ops in [500, 5000] {
-        let figures = interleave(21, async |is_large| many(if is_large { 10 * ops } else { ops })).await;
+        let figures =
+            interleave(21, async |is_large| if is_large { many(10 * ops, 1) } else { many(ops, 10) }).await;
         row(
             &format!("Time to build and validate {} puts, against {ops}", 10 * ops),
             "about 10",
