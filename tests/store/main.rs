@@ -2,6 +2,7 @@
 
 mod counter;
 mod etcdctl;
+mod handover;
 mod locks;
 mod resends;
 mod sessions;

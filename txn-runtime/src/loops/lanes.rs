@@ -91,16 +91,21 @@ impl<T> Drop for Turn<'_, T> {
 }
 
 /// The places of a call that learns its keys as it goes.
-pub struct Turns<'a> {
-    lanes: &'a Lanes<()>,
+pub struct Turns<'a, T> {
+    lanes: &'a Lanes<T>,
     /// By key.
-    held: Vec<Turn<'a, ()>>,
+    held: Vec<Turn<'a, T>>,
 }
 
-impl<'a> Turns<'a> {
+impl<'a, T: Default> Turns<'a, T> {
     /// In no queue yet.
-    pub fn new(lanes: &'a Lanes<()>) -> Self {
+    pub fn new(lanes: &'a Lanes<T>) -> Self {
         Turns { lanes, held: Vec::new() }
+    }
+
+    /// The [`state`](Turn::state) of each queue that this call heads.
+    pub fn states(&mut self) -> impl Iterator<Item = &mut T> {
+        self.held.iter_mut().filter_map(Turn::state)
     }
 
     /// Gets to the head of the queues of all `keys`, and says whether any had a call ahead.
@@ -129,7 +134,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_call_that_stalls_on_many_keys_delays_the_next_once() -> Result<(), Error> {
-        let (lanes, attempts) = (Lanes::default(), Attempts::until(after(30 * PATIENCE)));
+        let (lanes, attempts) = (Lanes::<()>::default(), Attempts::until(after(30 * PATIENCE)));
         let keys: BTreeSet<Vec<u8>> = (0..40).map(|key| vec![key]).collect();
         let (mut stalled, began) = (Turns::new(&lanes), Instant::now());
         assert!(!stalled.cover(keys.clone(), &attempts).await?);

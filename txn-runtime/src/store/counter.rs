@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::call::{Call, Link};
-use super::swap::{Change, Memo, Seen};
+use super::seen::Seen;
+use super::swap::{Change, Memo};
 use crate::codec::{self, BigEndian};
 use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, runtime_gone, timed_out};
 use crate::key::{AsKey, Key, KeyFor, bytes_of};

@@ -5,6 +5,7 @@ mod counter;
 #[cfg(feature = "etcd-client-0_21")]
 mod leased;
 mod queue;
+mod seen;
 mod stm;
 mod swap;
 
@@ -63,7 +64,7 @@ pub struct Store<K> {
     counters: Arc<Counters>,
     updates: Arc<Lanes<Memo>>,
     /// Apart from `updates`, so that a closure may call `update` without queueing behind itself.
-    stms: Arc<Lanes<()>>,
+    stms: Arc<Lanes<stm::Handover>>,
 }
 
 impl<K: Kv + 'static> Store<K> {

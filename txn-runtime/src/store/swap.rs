@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::call::{Call, Commit};
-use crate::codec::{self, Decode};
-use crate::error::{Error, unwritten};
+use super::seen::Seen;
+use crate::error::Error;
 use crate::loops::Attempts;
 use crate::output::Entry;
 use crate::{cond, txn};
@@ -29,34 +29,6 @@ pub enum Change {
     Delete,
     /// Only confirm that it is still as seen.
     Keep,
-}
-
-/// The key's value at one revision. A missing key has revision 0.
-pub struct Seen {
-    value: Option<Vec<u8>>,
-    modrev: i64,
-    /// A lease changes only with `modrev`. `keep lease` costs etcd two reads, which this can save.
-    leased: bool,
-}
-
-impl Seen {
-    /// Reads the key.
-    pub async fn read(call: &Call, key: &[u8]) -> Result<Seen, Error> {
-        call.read(txn! { get key }).await.map(Seen::of)
-    }
-
-    fn of(entry: Option<Entry>) -> Seen {
-        Seen {
-            modrev: entry.as_ref().map_or(0, |entry| entry.mod_revision.get()),
-            leased: entry.as_ref().is_some_and(|entry| entry.lease.is_some()),
-            value: entry.map(|entry| entry.value),
-        }
-    }
-
-    pub fn decode<V: Decode>(&self, key: &[u8]) -> Result<Option<V>, Error> {
-        let decode = |bytes| codec::decode_at(key, bytes, self.modrev.into());
-        self.value.clone().map(decode).transpose().map_err(unwritten)
-    }
 }
 
 /// What one swap of a key leaves for the next, which then needs no read of its own.
@@ -109,7 +81,7 @@ impl Memo {
                     self.won(sent);
                     self.written = Some(match change {
                         Change::Put(value) => Seen { value: Some(value), modrev: revision.get(), ..seen },
-                        Change::Delete => Seen::of(None),
+                        Change::Delete => Seen::default(),
                         Change::Keep => seen,
                     });
                     return Ok(Ok(answer));

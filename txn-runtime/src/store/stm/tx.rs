@@ -3,15 +3,16 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::codec::{Decode, Encode};
 use crate::error::{Error, unwritten};
 use crate::ids::Revision;
 use crate::key::{AsKey, Holds, KeyFor, bytes_of};
 use crate::loops::{Buffer, Pending, locked};
-use crate::output::{Entry, Output};
+use crate::output::Output;
 use crate::store::call::Call;
+use crate::store::seen::Seen;
 use crate::txn;
 use crate::txn::{Cond, Txn};
 
@@ -23,6 +24,8 @@ use crate::txn::{Cond, Txn};
 pub struct Tx {
     call: Call,
     snapshot: OnceLock<Revision>,
+    /// The snapshot, if it was fixed before the first read.
+    start: Option<Arc<Snapshot>>,
     /// The first read that failed. The closure may have ignored it, but we do not.
     failure: OnceLock<Error>,
     reads: Mutex<Reads>,
@@ -30,10 +33,16 @@ pub struct Tx {
     fences: Vec<Cond>,
 }
 
+/// A revision, and some keys as they are at it.
+pub struct Snapshot {
+    pub revision: Revision,
+    pub known: BTreeMap<Vec<u8>, Seen>,
+}
+
 /// What an attempt has read from its snapshot.
 #[derive(Default)]
 pub struct Reads {
-    pub keys: BTreeMap<Vec<u8>, Option<Entry>>,
+    pub keys: BTreeMap<Vec<u8>, Seen>,
     pub prefixes: BTreeSet<Vec<u8>>,
 }
 
@@ -47,9 +56,16 @@ pub struct Attempt {
 }
 
 impl Tx {
-    pub(super) fn new(call: Call) -> Tx {
-        let (snapshot, failure) = (OnceLock::new(), OnceLock::new());
-        Tx { call, snapshot, failure, reads: Mutex::default(), buffer: Buffer::default(), fences: Vec::new() }
+    pub(super) fn new(call: Call, start: Option<Arc<Snapshot>>) -> Tx {
+        Tx {
+            call,
+            snapshot: start.as_ref().map_or_else(OnceLock::new, |start| start.revision.into()),
+            start,
+            failure: OnceLock::new(),
+            reads: Mutex::default(),
+            buffer: Buffer::default(),
+            fences: Vec::new(),
+        }
     }
 
     pub(super) fn finish(self) -> Attempt {
@@ -70,16 +86,16 @@ impl Tx {
             return write.decode(&key);
         }
         let known = locked(&self.reads).keys.get(&key).cloned();
-        let entry = match known {
-            Some(entry) => entry,
+        let seen = match known.or_else(|| self.start.as_ref()?.known.get(&key).cloned()) {
+            Some(seen) => seen,
             None => {
                 let read = |at: Option<Revision>| txn! { match at { Some(at) => { get key at at }, None => { get key } } };
-                let entry = self.read(read).await?;
-                locked(&self.reads).keys.insert(key, entry.clone());
-                entry
+                Seen::of(self.read(read).await?)
             }
         };
-        entry.map(|entry| entry.decode().map_err(unwritten)).transpose()
+        let value = seen.decode(&key);
+        locked(&self.reads).keys.insert(key, seen);
+        value
     }
 
     /// Every key that starts with `prefix`, in order, with its value. An insert, an update or a
@@ -90,7 +106,7 @@ impl Tx {
         let page = self.read(read).await?;
         {
             let mut reads = locked(&self.reads);
-            reads.keys.extend(page.iter().map(|entry| (entry.key.clone(), Some(entry.clone()))));
+            reads.keys.extend(page.iter().map(|entry| (entry.key.clone(), Seen::of(Some(entry.clone())))));
             reads.prefixes.insert(start.clone());
         }
         let mut found = BTreeMap::new();
@@ -121,7 +137,7 @@ impl Tx {
         self.fences.push(fence.borrow().clone());
     }
 
-    /// Reads at the snapshot. The first read to return fixes its revision.
+    /// Reads at the snapshot. Unless it is fixed, the first read to return fixes it.
     async fn read<R: Output>(&self, read: impl Fn(Option<Revision>) -> Txn<R>) -> Result<R, Error> {
         loop {
             let at = self.snapshot.get().copied();

@@ -1,0 +1,90 @@
+//! An `stm` call that queues starts again from what the call ahead of it wrote.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use support::spy::Spy;
+use support::{TestResult, entry, etcd, lease};
+use tokio::sync::Notify;
+use txn_runtime::etcd_client::Client;
+use txn_runtime::wire::{Request, Response};
+use txn_runtime::{Error, Kv, Store, Txn, txn};
+
+use crate::increment;
+
+/// Holds back the reply to the first request that has a compare.
+#[derive(Clone)]
+struct Gated(Client, Arc<Gate>);
+
+#[derive(Default)]
+struct Gate {
+    used: AtomicBool,
+    reached: Notify,
+    opened: Notify,
+}
+
+impl Kv for Gated {
+    async fn execute(&self, request: Request) -> Result<Response, Error> {
+        let holds = !request.compare.is_empty() && !self.1.used.swap(true, Relaxed);
+        let response = self.0.execute(request).await;
+        if holds {
+            self.1.reached.notify_one();
+            self.1.opened.notified().await;
+        }
+        response
+    }
+}
+
+/// One call sets the leased `/n` to 1, and a second increments it while the first awaits its reply.
+/// Someone else commits `before` the second begins, and `during` its first attempt. Returns what
+/// each of the second's attempts read, and how many requests it sent.
+async fn queue_behind(before: Txn<()>, during: Txn<()>) -> TestResult<(Vec<(u32, Option<u32>)>, usize)> {
+    let (_etcd, client) = etcd().await;
+    let id = lease(&client).await;
+    txn! { put "/n" = 0 lease id, put "/other" = 5 }.commit(&client).await?;
+    let gate = Arc::new(Gate::default());
+    let spy = Spy::on(Gated(client.clone(), Arc::clone(&gate)));
+    let (store, seen) = (Store::new(spy.clone()), Mutex::new(Vec::new()));
+    let first = store.stm(async |tx| tx.get("/n").await.map(|old| tx.put("/n", increment(old))));
+    let second = async {
+        gate.reached.notified().await;
+        before.commit(&client).await?;
+        spy.take();
+        let call = store.stm(async |tx| {
+            let read = (tx.get::<u32>("/n").await?.unwrap(), tx.get("/other").await?);
+            if seen.lock().unwrap().is_empty() {
+                during.clone().commit(&client).await?;
+            }
+            seen.lock().unwrap().push(read);
+            tx.put("/n", read.0 + 1);
+            gate.opened.notify_one();
+            Ok::<_, Error>(read.0 + 1)
+        });
+        call.await
+    };
+    let ((), written) = tokio::try_join!(first, second)?;
+    let stored = entry(&client, "/n").await.unwrap();
+    assert_eq!((stored.value, stored.lease), (written.to_string(), Some(id.into())));
+    Ok((seen.into_inner()?, spy.take().len()))
+}
+
+#[tokio::test]
+async fn what_the_call_ahead_wrote_is_not_read_back() -> TestResult {
+    // Two reads, then one read and the commit.
+    assert_eq!(queue_behind(txn! { () }, txn! { () }).await?, (vec![(1, Some(5)); 2], 4));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_call_never_sees_what_was_overwritten_before_it_began() -> TestResult {
+    let (seen, _) = queue_behind(txn! { put "/n" = 10 keep lease }, txn! { () }).await?;
+    assert_eq!(seen, [(10, Some(5)); 2]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn other_keys_are_read_at_the_same_revision_and_a_later_write_conflicts() -> TestResult {
+    let (seen, _) = queue_behind(txn! { () }, txn! { put "/n" = 10 keep lease, delete "/other" }).await?;
+    assert_eq!(seen, [(1, Some(5)), (1, Some(5)), (10, None)]);
+    Ok(())
+}

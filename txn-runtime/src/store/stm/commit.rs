@@ -1,0 +1,88 @@
+//! Turning a finished attempt into one guarded request.
+
+use std::collections::BTreeMap;
+
+use super::tx::{Attempt, Snapshot};
+use crate::error::{Error, ErrorKind, refused};
+use crate::loops::Pending;
+use crate::store::call::{Call, Commit};
+use crate::store::seen::Seen;
+use crate::{cond, txn};
+
+/// What became of an attempt.
+pub enum Verdict {
+    /// It went through, and left the store so.
+    Wrote(Snapshot),
+    /// It had nothing to write, and its conditions held.
+    Held,
+    /// Something that it read has changed, or its write was settled as not run.
+    Conflict,
+}
+
+impl Attempt {
+    /// Applies the writes, if all that was read and required still holds.
+    pub async fn commit(&self, call: &Call) -> Result<Verdict, Error> {
+        let unread = self.unread_puts(call).await?;
+        let leased = |key: &Vec<u8>| match self.reads.keys.get(key) {
+            Some(seen) => seen.leased,
+            None => unread.get(key) == Some(&true),
+        };
+        let fences = cond! { for fence in &self.fences { fence } };
+        // The compare of a prefix notices inserts and updates, and those of its keys notice deletes.
+        let guard = cond! {
+            for (key, seen) in &self.reads.keys { key modrev == seen.modrev }
+                && when let Some(snapshot) = self.snapshot {
+                    for start in &self.reads.prefixes { prefix start modrev <= snapshot }
+                }
+                && for (key, found) in &unread { match found { true => { key exists }, false => { key absent } } }
+                && fences
+        };
+        let writes = txn! {
+            for (key, write) in &self.writes {
+                match write {
+                    Pending::Put(value) if leased(key) => { put key = value keep lease }
+                    Pending::Put(value) | Pending::Recreate(value) => { put key = value }
+                    Pending::Delete => { delete key }
+                }
+            }
+        };
+        if self.writes.is_empty() {
+            if call.read(txn! { if guard }).await?.succeeded() {
+                return Ok(Verdict::Held);
+            }
+        } else if let Commit::Applied(revision) = call.commit(guard, writes, txn! { () }).await? {
+            let put =
+                |value: &Vec<u8>, leased| Seen { value: Some(value.clone()), modrev: revision.get(), leased };
+            let written = self.writes.iter().map(|(key, write)| {
+                let seen = match write {
+                    Pending::Put(value) => put(value, leased(key)),
+                    Pending::Recreate(value) => put(value, false),
+                    Pending::Delete => Seen::default(),
+                };
+                (key.clone(), seen)
+            });
+            return Ok(Verdict::Wrote(Snapshot { revision, known: written.collect() }));
+        }
+        if !self.fences.is_empty() && !call.read(txn! { if fences }).await?.succeeded() {
+            return Err(refused(
+                ErrorKind::Fenced,
+                format!("the required condition `{fences}` does not hold"),
+            ));
+        }
+        Ok(Verdict::Conflict)
+    }
+
+    /// The keys that are put but were not read, and whether each exists. `keep lease` fails on a
+    /// missing key, so we have to know.
+    async fn unread_puts(&self, call: &Call) -> Result<BTreeMap<&Vec<u8>, bool>, Error> {
+        let is_unread = |(key, write): &(&Vec<u8>, &Pending)| {
+            matches!(write, Pending::Put(_)) && !self.reads.keys.contains_key(*key)
+        };
+        let keys: Vec<&Vec<u8>> = self.writes.iter().filter(is_unread).map(|(key, _)| key).collect();
+        if keys.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let counts = call.read(txn! { for key in &keys { count key } }).await?;
+        Ok(keys.into_iter().zip(counts).map(|(key, count)| (key, count > 0)).collect())
+    }
+}
