@@ -187,14 +187,7 @@ impl Worker {
             tokio::task::yield_now().await;
             self.counter.collect(&mut batch);
             let counts = self.swap(&mut batch).await;
-            let answered: Vec<Add> = batch.drain(..counts.len()).collect();
-            if batch.is_empty() {
-                // Before any reply, so that the next add of a caller finds the memo.
-                self.retire_if_idle();
-            }
-            for (add, count) in answered.into_iter().zip(counts) {
-                let _ = add.reply.send(count);
-            }
+            self.answer(&mut batch, counts);
         }
     }
 
@@ -225,10 +218,15 @@ impl Worker {
         })
     }
 
-    fn retire_if_idle(&mut self) {
+    /// Replies to the front of `batch`, and retires if no add is left. It is one step under the lock,
+    /// so that the first caller to come back finds the memo, and does not set off without the others.
+    fn answer(&mut self, batch: &mut Vec<Add>, counts: Counts) {
         let place = &self.counter.place;
         let mut state = locked(&self.counter.counters.0);
-        if state.waiting.get(place).is_some_and(Vec::is_empty) {
+        for (add, count) in batch.drain(..counts.len()).zip(counts) {
+            let _ = add.reply.send(count);
+        }
+        if batch.is_empty() && state.waiting.get(place).is_some_and(Vec::is_empty) {
             state.waiting.remove(place);
             if state.idle.len() == MAX_IDLE {
                 state.idle.clear();
