@@ -28,7 +28,7 @@ pub async fn run() {
         ("`stm`, 64 tasks on four stores", Way::Stm, 64, 4, ""),
     ] {
         let mut shares = Vec::new();
-        let figures = interleave(5, async |is_ours| {
+        let figures = interleave(9, async |is_ours| {
             let (rate, share) = spell(&client, if is_ours { way } else { Way::ByHand }, tasks, stores).await;
             shares.extend(is_ours.then_some(share));
             rate
