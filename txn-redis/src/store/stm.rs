@@ -152,7 +152,8 @@ impl Tx {
         value.map(|bytes| decode(&key, bytes, "")).transpose().map_err(unwritten)
     }
 
-    /// Puts `value` at commit. If it cannot be encoded, the call fails.
+    /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
+    /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
         self.buffer.put(bytes_of(&key), &value);
     }

@@ -20,7 +20,8 @@ use crate::txn::{Cond, Txn};
 /// writes, which are held back until it commits.
 ///
 /// Each key that an attempt reads or writes, also under a prefix, counts toward etcd's
-/// `--max-txn-ops` when it commits. An attempt that only reads does not commit.
+/// `--max-txn-ops` when it commits. An attempt that neither writes nor calls
+/// [`require`](Self::require) does not commit.
 pub struct Tx {
     call: Call,
     snapshot: OnceLock<Revision>,
@@ -122,7 +123,8 @@ impl Tx {
         Ok(found.into_iter().collect())
     }
 
-    /// Puts `value` at commit. If it cannot be encoded, the call fails.
+    /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
+    /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
         self.buffer.put(bytes_of(&key), &value);
     }
