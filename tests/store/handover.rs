@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use support::spy::Spy;
-use support::{TestResult, entry, etcd, lease};
+use support::{TestResult, entry, etcd, lease, race, value};
 use tokio::sync::Notify;
 use txn_runtime::etcd_client::Client;
 use txn_runtime::wire::{Request, Response};
 use txn_runtime::{Error, Kv, Store, Txn, txn};
 
-use crate::increment;
+use crate::{increment, stores};
 
 /// Holds back the reply to the first request that has a compare.
 #[derive(Clone)]
@@ -86,5 +86,35 @@ async fn a_call_never_sees_what_was_overwritten_before_it_began() -> TestResult 
 async fn other_keys_are_read_at_the_same_revision_and_a_later_write_conflicts() -> TestResult {
     let (seen, _) = queue_behind(txn! { () }, txn! { put "/n" = 10 keep lease, delete "/other" }).await?;
     assert_eq!(seen, [(1, Some(5)), (1, Some(5)), (10, None)]);
+    Ok(())
+}
+
+/// The rival reads twice before it commits, so it can win only while the queue pauses.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_busy_queue_gives_way_to_another_store() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let (stores, fed) = (stores(&client, 2), Arc::new(AtomicBool::new(false)));
+    let calls = race(9, |task| {
+        let (store, fed) = (stores[task.min(1)].clone(), Arc::clone(&fed));
+        async move {
+            let mut calls = 0;
+            while calls < if task == 0 { 5 } else { 100_000 } && !fed.load(Relaxed) {
+                let step = store.stm(async |tx| {
+                    tx.put("/n", increment(tx.get("/n").await?));
+                    if task == 0 {
+                        tx.get::<u32>("/other").await?;
+                    }
+                    Ok::<_, Error>(())
+                });
+                step.await.unwrap();
+                calls += 1;
+            }
+            fed.store(true, Relaxed);
+            calls
+        }
+    });
+    let calls: Vec<u32> = calls.await;
+    assert_eq!(calls[0], 5);
+    assert_eq!(value(&client, "/n").await, Some(calls.iter().sum::<u32>().to_string()));
     Ok(())
 }

@@ -7,6 +7,7 @@ mod leased;
 mod queue;
 mod seen;
 mod stm;
+mod streak;
 mod swap;
 
 use std::fmt;

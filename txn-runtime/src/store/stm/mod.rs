@@ -6,17 +6,25 @@ mod tx;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use commit::Verdict;
 pub use tx::Tx;
 use tx::{Attempt, Snapshot};
 
 use super::call::Call;
+use super::streak::Streak;
 use crate::error::{Error, ErrorKind};
 use crate::loops::{Lanes, Turns};
 use crate::trace::Span;
 
-/// What a commit leaves for the next call in each of its queues, which then need not read it back.
-pub type Handover = Option<Arc<Snapshot>>;
+/// What a commit leaves for the next call in each of its queues.
+#[derive(Default)]
+pub struct Handover {
+    /// What it wrote, which the next call then need not read back.
+    snapshot: Option<Arc<Snapshot>>,
+    streak: Streak,
+}
 
 /// Runs `body` until an attempt commits.
 pub async fn run<T, E: From<Error>>(
@@ -29,12 +37,15 @@ pub async fn run<T, E: From<Error>>(
     let (call, counted, recorded) = (&call, &mut attempts, &span);
     let run = async move {
         let mut turns = Turns::new(lanes);
-        let (mut conflicted, mut start) = (false, None);
+        let (mut conflicted, mut start, mut reading) = (false, None, None);
         loop {
             counted.begin().await?;
+            let began = Instant::now();
             let mut tx = Tx::new(call.clone(), start.take());
             let answer = body.clone()(&mut tx).await;
             let attempt = tx.finish();
+            // A rival gets no handover, so it reads for as long as our first attempt did.
+            let reading = *reading.get_or_insert(began.elapsed());
             recorded.count("reads", attempt.reads.keys.len());
             recorded.count("writes", attempt.writes.len());
             match &attempt.failure {
@@ -50,7 +61,11 @@ pub async fn run<T, E: From<Error>>(
             }
             // The keys are known only now. A call that was ahead has most likely changed them.
             let waited = turns.cover(attempt.contested(conflicted), counted).await?;
-            let left = turns.states().filter_map(Option::take).max_by_key(|left| left.revision);
+            for state in turns.states() {
+                state.streak.give_way(call.budget.deadline).await;
+            }
+            let left =
+                turns.states().filter_map(|state| state.snapshot.take()).max_by_key(|left| left.revision);
             if let Some(ours) = attempt.snapshot
                 && waited
                 && counted.made() == 1
@@ -59,15 +74,20 @@ pub async fn run<T, E: From<Error>>(
                 start = left.filter(|left| left.revision >= ours);
                 continue;
             }
+            let sent = Instant::now();
             match attempt.commit(call).await? {
                 Verdict::Wrote(snapshot) => {
                     let snapshot = Arc::new(snapshot);
-                    turns.states().for_each(|state| *state = Some(Arc::clone(&snapshot)));
+                    for state in turns.states() {
+                        state.snapshot = Some(Arc::clone(&snapshot));
+                        state.streak.won(reading + sent.elapsed());
+                    }
                     return Ok(answer);
                 }
                 Verdict::Held => return Ok(answer),
                 Verdict::Conflict => conflicted = true,
             }
+            turns.states().for_each(|state| state.streak.lost());
             turns.cover(attempt.contested(conflicted), counted).await?;
         }
     };
