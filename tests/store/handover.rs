@@ -98,7 +98,7 @@ async fn a_busy_queue_gives_way_to_another_store() -> TestResult {
         let (store, fed) = (stores[task.min(1)].clone(), Arc::clone(&fed));
         async move {
             let mut calls = 0;
-            while calls < if task == 0 { 5 } else { 100_000 } && !fed.load(Relaxed) {
+            while calls < if task == 0 { 50 } else { 500 } && !fed.load(Relaxed) {
                 let step = store.stm(async |tx| {
                     tx.put("/n", increment(tx.get("/n").await?));
                     if task == 0 {
@@ -114,7 +114,7 @@ async fn a_busy_queue_gives_way_to_another_store() -> TestResult {
         }
     });
     let calls: Vec<u32> = calls.await;
-    assert_eq!(calls[0], 5);
+    assert_eq!(calls[0], 50, "the queue finished first: {calls:?}");
     assert_eq!(value(&client, "/n").await, Some(calls.iter().sum::<u32>().to_string()));
     Ok(())
 }
