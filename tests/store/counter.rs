@@ -1,8 +1,12 @@
 //! `Counter`.
 
+use std::sync::{Arc, Mutex};
+
 use support::spy::Spy;
 use support::{TestResult, assert_fails, assert_invalid, entry, etcd, lease, race};
-use txn_runtime::{BigEndian, ErrorKind, Key, Outcome, Store, txn};
+use txn_runtime::etcd_client::Client;
+use txn_runtime::wire::{Request, Response};
+use txn_runtime::{BigEndian, Error, ErrorKind, Key, Kv, Outcome, Store, txn};
 
 use crate::{is_idle, stores};
 
@@ -44,6 +48,30 @@ async fn a_repeated_add_is_one_round_trip_and_waiting_adds_share_one() -> TestRe
 
     txn! { put "/n" = "1000\n" }.commit(&client).await?;
     assert_eq!((counter.add(1).await?, spy.take().len()), (1001, 2));
+    Ok(())
+}
+
+/// After a restore from backup, a revision comes again with another value.
+#[tokio::test]
+async fn a_remembered_count_is_not_trusted_for_its_revision_alone() -> TestResult {
+    struct Restorable(Arc<Mutex<Client>>);
+
+    impl Kv for Restorable {
+        async fn execute(&self, request: Request) -> Result<Response, Error> {
+            let client = self.0.lock().unwrap().clone();
+            client.execute(request).await
+        }
+    }
+
+    let ((_first, original), (_second, restored)) = (etcd().await, etcd().await);
+    let server = Arc::new(Mutex::new(original.clone()));
+    let counter = Store::new(Restorable(Arc::clone(&server))).counter("/n");
+    assert_eq!(counter.add(5).await?, 5);
+    let remembered = txn! { get "/n" }.commit(&original).await?.unwrap().mod_revision;
+    assert_eq!(txn! { put "/n" = 100, revision }.commit(&restored).await?, remembered);
+
+    *server.lock().unwrap() = restored;
+    assert_eq!(counter.add(1).await?, 101);
     Ok(())
 }
 
