@@ -37,7 +37,7 @@ macro_rules! __dialect_operands {
         /// What can stand in a condition with no test after it.
         #[diagnostic::on_unimplemented(
             message = "`{Self}` is not a condition",
-            label = "expected a `bool` or a `Cond`",
+            label = "expected a `bool`, or what this crate's `cond!` makes",
             note = "if this is a key, add a test: `key exists`, `key absent` or `key value == expected`"
         )]
         pub trait AsTerm {
