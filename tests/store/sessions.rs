@@ -1,8 +1,11 @@
 //! `Session`.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use support::{TestResult, assert_fails, assert_invalid, entry, etcd, eventually, value, waits, within};
+use support::{
+    TestResult, assert_fails, assert_invalid, count, entry, etcd, eventually, value, waits, within,
+};
 use txn_runtime::{ErrorKind, Outcome, Store, txn};
 
 use crate::TTL;
@@ -58,5 +61,20 @@ async fn a_ttl_or_a_name_that_cannot_work_is_refused() -> TestResult {
     assert_invalid(store.session(Duration::MAX).await, "at most");
     assert_invalid(store.session(TTL).await?.lock("").await, "name");
     assert_invalid(store.leader("").await, "name");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pause_past_the_ttl_shows_before_any_other_task_has_run() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let session = Store::new(client.clone()).session(Duration::from_secs(2)).await?;
+    let guard = session.lock("/held").await?;
+    let mut acquiring = pin!(session.lock("/next"));
+    tokio::select! { biased; _ = &mut acquiring => panic!("it needs a reply"), () = async {} => {} }
+    eventually("it has joined the queue", async || count(&client, "/next/").await == 1).await;
+
+    std::thread::sleep(Duration::from_secs(2));
+    tokio::select! { biased; () = guard.lost() => {}, () = async {} => panic!("the guard seems alive") }
+    assert_fails(acquiring.await, ErrorKind::LeaseNotFound, Outcome::NotExecuted, "session has ended");
     Ok(())
 }

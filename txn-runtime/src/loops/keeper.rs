@@ -1,5 +1,8 @@
 //! Keeps something with a time to live alive, and knows when it can no longer be counted on.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -24,9 +27,17 @@ pub enum Renewal {
 
 #[derive(Clone)]
 enum Phase {
-    Live,
+    /// Until that moment, unless a renewal is confirmed before it.
+    Live(Instant),
     Releasing,
     Released(Result<(), Error>),
+}
+
+impl Phase {
+    /// Asked under the channel's lock, so that no renewal revives what someone has seen ended.
+    fn is_live(&self) -> bool {
+        matches!(self, Phase::Live(until) if Instant::now() < *until)
+    }
 }
 
 /// Owns the task that renews. Dropping it releases in the background.
@@ -48,10 +59,10 @@ impl Keeper {
         release: impl Future<Output = Result<(), Error>> + Send + 'static,
     ) -> Keeper {
         let (stop, mut stopped) = watch::channel(false);
-        let (phase, ending) = watch::channel(Phase::Live);
+        let (phase, ending) = watch::channel(Phase::Live(sent + ttl));
         tokio::spawn(async move {
             tokio::select! {
-                () = keep(ttl, sent, renew) => {}
+                () = keep(ttl, sent, renew, &phase) => {}
                 _ = stopped.changed() => {}
             }
             phase.send_replace(Phase::Releasing);
@@ -79,7 +90,13 @@ impl Keeper {
 impl Ending {
     /// Waits for the end. A runtime that shuts down ends the renewals too.
     pub async fn wait(&self) {
-        let _ = self.0.clone().wait_for(|phase| !matches!(phase, Phase::Live)).await;
+        let mut told = pin!(async { drop(self.0.clone().wait_for(|phase| !phase.is_live()).await) });
+        // After a pause of the process, the clock knows before the renewing task has had its turn.
+        poll_fn(|cx| {
+            let is_live = self.0.borrow().is_live();
+            if is_live { told.as_mut().poll(cx) } else { Poll::Ready(()) }
+        })
+        .await;
     }
 }
 
@@ -88,6 +105,7 @@ async fn keep<F: Future<Output = Renewal> + Send + 'static>(
     ttl: Duration,
     mut confirmed: Instant,
     mut renew: impl FnMut() -> F,
+    phase: &watch::Sender<Phase>,
 ) {
     // Renewals overlap, because one that went to a silent member may not fail in time to try another.
     let mut pending = JoinSet::new();
@@ -98,7 +116,14 @@ async fn keep<F: Future<Output = Renewal> + Send + 'static>(
             () = sleep_until(confirmed + ttl) => return,
             Some(Ok((sent, answer))) = pending.join_next() => match answer {
                 Renewal::Confirmed => {
-                    confirmed = confirmed.max(sent);
+                    phase.send_if_modified(|phase| {
+                        if phase.is_live() {
+                            confirmed = confirmed.max(sent);
+                            *phase = Phase::Live(confirmed + ttl);
+                        }
+                        // Nobody waits for this news.
+                        false
+                    });
                     next = confirmed + ttl / 3;
                 }
                 Renewal::Gone => return,
