@@ -75,7 +75,9 @@ async fn break_things(cluster: &mut Cluster) {
 }
 
 /// Runs the storm, and checks what holds with or without markers.
-async fn storm(configure: impl Fn(Store<Client>) -> Store<Client>) -> (Cluster, Store<Client>, Vec<Call>) {
+async fn storm(
+    mut configure: impl FnMut(Store<Client>) -> Store<Client>,
+) -> (Cluster, Store<Client>, Vec<Call>) {
     let mut cluster = Cluster::start().await;
     let client = cluster.client().await;
     let stores = [(); 2].map(|()| configure(Store::new(client.clone()).with_timeout(TIMEOUT)));
@@ -137,6 +139,29 @@ fn is_doubtful(call: &Call) -> bool {
 async fn without_markers_nothing_runs_twice_and_each_doubt_is_reported() {
     let (_cluster, _, calls) = storm(|store| store).await;
     assert!(calls.iter().any(is_doubtful), "the faults hit no write");
+}
+
+/// With a short deadline, calls give up in the middle of a fault. One store has markers, and one has none.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_that_gives_up_as_not_executed_never_runs() {
+    let mut markers = Some("/once/");
+    let (_cluster, _, calls) = storm(|store| {
+        let hasty = store.with_deadline(TIMEOUT / 4);
+        match markers.take() {
+            Some(prefix) => hasty.with_exactly_once(prefix),
+            None => hasty,
+        }
+    })
+    .await;
+    let refused =
+        |call: &&Call| call.result.as_ref().is_err_and(|error| error.outcome() == Outcome::NotExecuted);
+    let stores: HashSet<usize> = calls
+        .iter()
+        .filter(refused)
+        .filter(|call| call.worker % 4 >= 2)
+        .map(|call| call.worker / 4)
+        .collect();
+    assert_eq!(stores.len(), 2, "the faults made too few logged calls give up");
 }
 
 #[tokio::test(flavor = "multi_thread")]

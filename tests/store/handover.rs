@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use support::spy::Spy;
-use support::{TestResult, entry, etcd, lease, race, value};
+use support::{TestResult, entry, etcd, lease, race, value, within};
 use tokio::sync::Notify;
 use txn_runtime::etcd_client::Client;
 use txn_runtime::wire::{Request, Response};
 use txn_runtime::{Error, Kv, Store, Txn, txn};
 
-use crate::{increment, stores};
+use crate::{increment, is_idle, stores};
 
 /// Holds back the reply to the first request that has a compare.
 #[derive(Clone)]
@@ -116,5 +116,42 @@ async fn a_busy_queue_gives_way_to_another_store() -> TestResult {
     let calls: Vec<u32> = calls.await;
     assert_eq!(calls[0], 50, "the queue finished first: {calls:?}");
     assert_eq!(value(&client, "/n").await, Some(calls.iter().sum::<u32>().to_string()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_call_that_is_dropped_or_panics_at_the_head_of_its_queue_gives_up_its_turn() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let gate = Arc::new(Gate::default());
+    let store = Store::new(Gated(client.clone(), Arc::clone(&gate)));
+    let spawn = |panics_when_rerun: bool| {
+        let (store, gate) = (store.clone(), Arc::clone(&gate));
+        tokio::spawn(async move {
+            let ran = AtomicBool::new(false);
+            let call = store.stm(async |tx| {
+                if ran.swap(true, Relaxed) && panics_when_rerun {
+                    std::panic::resume_unwind(Box::new(()));
+                }
+                let old = tx.get("/n").await?;
+                tx.put("/n", increment(old));
+                if old.is_some() {
+                    gate.reached.notify_one();
+                }
+                Ok::<_, Error>(())
+            });
+            call.await
+        })
+    };
+    // The first has written and awaits its reply. The other two have read that, and queue behind it.
+    let mut calls = Vec::new();
+    for panics_when_rerun in [false, true, false] {
+        calls.push(spawn(panics_when_rerun));
+        within(gate.reached.notified()).await;
+    }
+    let [dropped, panicking, last] = calls.try_into().unwrap();
+    dropped.abort();
+    assert!(within(panicking).await.unwrap_err().is_panic());
+    within(last).await??;
+    assert_eq!((value(&client, "/n").await.as_deref(), is_idle(&store)), (Some("2"), true));
     Ok(())
 }

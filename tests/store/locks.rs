@@ -165,3 +165,14 @@ async fn a_guard_whose_key_is_deleted_is_lost_and_cannot_release_its_successor()
     assert!(txn! { if successor.held() }.commit(&client).await?.succeeded());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_waiter_whose_key_goes_with_the_holders_does_not_get_the_lock() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let session = Store::new(client.clone()).session(TTL).await?;
+    let _holder = session.lock("/lock").await?;
+    let waiter = queue(&session, &client).await;
+    txn! { delete prefix "/lock/" }.commit(&client).await?;
+    assert_fails(within(waiter).await?, ErrorKind::LeaseNotFound, Outcome::NotExecuted, "left the queue");
+    Ok(())
+}
