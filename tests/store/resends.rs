@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use support::proxy::{Fault, Proxy};
 use support::{TestResult, assert_fails, assert_invalid, count, etcd, eventually, value};
-use txn_runtime::ErrorKind::{Timeout, Unavailable};
+use txn_runtime::ErrorKind::{Timeout, TooLarge, Unavailable};
 use txn_runtime::Outcome::{NotExecuted, Unknown};
 use txn_runtime::etcd_client::Client;
 use txn_runtime::testing::TestEtcd;
@@ -138,5 +138,45 @@ async fn a_lock_survives_a_lost_reply_and_a_late_copy_does_not_block_it() -> Tes
     proxy.deliver_held();
     eventually("the late copy ran", async || txn! { revision }.commit(&direct).await.unwrap() > before).await;
     eventually("its key is removed", async || count(&direct, "/lock/").await == 0).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_campaign_that_may_yet_join_the_queue_says_unknown() -> TestResult {
+    let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    let session = store.with_deadline(Duration::from_millis(100)).session(TTL).await?;
+    proxy.inject(Fault::Hold, "candidate");
+    proxy.inject(Fault::Hold, "candidate");
+    assert_fails(session.campaign("/election", "candidate").await, Timeout, Unknown, "no reply within");
+
+    let before = txn! { revision }.commit(&direct).await?;
+    proxy.deliver_held();
+    eventually("a late copy ran", async || txn! { revision }.commit(&direct).await.unwrap() > before).await;
+    eventually("its key is removed", async || count(&direct, "/election/").await == 0).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_loop_whose_reply_is_unusable_does_not_claim_to_have_written() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let counter = Store::new(client.kv_client().max_decoding_message_size(1024)).counter("/n");
+    counter.add(1).await?;
+    // The next swap is refused, and its `else` arm reads too much.
+    txn! { put "/n" = "0".repeat(2000) }.commit(&client).await?;
+    assert_fails(counter.add(1).await, TooLarge, Unknown, "too large");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_add_that_is_dropped_once_sent_counts_and_stalls_nobody() -> TestResult {
+    let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    let counter = store.with_timeout(TTL).counter("/n");
+    proxy.inject(Fault::Hold, &BASE.to_string());
+    tokio::select! {
+        _ = counter.add(BASE.try_into()?) => panic!("it needs a reply"),
+        () = eventually("the write is held", async || proxy.is_holding()) => {}
+    }
+    let (next, ()) = tokio::join!(counter.add(1), async { proxy.deliver_held() });
+    assert_eq!((u64::try_from(next?)?, value(&direct, "/n").await), (BASE + 1, Some((BASE + 1).to_string())));
     Ok(())
 }

@@ -134,6 +134,11 @@ pub fn doubtful(error: Error) -> Error {
     Error { outcome: Outcome::Unknown, ..error }
 }
 
+/// `error` as the failure of a guarded write. That its request ran does not say which arm did.
+pub fn guarded(error: Error) -> Error {
+    if error.outcome == Outcome::Executed { doubtful(error) } else { error }
+}
+
 /// The error for a request that got no reply within `limit`.
 pub fn timed_out(limit: Duration) -> Error {
     described(ErrorKind::Timeout, Outcome::Unknown, format!("no reply within {limit:.1?}"), None)

@@ -15,7 +15,7 @@ pub use stm::Tx;
 use connection::Shared;
 use pool::Pool;
 
-use crate::shared::{Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, unwritten};
+use crate::shared::{Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, guarded, unwritten};
 use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, send, txn};
 
 /// Compare-and-swap loops, an STM and locks on one Redis.
@@ -103,7 +103,7 @@ impl Store {
                     => match &new { Some(new) => { put key = new keep ttl }, None => { delete key } };
                 else => get key
             };
-            match self.send(budget, false, swap).await? {
+            match self.send(budget, false, swap).await.map_err(guarded)? {
                 Branch::Then(()) => return Ok(answer),
                 Branch::Else(current) => seen = current,
             }

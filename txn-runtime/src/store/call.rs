@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use crate::error::{Error, unwritten};
+use crate::error::{Error, guarded, unwritten};
 use crate::ids::Revision;
 use crate::kv::Kv;
 use crate::loops::{Attempts, Budget, Limits};
@@ -95,7 +95,8 @@ impl Call {
         writes: Txn<()>,
         reads: Txn<E>,
     ) -> Result<Commit<E>, Error> {
-        Ok(match crate::txn! { if guard => run writes, revision; else => run reads }.commit(self).await? {
+        let commit = crate::txn! { if guard => run writes, revision; else => run reads };
+        Ok(match commit.commit(self).await.map_err(guarded)? {
             Branch::Then(((), revision)) => Commit::Applied(revision),
             Branch::Else(found) => Commit::Refused(found),
         })

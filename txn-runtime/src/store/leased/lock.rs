@@ -2,7 +2,7 @@
 
 use super::{Guard, Session};
 use crate::codec::{self, Encode};
-use crate::error::{Error, ErrorKind, Outcome, is_transient, refused, runtime_gone, unwritten};
+use crate::error::{Error, ErrorKind, Outcome, doubtful, is_transient, refused, runtime_gone};
 use crate::key::{AsKey, bytes_of};
 use crate::output::{Branch, Entry, Page};
 use crate::span::Literal;
@@ -19,7 +19,9 @@ impl Session {
     /// deadline does not apply while it is queued; drop the future to stop waiting.
     ///
     /// # Errors
-    /// [`LeaseNotFound`](ErrorKind::LeaseNotFound) if the session ends first.
+    /// [`LeaseNotFound`](ErrorKind::LeaseNotFound) if the session ends first. After an
+    /// [`Unknown`](Outcome::Unknown) you do not hold the lock, but others may see your entry until it
+    /// has been removed in the background.
     pub async fn lock(&self, name: impl AsKey) -> Result<Guard, Error> {
         self.campaign(name, "").await
     }
@@ -29,9 +31,9 @@ impl Session {
         let queue = Queue::named(bytes_of(&name))?;
         self.acquire(&queue, async {
             let (guard, ahead) = self.join(&queue, Vec::new()).await?;
-            match guard.predecessor(&queue, ahead).await? {
+            match guard.predecessor(&queue, ahead).await.map_err(queued)? {
                 None => Ok((Some(guard), 1)),
-                Some(_) => guard.unlock().await.map(|()| (None, 1)),
+                Some(_) => guard.unlock().await.map(|()| (None, 1)).map_err(queued),
             }
         })
         .await
@@ -43,21 +45,9 @@ impl Session {
         let queue = Queue::named(bytes_of(&name))?;
         let value = codec::encode(&queue.prefix, &value)?;
         self.acquire(&queue, async {
-            let (guard, mut ahead) = self.join(&queue, value).await?;
-            let mut looks = 0;
-            loop {
-                looks += 1;
-                match guard.predecessor(&queue, ahead.take()).await {
-                    Ok(None) => return Ok((guard, looks)),
-                    // Each waiter watches only the one before it, so a release wakes one.
-                    Ok(Some(before)) => tokio::select! {
-                        woken = self.linger(&before.key, before.create_revision) => woken?,
-                        woken = self.linger(&guard.key, guard.token) => woken?,
-                    },
-                    Err(error) if is_transient(&error) => self.linger(&guard.key, guard.token).await?,
-                    Err(error) => return Err(error),
-                };
-            }
+            let (guard, ahead) = self.join(&queue, value).await?;
+            let looks = guard.reach_front(&queue, ahead).await.map_err(queued)?;
+            Ok((guard, looks))
         })
         .await
     }
@@ -75,8 +65,7 @@ impl Session {
                 let message = format!("the session has ended, so it cannot hold a key under {}", Literal(&queue.prefix));
                 Err(refused(ErrorKind::LeaseNotFound, message))
             }
-            // Whatever a failed acquisition wrote is removed.
-            result = span.around(steps) => result.map_err(unwritten),
+            result = span.around(steps) => result,
         };
         let (acquired, looks) = result.inspect_err(|error| span.fail(error))?;
         span.count("attempts", looks);
@@ -101,7 +90,7 @@ impl Session {
             let mut guard =
                 Guard { session, key, token: 0.into(), stray, released: result.is_err() && !stray };
             let ahead;
-            (guard.token, ahead) = match result? {
+            (guard.token, ahead) = match result.map_err(|error| if stray { queued(error) } else { error })? {
                 Branch::Then((revision, page)) => (revision, Some(page)),
                 Branch::Else(entry) => (entry.ok_or_else(|| guard.removed())?.create_revision, None),
             };
@@ -111,7 +100,31 @@ impl Session {
     }
 }
 
+/// `error` as the failure of an acquisition that may have a key in the queue. Until that is removed it
+/// can still come to lead, unless the error says that it has gone.
+fn queued(error: Error) -> Error {
+    if error.kind() == ErrorKind::LeaseNotFound { error } else { doubtful(error) }
+}
+
 impl Guard {
+    /// Waits until no key is ahead of ours, and counts its looks at the queue.
+    async fn reach_front(&self, queue: &Queue, mut ahead: Ahead) -> Result<usize, Error> {
+        let mut looks = 0;
+        loop {
+            looks += 1;
+            match self.predecessor(queue, ahead.take()).await {
+                Ok(None) => return Ok(looks),
+                // Each waiter watches only the one before it, so a release wakes one.
+                Ok(Some(before)) => tokio::select! {
+                    woken = self.session.linger(&before.key, before.create_revision) => woken?,
+                    woken = self.session.linger(&self.key, self.token) => woken?,
+                },
+                Err(error) if is_transient(&error) => self.session.linger(&self.key, self.token).await?,
+                Err(error) => return Err(error),
+            };
+        }
+    }
+
     /// The key just ahead of ours. `None` comes from a transaction that also saw our own key.
     async fn predecessor(&self, queue: &Queue, mut ahead: Ahead) -> Result<Option<Entry<()>>, Error> {
         let mut limit = FEW;

@@ -67,8 +67,8 @@ impl Markers {
                 self.forget(lease);
                 Ok(Commit::Void)
             }
-            Outcome::NotExecuted | Outcome::Executed => Err(error),
-            Outcome::Unknown => match settle(call, &marker, lease).await {
+            Outcome::NotExecuted => Err(error),
+            Outcome::Unknown | Outcome::Executed => match settle(call, &marker, lease).await {
                 Ok(Some(revision)) => Ok(Commit::Applied(revision)),
                 Ok(None) if is_transient(&error) && Instant::now() < call.budget.deadline => Ok(Commit::Void),
                 Ok(None) => Err(unwritten(error)),
