@@ -62,18 +62,18 @@ impl Markers {
             Err(error) => error,
             committed => return committed,
         };
-        match error.outcome() {
-            Outcome::NotExecuted if error.kind() == ErrorKind::LeaseNotFound => {
-                self.forget(lease);
-                Ok(Commit::Void)
+        if error.outcome() == Outcome::NotExecuted {
+            if error.kind() != ErrorKind::LeaseNotFound {
+                return Err(error);
             }
-            Outcome::NotExecuted => Err(error),
-            Outcome::Unknown | Outcome::Executed => match settle(call, &marker, lease).await {
-                Ok(Some(revision)) => Ok(Commit::Applied(revision)),
-                Ok(None) if is_transient(&error) && Instant::now() < call.budget.deadline => Ok(Commit::Void),
-                Ok(None) => Err(unwritten(error)),
-                Err(why) => Err(error.adding(format_args!("settling it failed too: {}", why.message()))),
-            },
+            self.forget(lease);
+            return Ok(Commit::Void);
+        }
+        match settle(call, &marker, lease).await {
+            Ok(Some(revision)) => Ok(Commit::Applied(revision)),
+            Ok(None) if is_transient(&error) && Instant::now() < call.budget.deadline => Ok(Commit::Void),
+            Ok(None) => Err(unwritten(error)),
+            Err(why) => Err(error.adding(format_args!("settling it failed too: {}", why.message()))),
         }
     }
 
