@@ -131,8 +131,12 @@ async fn storm(
     (cluster, reader, calls)
 }
 
+fn failed_as(call: &Call, outcome: Outcome) -> bool {
+    call.result.as_ref().is_err_and(|error| error.outcome() == outcome)
+}
+
 fn is_doubtful(call: &Call) -> bool {
-    call.result.as_ref().is_err_and(|error| error.outcome() == Outcome::Unknown)
+    failed_as(call, Outcome::Unknown)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -153,12 +157,9 @@ async fn a_call_that_gives_up_as_not_executed_never_runs() {
         }
     })
     .await;
-    let refused =
-        |call: &&Call| call.result.as_ref().is_err_and(|error| error.outcome() == Outcome::NotExecuted);
     let stores: HashSet<usize> = calls
         .iter()
-        .filter(refused)
-        .filter(|call| call.worker % 4 >= 2)
+        .filter(|call| call.worker % 4 >= 2 && failed_as(call, Outcome::NotExecuted))
         .map(|call| call.worker / 4)
         .collect();
     assert_eq!(stores.len(), 2, "the faults made too few logged calls give up");

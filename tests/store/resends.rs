@@ -122,6 +122,15 @@ async fn exactly_once_replaces_a_dead_lease_but_cannot_settle_without_one() -> T
     Ok(())
 }
 
+/// Delivers a held request to join `queue`, and checks that it runs and that its key does not stay.
+async fn late_entry_is_removed(proxy: &Proxy, direct: &Client, queue: &str) -> TestResult {
+    let before = txn! { revision }.commit(direct).await?;
+    proxy.deliver_held();
+    eventually("the late copy ran", async || txn! { revision }.commit(direct).await.unwrap() > before).await;
+    eventually("its key is removed", async || count(direct, queue).await == 0).await;
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_lock_survives_a_lost_reply_and_a_late_copy_does_not_block_it() -> TestResult {
     let (_etcd, direct, proxy, store) = behind_a_proxy().await;
@@ -134,11 +143,7 @@ async fn a_lock_survives_a_lost_reply_and_a_late_copy_does_not_block_it() -> Tes
 
     proxy.inject(Fault::Hold, "/lock/");
     session.lock("/lock").await?.unlock().await?;
-    let before = txn! { revision }.commit(&direct).await?;
-    proxy.deliver_held();
-    eventually("the late copy ran", async || txn! { revision }.commit(&direct).await.unwrap() > before).await;
-    eventually("its key is removed", async || count(&direct, "/lock/").await == 0).await;
-    Ok(())
+    late_entry_is_removed(&proxy, &direct, "/lock/").await
 }
 
 #[tokio::test]
@@ -148,12 +153,7 @@ async fn a_campaign_that_may_yet_join_the_queue_says_unknown() -> TestResult {
     proxy.inject(Fault::Hold, "candidate");
     proxy.inject(Fault::Hold, "candidate");
     assert_fails(session.campaign("/election", "candidate").await, Timeout, Unknown, "no reply within");
-
-    let before = txn! { revision }.commit(&direct).await?;
-    proxy.deliver_held();
-    eventually("a late copy ran", async || txn! { revision }.commit(&direct).await.unwrap() > before).await;
-    eventually("its key is removed", async || count(&direct, "/election/").await == 0).await;
-    Ok(())
+    late_entry_is_removed(&proxy, &direct, "/election/").await
 }
 
 #[tokio::test]
