@@ -16,7 +16,10 @@ fn allocations<T>(call: impl FnOnce() -> T) -> u64 {
 }
 
 fn row(what: &str, ours: u64, theirs: u64) {
-    println!("| {what} | | {:.3} | {ours} against {theirs} |", ours as f64 / theirs as f64);
+    println!(
+        "| {what} | | {:.3} | {ours} against {theirs} |",
+        ours as f64 / theirs as f64
+    );
 }
 
 #[tokio::main]
@@ -30,7 +33,11 @@ async fn main() {
     let (_etcd, mut client) = support::etcd().await;
     let (reply, decoder) = thousand_keys(&client).await;
     let theirs = allocations(|| reply.op_responses());
-    row("Allocations to read a 1,000-key reply", allocations(|| decode(&decoder, reply)), theirs);
+    row(
+        "Allocations to read a 1,000-key reply",
+        allocations(|| decode(&decoder, reply)),
+        theirs,
+    );
     let nested = txn! { if "/a" absent => { if "/b" absent => { if "/c" absent => { if "/d" absent => get prefix "/many/" } } } };
     let (request, decoder) = nested.into_request().unwrap();
     let reply = client.txn(request.into()).await.unwrap();
@@ -44,12 +51,36 @@ async fn main() {
     let big = vec![0_u8; 1 << 20];
     let either = |n: u32| cond! { "a{n}" value == "x" || "b{n}" value == "x" };
     let refusals: [&dyn Fn() -> Option<Error>; 6] = [
-        &|| txn! { if for n in 0..24 { either(n) } => put "k" = 1 }.into_request().err(),
-        &|| txn! { if for n in 0..24 { either(n) } => put "k" = big }.into_request().err(),
-        &|| txn! { if for n in 0..30_000 { either(n) } => put "k" = 1 }.into_request().err(),
-        &|| txn! { if !(for n in 0..60_000 { !("{n}" value == "x") }) }.into_request().err(),
-        &|| txn! { for n in 0..1_000_000 { put "/k/{n}" = n } }.into_request().err(),
-        &|| txn! { if for n in 0..1_000_000 { "/k/{n}" absent } }.into_request().err(),
+        &|| {
+            txn! { if for n in 0..24 { either(n) } => put "k" = 1 }
+                .into_request()
+                .err()
+        },
+        &|| {
+            txn! { if for n in 0..24 { either(n) } => put "k" = big }
+                .into_request()
+                .err()
+        },
+        &|| {
+            txn! { if for n in 0..30_000 { either(n) } => put "k" = 1 }
+                .into_request()
+                .err()
+        },
+        &|| {
+            txn! { if !(for n in 0..60_000 { !("{n}" value == "x") }) }
+                .into_request()
+                .err()
+        },
+        &|| {
+            txn! { for n in 0..1_000_000 { put "/k/{n}" = n } }
+                .into_request()
+                .err()
+        },
+        &|| {
+            txn! { if for n in 0..1_000_000 { "/k/{n}" absent } }
+                .into_request()
+                .err()
+        },
     ];
     let (mut slowest, mut largest) = (0, 0);
     for refusal in refusals {

@@ -17,7 +17,11 @@ async fn main() -> Result<(), BoxError> {
             let tickets = tickets.clone();
             buyers.spawn(async move { tickets.add(1).await });
         }
-        let numbers = buyers.join_all().await.into_iter().collect::<Result<Vec<i64>, Error>>()?;
+        let numbers = buyers
+            .join_all()
+            .await
+            .into_iter()
+            .collect::<Result<Vec<i64>, Error>>()?;
         println!("20 tasks drew {numbers:?}");
         println!("the counter stands at {}", tickets.get().await?);
         Ok(())

@@ -22,11 +22,20 @@ async fn main() -> Result<(), BoxError> {
 }
 
 async fn node(store: &Store<Client>, root: &str, me: &str) -> Result<(), Error> {
-    let (session, election) = (store.session(Duration::from_secs(10)).await?, format!("{root}/leader"));
+    let (session, election) = (
+        store.session(Duration::from_secs(10)).await?,
+        format!("{root}/leader"),
+    );
     let term = session.campaign(&election, me).await?;
     let lead = async {
-        let seen = store.leader(&election).await?.map(|leader| leader.decode::<String>()).transpose()?;
-        let arm = txn! { if term.held() => put "{root}/schedule" = me }.commit(store).await?;
+        let seen = store
+            .leader(&election)
+            .await?
+            .map(|leader| leader.decode::<String>())
+            .transpose()?;
+        let arm = txn! { if term.held() => put "{root}/schedule" = me }
+            .commit(store)
+            .await?;
         println!(
             "{me} leads in term {}; observers see {seen:?}; its write went through: {}",
             term.token(),

@@ -11,7 +11,9 @@ async fn main() -> Result<(), BoxError> {
     common::run(async |client, root| {
         let (store, name) = (Store::new(client.clone()), format!("{root}/lock"));
         let write = async |who: &str, guard: &Guard| {
-            let arm = txn! { if guard.held() => put "{root}/report" = who }.commit(&store).await?;
+            let arm = txn! { if guard.held() => put "{root}/report" = who }
+                .commit(&store)
+                .await?;
             println!(
                 "{who} writes with token {}: {}",
                 guard.token(),

@@ -20,8 +20,15 @@ async fn main() -> Result<(), BoxError> {
         for _ in 0..TASKS {
             tasks.spawn(add_one(way, conn.clone(), store.clone()));
         }
-        tasks.join_all().await.into_iter().collect::<Result<(), BoxError>>()?;
-        let total = txn! { get way as u32 }.commit(&mut conn).await?.unwrap_or(0);
+        tasks
+            .join_all()
+            .await
+            .into_iter()
+            .collect::<Result<(), BoxError>>()?;
+        let total = txn! { get way as u32 }
+            .commit(&mut conn)
+            .await?
+            .unwrap_or(0);
         println!("{way:>12}: {total} of {TASKS} increments survived");
     }
     Ok(())
@@ -64,7 +71,9 @@ async fn add_one(key: &str, mut conn: MultiplexedConnection, store: Store) -> Re
         _ => {
             let guard = store.lock("mutex", Duration::from_secs(10)).await?;
             let old = conn.get(key).await?;
-            let write = txn! { if guard.held() => put key = next(old) }.commit(&mut conn).await?;
+            let write = txn! { if guard.held() => put key = next(old) }
+                .commit(&mut conn)
+                .await?;
             write.into_result().map_err(|()| "the lock was lost")?;
             guard.unlock().await?;
         }

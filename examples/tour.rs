@@ -33,8 +33,11 @@ async fn tour(client: &Client, root: &str) -> Result<(), BoxError> {
 
     println!("# Create if absent, with a lease");
     let lease = client.lease_client().grant(10, None).await?.id();
-    let _ =
-        show(client, txn! { if "{root}/alive" absent => put "{root}/alive" = "node-1" lease lease }).await?;
+    let _ = show(
+        client,
+        txn! { if "{root}/alive" absent => put "{root}/alive" = "node-1" lease lease },
+    )
+    .await?;
 
     println!("# A claim that returns the current holder");
     for me in ["node-1", "node-2"] {
@@ -45,23 +48,33 @@ async fn tour(client: &Client, root: &str) -> Result<(), BoxError> {
     }
 
     println!("# Popping the head of a queue: a delete and a put together");
-    let heads = txn! { get prefix "{root}/queue/" as String order by key limit 1 }.commit(client).await?;
+    let heads = txn! { get prefix "{root}/queue/" as String order by key limit 1 }
+        .commit(client)
+        .await?;
     for head in heads {
         let pop = txn! { if head.key unchanged since head => delete head.key, put "{root}/running" = head.value, count prefix "{root}/queue/" };
         let _ = show(client, pop).await?;
     }
 
     println!("# A compare-and-swap on a value");
-    let _ = show(client, txn! { if "{root}/config" value == "v1" => put "{root}/config" = "v2" }).await?;
+    let _ = show(
+        client,
+        txn! { if "{root}/config" value == "v1" => put "{root}/config" = "v2" },
+    )
+    .await?;
 
-    println!("# A retry loop on modrev. Its first guess is stale, and the `else` arm brings a fresh one");
+    println!(
+        "# A retry loop on modrev. Its first guess is stale, and the `else` arm brings a fresh one"
+    );
     txn! { put "{root}/hits" = 41 }.commit(client).await?;
     let (mut hits, mut seen) = (0, 0);
     for _ in 0..10 {
         let swap = txn! { if "{root}/hits" modrev == seen => put "{root}/hits" = hits + 1; else => get "{root}/hits" as u64 };
         match show(client, swap).await? {
             Then(()) => return Ok(()),
-            Else(now) => (hits, seen) = now.map_or((0, 0), |entry| (entry.value, entry.mod_revision.get())),
+            Else(now) => {
+                (hits, seen) = now.map_or((0, 0), |entry| (entry.value, entry.mod_revision.get()))
+            }
         }
     }
     Err("ten attempts all lost".into())

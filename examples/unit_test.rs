@@ -6,7 +6,9 @@ use txn_runtime::{BoxError, Error, Kv, LeaseId, txn};
 
 /// Registers `me` under `key`, unless another node is there.
 async fn register(kv: impl Kv, key: &str, me: &str, lease: LeaseId) -> Result<bool, Error> {
-    let arm = txn! { if key absent || key value == me => put key = me lease lease }.commit(kv).await?;
+    let arm = txn! { if key absent || key value == me => put key = me lease lease }
+        .commit(kv)
+        .await?;
     Ok(arm.succeeded())
 }
 
@@ -14,7 +16,10 @@ async fn register(kv: impl Kv, key: &str, me: &str, lease: LeaseId) -> Result<bo
 async fn main() -> Result<(), BoxError> {
     common::run(async |client, root| {
         let lease = client.lease_client().grant(10, None).await?.id().into();
-        println!("registered: {}", register(client, &format!("{root}/primary"), "node-1", lease).await?);
+        println!(
+            "registered: {}",
+            register(client, &format!("{root}/primary"), "node-1", lease).await?
+        );
         Ok(())
     })
     .await

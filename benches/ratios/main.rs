@@ -9,7 +9,9 @@ use std::time::Instant;
 
 #[tokio::main]
 async fn main() {
-    let picked = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let picked = std::env::args()
+        .skip(1)
+        .find(|argument| !argument.starts_with('-'));
     let wants = |group: &str| picked.as_ref().is_none_or(|picked| picked == group);
     if wants("client") {
         client::run().await;
@@ -38,7 +40,12 @@ async fn interleave(rounds: usize, mut measure: impl AsyncFnMut(bool) -> f64) ->
         if is_ours { &mut ours } else { &mut theirs }.push(figure);
     }
     [
-        median(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect()),
+        median(
+            ours.iter()
+                .zip(&theirs)
+                .map(|(ours, theirs)| ours / theirs)
+                .collect(),
+        ),
         median(ours),
         median(theirs),
     ]

@@ -29,7 +29,13 @@ pub async fn run() {
             let key = format!("claim:{}", (n - 1) / 2);
             let holder: Option<String> = if is_ours {
                 let claim = txn! { if key absent => put key = "me"; else => get key as String };
-                claim.commit(&mut conn).await.unwrap().into_result().err().flatten()
+                claim
+                    .commit(&mut conn)
+                    .await
+                    .unwrap()
+                    .into_result()
+                    .err()
+                    .flatten()
             } else {
                 redis::cmd("SET")
                     .arg(&key)
@@ -44,7 +50,12 @@ pub async fn run() {
         }
         f64::from(BATCH) / start.elapsed().as_secs_f64()
     });
-    row("Redis claims per second, against `SET NX GET`", "≥ 0.97", figures.await, "a second");
+    row(
+        "Redis claims per second, against `SET NX GET`",
+        "≥ 0.97",
+        figures.await,
+        "a second",
+    );
 
     let script = redis::Script::new(SWAP);
     txn! { put "k" = n }.commit(&mut conn).await.unwrap();
@@ -52,8 +63,7 @@ pub async fn run() {
         let start = Instant::now();
         for _ in 0..BATCH {
             let swapped = if is_ours {
-                let swap =
-                    txn! { if "k" value == n && "frozen" absent => put "k" = n + 1; else => get "k" as u32 };
+                let swap = txn! { if "k" value == n && "frozen" absent => put "k" = n + 1; else => get "k" as u32 };
                 swap.commit(&mut conn).await.unwrap().succeeded()
             } else {
                 script
@@ -71,5 +81,10 @@ pub async fn run() {
         }
         f64::from(BATCH) / start.elapsed().as_secs_f64()
     });
-    row("Redis scripted swaps per second, against a script", "≥ 0.9", figures.await, "a second");
+    row(
+        "Redis scripted swaps per second, against a script",
+        "≥ 0.9",
+        figures.await,
+        "a second",
+    );
 }

@@ -24,12 +24,24 @@ pub async fn run() {
         ("`Counter`, 64 tasks", Way::Counter, 64, 1, "≥ 300"),
         ("`update`, 64 tasks", Way::Update, 64, 1, "≥ 8"),
         ("`update`, 64 tasks on four stores", Way::Update, 64, 4, ""),
-        ("`stm`, 64 tasks, none ending in `Contended`", Way::Stm, 64, 1, "≥ 4"),
+        (
+            "`stm`, 64 tasks, none ending in `Contended`",
+            Way::Stm,
+            64,
+            1,
+            "≥ 4",
+        ),
         ("`stm`, 64 tasks on four stores", Way::Stm, 64, 4, ""),
     ] {
         let mut shares = Vec::new();
         let figures = interleave(9, async |is_ours| {
-            let (rate, share) = spell(&client, if is_ours { way } else { Way::ByHand }, tasks, stores).await;
+            let (rate, share) = spell(
+                &client,
+                if is_ours { way } else { Way::ByHand },
+                tasks,
+                stores,
+            )
+            .await;
             shares.extend(is_ours.then_some(share));
             rate
         });
@@ -72,7 +84,10 @@ async fn spell(client: &Client, way: Way, tasks: usize, stores: usize) -> (f64, 
     let counts = counts.await;
     let (seconds, total) = (start.elapsed().as_secs_f64(), counts.iter().sum::<u32>());
     assert_eq!(support::value(client, "/n").await, Some(total.to_string()));
-    (f64::from(total) / seconds, f64::from(*counts.iter().min().unwrap()) * tasks as f64 / f64::from(total))
+    (
+        f64::from(total) / seconds,
+        f64::from(*counts.iter().min().unwrap()) * tasks as f64 / f64::from(total),
+    )
 }
 
 async fn try_by_hand(client: &mut Client) -> bool {
@@ -80,7 +95,11 @@ async fn try_by_hand(client: &mut Client) -> bool {
     let old = &read.kvs()[0];
     let new = old.value_str().unwrap().parse::<u32>().unwrap() + 1;
     let swap = etcd_client::Txn::new()
-        .when([Compare::mod_revision("/n", CompareOp::Equal, old.mod_revision())])
+        .when([Compare::mod_revision(
+            "/n",
+            CompareOp::Equal,
+            old.mod_revision(),
+        )])
         .and_then([TxnOp::put("/n", new.to_string(), None)]);
     client.txn(swap).await.unwrap().succeeded()
 }

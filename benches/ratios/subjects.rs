@@ -21,11 +21,17 @@ pub fn by_hand(revision: i64, value: &str) -> etcd_client::Txn {
 /// Stores 1,000 keys, and reads them all.
 pub async fn thousand_keys(client: &Client) -> (TxnResponse, Decoder<Page>) {
     for hundred in 0..10 {
-        txn! { for n in 0..100 { put "/many/{hundred}/{n}" = [7_u8; 64] } }.commit(client).await.unwrap();
+        txn! { for n in 0..100 { put "/many/{hundred}/{n}" = [7_u8; 64] } }
+            .commit(client)
+            .await
+            .unwrap();
     }
-    let read =
-        etcd_client::Txn::new().and_then([TxnOp::get("/many/", Some(GetOptions::new().with_prefix()))]);
-    (client.kv_client().txn(read).await.unwrap(), txn! { get prefix "/many/" }.into_request().unwrap().1)
+    let read = etcd_client::Txn::new()
+        .and_then([TxnOp::get("/many/", Some(GetOptions::new().with_prefix()))]);
+    (
+        client.kv_client().txn(read).await.unwrap(),
+        txn! { get prefix "/many/" }.into_request().unwrap().1,
+    )
 }
 
 /// Turns a reply into its typed output.

@@ -6,12 +6,17 @@ use txn_runtime::{BoxError, txn};
 
 /// Runs `example` with a client, and a prefix of its own that is deleted afterwards. The server is
 /// the cluster in `ETCD_ENDPOINTS` (separated by commas), or else a throw-away one.
-pub async fn run(example: impl AsyncFnOnce(&Client, &str) -> Result<(), BoxError>) -> Result<(), BoxError> {
+pub async fn run(
+    example: impl AsyncFnOnce(&Client, &str) -> Result<(), BoxError>,
+) -> Result<(), BoxError> {
     let throw_away;
     let client = match std::env::var("ETCD_ENDPOINTS") {
         Ok(endpoints) if !endpoints.trim().is_empty() => {
-            let endpoints: Vec<&str> =
-                endpoints.split(',').map(str::trim).filter(|one| !one.is_empty()).collect();
+            let endpoints: Vec<&str> = endpoints
+                .split(',')
+                .map(str::trim)
+                .filter(|one| !one.is_empty())
+                .collect();
             Client::connect(endpoints, None).await?
         }
         _ => {

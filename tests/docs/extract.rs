@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut pages = ["README.md", "txn-runtime/README.md", "txn-redis/README.md"].map(PathBuf::from).to_vec();
+    let mut pages = ["README.md", "txn-runtime/README.md", "txn-redis/README.md"]
+        .map(PathBuf::from)
+        .to_vec();
     for watched in pages.iter().chain([&"docs".into()]) {
         println!("cargo::rerun-if-changed={}", watched.display());
     }
@@ -16,12 +18,23 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut tests = String::new();
     for page in pages {
         let text = fs::read_to_string(&page)?;
-        let name = page.with_extension("").to_string_lossy().to_lowercase().replace(['/', '\\', '-'], "_");
-        let server = if name.contains("redis") { "on_redis" } else { "on_etcd" };
+        let name = page
+            .with_extension("")
+            .to_string_lossy()
+            .to_lowercase()
+            .replace(['/', '\\', '-'], "_");
+        let server = if name.contains("redis") {
+            "on_redis"
+        } else {
+            "on_etcd"
+        };
         let mut lines = text.lines().zip(1..);
         while let Some((_, number)) = lines.find(|(line, _)| line.starts_with("```rust")) {
-            let block: Vec<&str> =
-                lines.by_ref().map(|(line, _)| line).take_while(|line| *line != "```").collect();
+            let block: Vec<&str> = lines
+                .by_ref()
+                .map(|(line, _)| line)
+                .take_while(|line| *line != "```")
+                .collect();
             writeln!(
                 tests,
                 "{server}!({name}_line_{number}, [client, store, conn, url], {{\n{}\n}});",
@@ -29,5 +42,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             )?;
         }
     }
-    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("blocks.rs"), tests)?)
+    Ok(fs::write(
+        PathBuf::from(env::var("OUT_DIR")?).join("blocks.rs"),
+        tests,
+    )?)
 }

@@ -1,6 +1,11 @@
 //! Runs each Rust block of the manual on a server of its own, with the names that its page assumes.
 
-#![allow(unused_variables, unused_imports, unused_mut, reason = "a block need not use all that is given")]
+#![allow(
+    unused_variables,
+    unused_imports,
+    unused_mut,
+    reason = "a block need not use all that is given"
+)]
 
 use std::time::Duration;
 

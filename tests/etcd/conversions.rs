@@ -10,12 +10,19 @@ use txn_runtime::{Branch, ErrorKind, Outcome, Txn, cond, txn};
 #[test]
 fn the_headline_example_is_the_request_that_one_builds_by_hand() {
     let (r, v) = (7, "v");
-    let ours = txn! { if "/k" absent && "/c" modrev == r => put "/k" = v, delete "/c"; else => get "/k" };
+    let ours =
+        txn! { if "/k" absent && "/c" modrev == r => put "/k" = v, delete "/c"; else => get "/k" };
     let by_hand = etcd_client::Txn::new()
-        .when([Compare::version("/k", CompareOp::Equal, 0), Compare::mod_revision("/c", CompareOp::Equal, r)])
+        .when([
+            Compare::version("/k", CompareOp::Equal, 0),
+            Compare::mod_revision("/c", CompareOp::Equal, r),
+        ])
         .and_then([TxnOp::put("/k", v, None), TxnOp::delete("/c", None)])
         .or_else([TxnOp::get("/k", None)]);
-    assert_eq!(format!("{:?}", etcd_client::Txn::try_from(ours).unwrap()), format!("{by_hand:?}"));
+    assert_eq!(
+        format!("{:?}", etcd_client::Txn::try_from(ours).unwrap()),
+        format!("{by_hand:?}")
+    );
 }
 
 #[test]
@@ -23,11 +30,22 @@ fn a_plain_txn_is_refused_where_succeeded_would_mislead() {
     fn plain<R>(txn: Txn<R>) -> Result<etcd_client::Txn, txn_runtime::Error> {
         txn.try_into()
     }
-    assert_invalid(plain(txn! { if "a" absent || "b" absent => put "k" = 1 }), "`succeeded()`");
-    assert_invalid(plain(txn! { if "a" absent && !("b" value == "v") => put "k" = 1 }), "`succeeded()`");
+    assert_invalid(
+        plain(txn! { if "a" absent || "b" absent => put "k" = 1 }),
+        "`succeeded()`",
+    );
+    assert_invalid(
+        plain(txn! { if "a" absent && !("b" value == "v") => put "k" = 1 }),
+        "`succeeded()`",
+    );
     assert_invalid(plain(txn! { if false }), "`succeeded()`");
-    assert_invalid(plain(txn! { put "k" = 1, { if "a" absent } }), "`succeeded()`");
-    assert!(plain(txn! { if !("a" absent) => put "k" = 1; else if "b" absent => put "k" = 2 }).is_ok());
+    assert_invalid(
+        plain(txn! { put "k" = 1, { if "a" absent } }),
+        "`succeeded()`",
+    );
+    assert!(
+        plain(txn! { if !("a" absent) => put "k" = 1; else if "b" absent => put "k" = 2 }).is_ok()
+    );
     assert!(plain(txn! { if true => put "k" = 1 }).is_ok());
 }
 
@@ -37,7 +55,12 @@ async fn a_false_flag_fails_the_plain_txn_and_not_its_conversion() -> TestResult
     for (flag, written) in [(false, "no"), (true, "yes")] {
         let write = txn! { if flag && "a" absent => put "k" = "yes"; else => put "k" = "no" };
         assert_eq!(client.txn(write.try_into()?).await?.succeeded(), flag);
-        assert!(txn! { if "k" value == written }.commit(&client).await?.succeeded());
+        assert!(
+            txn! { if "k" value == written }
+                .commit(&client)
+                .await?
+                .succeeded()
+        );
     }
     Ok(())
 }
@@ -45,7 +68,8 @@ async fn a_false_flag_fails_the_plain_txn_and_not_its_conversion() -> TestResult
 #[tokio::test]
 async fn a_request_can_be_sent_by_hand_and_decoded() -> TestResult {
     let (_etcd, mut client) = etcd().await;
-    let (request, decoder) = txn! { if "a" absent || "b" absent => put "k" = 5, count "k" }.into_request()?;
+    let (request, decoder) =
+        txn! { if "a" absent || "b" absent => put "k" = 5, count "k" }.into_request()?;
     let reply = client.txn(request.into()).await?;
     assert!(!reply.succeeded());
     assert_eq!(decoder.decode(reply.into())?, Branch::Then(1));
@@ -57,15 +81,24 @@ async fn clients_and_pointers_to_them_commit() -> TestResult {
     let (_etcd, mut client) = etcd().await;
     txn! { put "/1" = "" }.commit(&mut client).await?;
     txn! { put "/2" = "" }.commit(&client.kv_client()).await?;
-    assert_eq!(txn! { count prefix "/" }.commit(&Arc::new(client)).await?, 2);
+    assert_eq!(
+        txn! { count prefix "/" }.commit(&Arc::new(client)).await?,
+        2
+    );
     Ok(())
 }
 
 #[test]
 fn a_reply_that_does_not_fit_is_an_error() {
-    let (_, decoder) =
-        txn! { if "a" absent => count "k", put "j" = 1; else => get "k" }.into_request().unwrap();
-    let range = |count| ResponseOp::Range(RangeResponse { count, ..RangeResponse::default() });
+    let (_, decoder) = txn! { if "a" absent => count "k", put "j" = 1; else => get "k" }
+        .into_request()
+        .unwrap();
+    let range = |count| {
+        ResponseOp::Range(RangeResponse {
+            count,
+            ..RangeResponse::default()
+        })
+    };
     let nested = ResponseOp::Txn(Response::default());
     let replies = [
         (true, vec![]),
@@ -75,7 +108,11 @@ fn a_reply_that_does_not_fit_is_an_error() {
         (false, vec![range(0); 2]),
     ];
     for (succeeded, responses) in replies {
-        let result = decoder.decode(Response { succeeded, responses, ..Response::default() });
+        let result = decoder.decode(Response {
+            succeeded,
+            responses,
+            ..Response::default()
+        });
         assert_fails(result, ErrorKind::Decode, Outcome::Executed, "does not fit");
     }
 }
@@ -95,7 +132,10 @@ fn printing_uses_the_macros_syntax_and_hides_values() {
         r#"else => get "/k" at 4"#
     );
     assert_eq!(write.to_string(), printed);
-    assert_eq!(format!("{write:#}"), printed.replace("<6 bytes>", "\"secret\""));
+    assert_eq!(
+        format!("{write:#}"),
+        printed.replace("<6 bytes>", "\"secret\"")
+    );
     assert_eq!(format!("{write:?}"), format!("txn! {{ {printed} }}"));
     assert!(!format!("{write:#?} {:#?}", cond! { "/c" value == "secret" }).contains("secret"));
 }

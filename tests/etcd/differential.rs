@@ -16,45 +16,84 @@ async fn the_model_etcd_and_memory_agree() {
     let ((_etcd, mut client), memory) = (support::etcd().await, MemoryKv::new());
     let leases = vec![memory.grant_lease().get(), memory.grant_lease().get()];
     for lease in &leases {
-        client.lease_grant(86_400, Some(LeaseGrantOptions::new().with_id(*lease))).await.unwrap();
+        client
+            .lease_grant(86_400, Some(LeaseGrantOptions::new().with_id(*lease)))
+            .await
+            .unwrap();
     }
     let mut model = Model::new(&leases);
-    let mut random = Random { rng: fastrand::Rng::with_seed(seed), revision: 1, leases };
+    let mut random = Random {
+        rng: fastrand::Rng::with_seed(seed),
+        revision: 1,
+        leases,
+    };
     let mut seen = HashMap::<String, u64>::new();
 
     for case in 0..cases {
         random.revision = model.revision();
-        let program = if case % 12 == 0 { random.shuffle() } else { random.program() };
+        let program = if case % 12 == 0 {
+            random.shuffle()
+        } else {
+            random.program()
+        };
         let context = || format!("seed {seed}, case {case}: {program:?}");
-        let real = etcd::run(&program, &client).await.map_err(|error| error.kind());
+        let real = etcd::run(&program, &client)
+            .await
+            .map_err(|error| error.kind());
         assert_eq!(
-            etcd::run(&program, &memory).await.map_err(|error| error.kind()),
+            etcd::run(&program, &memory)
+                .await
+                .map_err(|error| error.kind()),
             real,
             "memory, {}",
             context()
         );
         let ending = match &real {
-            Ok(events) => format!("{:?}", events.first().filter(|event| matches!(event, Event::Held(_)))),
+            Ok(events) => format!(
+                "{:?}",
+                events
+                    .first()
+                    .filter(|event| matches!(event, Event::Held(_)))
+            ),
             Err(kind) => format!("{kind:?}"),
         };
         *seen.entry(ending).or_default() += 1;
         if real != Err(ErrorKind::TooManyOps) {
             match (real, model.run(&program)) {
                 (Err(kind), Err(reasons)) => {
-                    assert!(reasons.contains(&kind), "{kind:?}, not {reasons:?}, {}", context())
+                    assert!(
+                        reasons.contains(&kind),
+                        "{kind:?}, not {reasons:?}, {}",
+                        context()
+                    )
                 }
-                (real, meant) => assert_eq!(real.map_err(|kind| vec![kind]), meant, "{}", context()),
+                (real, meant) => {
+                    assert_eq!(real.map_err(|kind| vec![kind]), meant, "{}", context())
+                }
             }
         }
         assert_eq!(etcd::rows(&client).await, model.rows(), "{}", context());
-        assert_eq!(etcd::rows(&memory).await, model.rows(), "memory, {}", context());
+        assert_eq!(
+            etcd::rows(&memory).await,
+            model.rows(),
+            "memory, {}",
+            context()
+        );
     }
 
     let count = |ending: &str| seen.get(ending).copied().unwrap_or(0);
-    assert!(count("Some(Held(true))") + count("Some(Held(false))") >= cases / 2, "{seen:?}");
-    for ending in
-        ["Some(Held(true))", "Some(Held(false))", "Invalid", "KeyNotFound", "LeaseNotFound", "FutureRevision"]
-    {
+    assert!(
+        count("Some(Held(true))") + count("Some(Held(false))") >= cases / 2,
+        "{seen:?}"
+    );
+    for ending in [
+        "Some(Held(true))",
+        "Some(Held(false))",
+        "Invalid",
+        "KeyNotFound",
+        "LeaseNotFound",
+        "FutureRevision",
+    ] {
         assert!(count(ending) > 0, "no case ended as {ending}: {seen:?}");
     }
 }

@@ -28,9 +28,18 @@ async fn refusals(kv: impl Kv) {
     refused!(TooLarge, "1600007 bytes", put "/k" = vec![0_u8; 1_600_000]);
     refused!(TooLarge, "--max-request-bytes", put "/k" = vec![0_u8; 3 << 20]);
 
-    let put = RequestOp::Put(PutRequest { key: b"/ran".to_vec(), ..PutRequest::default() });
-    for other in [put.clone(), RequestOp::DeleteRange(DeleteRangeRequest::default())] {
-        let by_hand = Request { success: vec![put.clone(), other], ..Request::default() };
+    let put = RequestOp::Put(PutRequest {
+        key: b"/ran".to_vec(),
+        ..PutRequest::default()
+    });
+    for other in [
+        put.clone(),
+        RequestOp::DeleteRange(DeleteRangeRequest::default()),
+    ] {
+        let by_hand = Request {
+            success: vec![put.clone(), other],
+            ..Request::default()
+        };
         assert_fails(kv.execute(by_hand).await, Invalid, NotExecuted, "key");
     }
     assert_eq!(value(&kv, "/ran").await, None);
@@ -49,7 +58,14 @@ async fn a_compacted_read_did_not_run_and_keeps_its_source() -> TestResult {
     let now = txn! { put "/k" = 1, revision }.commit(&client).await?;
     client.compact(now.get(), None).await?;
     let result = txn! { put "/ran" = 1, get "/k" at 1 }.commit(&client).await;
-    assert!(result.as_ref().unwrap_err().source().unwrap().is::<etcd_client::Error>());
+    assert!(
+        result
+            .as_ref()
+            .unwrap_err()
+            .source()
+            .unwrap()
+            .is::<etcd_client::Error>()
+    );
     assert_fails(result, Compacted, NotExecuted, "compacted");
     assert_eq!(value(&client, "/ran").await, None);
     Ok(())
@@ -58,9 +74,16 @@ async fn a_compacted_read_did_not_run_and_keeps_its_source() -> TestResult {
 #[tokio::test]
 async fn a_value_that_does_not_decode_ran() {
     let (_etcd, client) = etcd().await;
-    let result = txn! { put "/k" = "secret", get "/k" as u32 }.commit(&client).await;
+    let result = txn! { put "/k" = "secret", get "/k" as u32 }
+        .commit(&client)
+        .await;
     assert!(!format!("{result:?}").contains("secret"));
-    assert_fails(result, Decode, Executed, "\"/k\", put at revision 2, as `u32`");
+    assert_fails(
+        result,
+        Decode,
+        Executed,
+        "\"/k\", put at revision 2, as `u32`",
+    );
     assert_eq!(value(&client, "/k").await.as_deref(), Some("secret"));
 }
 
@@ -69,7 +92,9 @@ async fn a_reply_past_a_kv_clients_limit_ran() {
     let (_etcd, client) = etcd().await;
     let small = client.kv_client().max_decoding_message_size(100);
     assert_fails(
-        txn! { put "/k" = "x".repeat(200), get "/k" }.commit(&small).await,
+        txn! { put "/k" = "x".repeat(200), get "/k" }
+            .commit(&small)
+            .await,
         TooLarge,
         Executed,
         "too large",
@@ -81,9 +106,16 @@ async fn a_reply_past_a_kv_clients_limit_ran() {
 async fn a_reply_that_nests_too_deep_ran() {
     let (_etcd, client) = etcd().await;
     let put = txn! { put "/k" = 1 }.into_request().unwrap().0;
-    let deep =
-        (0..60).fold(put, |inner, _| Request { success: vec![RequestOp::Txn(inner)], ..Request::default() });
-    assert_fails(client.execute(deep).await, Other, Executed, "recursion limit");
+    let deep = (0..60).fold(put, |inner, _| Request {
+        success: vec![RequestOp::Txn(inner)],
+        ..Request::default()
+    });
+    assert_fails(
+        client.execute(deep).await,
+        Other,
+        Executed,
+        "recursion limit",
+    );
     assert!(value(&client, "/k").await.is_some());
 }
 
@@ -91,7 +123,12 @@ async fn a_reply_that_nests_too_deep_ran() {
 async fn a_refused_connection_sent_nothing() -> TestResult {
     let (etcd, client) = etcd().await;
     drop(etcd);
-    assert_fails(txn! { put "/k" = 1 }.commit(&client).await, Unavailable, NotExecuted, "connect");
+    assert_fails(
+        txn! { put "/k" = 1 }.commit(&client).await,
+        Unavailable,
+        NotExecuted,
+        "connect",
+    );
     Ok(())
 }
 
@@ -101,8 +138,19 @@ async fn a_lost_reply_and_a_timeout_are_unknown_and_not_resent() -> TestResult {
     let proxy = Proxy::before(etcd.endpoint()).await;
     proxy.inject(Fault::DropReply, "/lost");
     let client = Client::connect([proxy.endpoint()], None).await?;
-    assert_fails(txn! { put "/lost" = 1 }.commit(&client).await, Unavailable, Unknown, "");
-    assert_eq!(txn! { if "/lost" version == 1 }.commit(&direct).await?.into_result(), Ok(()));
+    assert_fails(
+        txn! { put "/lost" = 1 }.commit(&client).await,
+        Unavailable,
+        Unknown,
+        "",
+    );
+    assert_eq!(
+        txn! { if "/lost" version == 1 }
+            .commit(&direct)
+            .await?
+            .into_result(),
+        Ok(())
+    );
 
     proxy.inject(Fault::Hold, "/slow");
     let client = Client::connect(
@@ -110,7 +158,12 @@ async fn a_lost_reply_and_a_timeout_are_unknown_and_not_resent() -> TestResult {
         Some(ConnectOptions::new().with_timeout(Duration::from_millis(500))),
     )
     .await?;
-    assert_fails(txn! { put "/slow" = 1 }.commit(&client).await, Timeout, Unknown, "");
+    assert_fails(
+        txn! { put "/slow" = 1 }.commit(&client).await,
+        Timeout,
+        Unknown,
+        "",
+    );
     eventually("the request was caught", async || proxy.is_holding()).await;
     Ok(())
 }
@@ -118,7 +171,8 @@ async fn a_lost_reply_and_a_timeout_are_unknown_and_not_resent() -> TestResult {
 #[tokio::test]
 async fn a_full_quota_is_unknown() -> TestResult {
     let start = || async {
-        let [endpoint, peer] = process::free_ports()?.map(|port| format!("http://127.0.0.1:{port}"));
+        let [endpoint, peer] =
+            process::free_ports()?.map(|port| format!("http://127.0.0.1:{port}"));
         let mut server = Process::spawn(|dir| {
             let mut command = process::etcd(dir, "small", &endpoint, &peer);
             command.args(["--quota-backend-bytes", "500000"]);
@@ -129,7 +183,9 @@ async fn a_full_quota_is_unknown() -> TestResult {
     let (_server, endpoint) = process::retrying(start).await?;
     let client = Client::connect([endpoint], None).await?;
     assert_fails(
-        txn! { put "/k" = vec![0_u8; 1_000_000] }.commit(&client).await,
+        txn! { put "/k" = vec![0_u8; 1_000_000] }
+            .commit(&client)
+            .await,
         NoSpace,
         Unknown,
         "space exceeded",

@@ -9,8 +9,20 @@ fn request<R>(txn: Txn<R>) -> Request {
 }
 
 fn depth(request: &Request) -> usize {
-    let nested = |op: &RequestOp| if let RequestOp::Txn(inner) = op { depth(inner) + 1 } else { 0 };
-    request.success.iter().chain(&request.failure).map(nested).max().unwrap_or(0)
+    let nested = |op: &RequestOp| {
+        if let RequestOp::Txn(inner) = op {
+            depth(inner) + 1
+        } else {
+            0
+        }
+    };
+    request
+        .success
+        .iter()
+        .chain(&request.failure)
+        .map(nested)
+        .max()
+        .unwrap_or(0)
 }
 
 #[test]
@@ -39,12 +51,15 @@ fn what_rust_decides_never_nests() {
 
 #[test]
 fn an_operator_on_a_value_or_a_span_is_never_flipped() {
-    let lowered =
-        request(txn! { if "a" absent && !("k" value == "v") && !(prefix "p" version > 1) => delete "k" });
+    let lowered = request(
+        txn! { if "a" absent && !("k" value == "v") && !(prefix "p" version > 1) => delete "k" },
+    );
     let (mut level, mut compares) = (&lowered, Vec::new());
-    while let [RequestOp::Txn(inner)] =
-        if compares.is_empty() { &level.success[..] } else { &level.failure[..] }
-    {
+    while let [RequestOp::Txn(inner)] = if compares.is_empty() {
+        &level.success[..]
+    } else {
+        &level.failure[..]
+    } {
         compares.extend(inner.compare.iter().map(|compare| compare.result));
         level = inner;
     }
@@ -53,18 +68,33 @@ fn an_operator_on_a_value_or_a_span_is_never_flipped() {
 
 #[test]
 fn a_request_with_no_ops_gets_one_that_makes_it_linearizable() {
-    let hidden =
-        RequestOp::Range(RangeRequest { key: b"k".to_vec(), count_only: true, ..RangeRequest::default() });
+    let hidden = RequestOp::Range(RangeRequest {
+        key: b"k".to_vec(),
+        count_only: true,
+        ..RangeRequest::default()
+    });
     let compare = Compare {
         result: CompareResult::Greater,
         target: CompareTarget::Version(0),
         key: b"k".to_vec(),
         ..Compare::default()
     };
-    let bare = Request { compare: vec![compare], ..Request::default() };
-    assert_eq!(request(txn! { if "k" exists }), Request { success: vec![hidden], ..bare.clone() });
+    let bare = Request {
+        compare: vec![compare],
+        ..Request::default()
+    };
+    assert_eq!(
+        request(txn! { if "k" exists }),
+        Request {
+            success: vec![hidden],
+            ..bare.clone()
+        }
+    );
     assert_eq!(request(txn! { if "k" exists }.serializable()), bare);
-    assert_eq!(request(txn! { revision }).success, [RequestOp::Txn(Request::default())]);
+    assert_eq!(
+        request(txn! { revision }).success,
+        [RequestOp::Txn(Request::default())]
+    );
     assert!(
         matches!(&request(txn! { get "k" }.serializable()).success[..], [RequestOp::Range(read)] if read.serializable)
     );
@@ -92,12 +122,17 @@ async fn a_long_arm_behind_three_alternatives_fits_the_op_budget() -> TestResult
 async fn the_deepest_request_that_is_accepted_can_be_answered() -> TestResult {
     let (_etcd, client) = etcd().await;
     let any_of = |alternatives: usize| {
-        (0..alternatives).fold(cond! { false }, |any: Cond, n| cond! { any || "{n}" value == "x" })
+        (0..alternatives).fold(
+            cond! { false },
+            |any: Cond, n| cond! { any || "{n}" value == "x" },
+        )
     };
     let read = |alternatives| txn! { if any_of(alternatives) => (); else => get "/k" as u8 };
     assert_eq!(depth(&request(read(49))), 48);
     txn! { put "/k" = 1 }.commit(&client).await?;
-    assert!(matches!(read(49).commit(&client).await?, Branch::Else(Some(entry)) if entry.value == 1));
+    assert!(
+        matches!(read(49).commit(&client).await?, Branch::Else(Some(entry)) if entry.value == 1)
+    );
     support::assert_invalid(read(50).into_request(), "more than 48 levels");
     Ok(())
 }

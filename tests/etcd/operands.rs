@@ -38,15 +38,22 @@ fn a_string_literal_interpolates_and_a_raw_one_does_not() {
             txn! { put "{self.root}/q/{n:04}/{self.pair.1:>width$}" = "{{{n:#x}}}", put r"{n}" = br#"{"n":1}"# }
         }
     }
-    let queue = Queue { root: "/{r}".to_owned(), pair: (1, 2) };
-    prints(queue.push(42, 3), r#"put "/{{r}}/q/0042/  2" = "{{0x2a}}", put "{{n}}" = "{{\"n\":1}}""#);
+    let queue = Queue {
+        root: "/{r}".to_owned(),
+        pair: (1, 2),
+    };
+    prints(
+        queue.push(42, 3),
+        r#"put "/{{r}}/q/0042/  2" = "{{0x2a}}", put "{{n}}" = "{{\"n\":1}}""#,
+    );
     let r#type = "t";
     prints(txn! { put "{type}" = "{{}}" }, r#"put "t" = "{{}}""#);
 }
 
 #[test]
 fn variables_may_be_named_like_keywords() {
-    let (key, value, keys, count, put, get, absent, exists) = ("k", "v", "ks", "c", "p", "g", "a", "e");
+    let (key, value, keys, count, put, get, absent, exists) =
+        ("k", "v", "ks", "c", "p", "g", "a", "e");
     let (prefix, range, lease, version, revision, at, limit) = ("px", "r", 1, 2, 3, 4, 5_usize);
     prints(
         txn! {
@@ -106,7 +113,10 @@ fn a_macro_rules_fragment_is_one_atom() {
         }};
     }
     let key = "theirs";
-    prints(beside_own_key!(key), r#"put "ours" = "1", put "theirs" = "2""#);
+    prints(
+        beside_own_key!(key),
+        r#"put "ours" = "1", put "theirs" = "2""#,
+    );
 }
 
 #[tokio::test]
@@ -116,5 +126,8 @@ async fn question_marks_and_awaits_work_in_a_spawned_task() {
         let built = txn! { if "/{}".replace("{}", "a") absent => put Rc::<str>::from("k") = later("5").await.parse::<u8>()? };
         Ok::<_, std::num::ParseIntError>(built)
     });
-    prints(task.await.unwrap().unwrap(), r#"if "/a" absent => put "k" = "5""#);
+    prints(
+        task.await.unwrap().unwrap(),
+        r#"if "/a" absent => put "k" = "5""#,
+    );
 }

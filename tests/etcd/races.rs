@@ -8,7 +8,8 @@ use txn_runtime::txn;
 async fn of_sixteen_claimants_one_wins_and_the_rest_learn_who() {
     let (_etcd, client) = etcd().await;
     let claims = race(16, |me| {
-        txn! { if "/owner" absent => put "/owner" = me; else => get "/owner" as usize }.commit(client.clone())
+        txn! { if "/owner" absent => put "/owner" = me; else => get "/owner" as usize }
+            .commit(client.clone())
     });
     let claims: Vec<_> = claims.await.into_iter().map(Result::unwrap).collect();
     let winners: Vec<usize> = (0..16).filter(|me| claims[*me].succeeded()).collect();

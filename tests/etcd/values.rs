@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use support::spy::Spy;
 use support::{TestResult, assert_fails, etcd};
 use txn_runtime::{
-    AsKey, BigEndian, BoxError, Branch, Decode, Encode, Entry, ErrorKind, Json, Key, KeyFor, Outcome, Text,
-    Txn, txn,
+    AsKey, BigEndian, BoxError, Branch, Decode, Encode, Entry, ErrorKind, Json, Key, KeyFor,
+    Outcome, Text, Txn, txn,
 };
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +52,11 @@ fn numbers_decode_with_blanks_around_them_and_nothing_else() {
 async fn every_kind_of_key_names_the_same_bytes() -> TestResult {
     let (_etcd, client) = etcd().await;
     txn! { put "/k" = "" }.commit(&client).await?;
-    let (string, vector, typed) = ("/k".to_owned(), b"/k".to_vec(), Key::<String>::from("/k".to_owned()));
+    let (string, vector, typed) = (
+        "/k".to_owned(),
+        b"/k".to_vec(),
+        Key::<String>::from("/k".to_owned()),
+    );
     let all = txn! {
         if string exists && (&&string) exists && vector exists && vector[..] exists && *b"/k" exists && b"/k" exists
             && Cow::from("/k") exists && Cow::from(&vector) exists && Bytes::from("/k") exists && typed exists && &typed exists
@@ -66,12 +70,21 @@ async fn a_typed_key_fixes_the_type_of_reads_writes_and_compares() -> TestResult
     const HITS: Key<u64> = Key::new("/hits");
     const NAME: Key<String> = Key::new("/name");
     let (_etcd, client) = etcd().await;
-    let (key, config) = (Key::<Json<Config>>::from(b"/config".to_vec()), Config { replicas: 3 });
-    txn! { put HITS = 5, put NAME = "n", put key = Json(&config) }.commit(&client).await?;
+    let (key, config) = (
+        Key::<Json<Config>>::from(b"/config".to_vec()),
+        Config { replicas: 3 },
+    );
+    txn! { put HITS = 5, put NAME = "n", put key = Json(&config) }
+        .commit(&client)
+        .await?;
     let read = txn! { if HITS value == 5 && NAME value < "o" => get key, put HITS = 6 returning prev, get HITS.as_bytes() as String };
     let (stored, before, text) = read.commit(&client).await?.into_result().unwrap();
     assert_eq!(
-        (stored.unwrap().value.0, before.unwrap().value, text.unwrap().value),
+        (
+            stored.unwrap().value.0,
+            before.unwrap().value,
+            text.unwrap().value
+        ),
         (config, 5_u64, "6".to_owned())
     );
     Ok(())
@@ -79,15 +92,32 @@ async fn a_typed_key_fixes_the_type_of_reads_writes_and_compares() -> TestResult
 
 #[tokio::test]
 async fn generic_functions_take_any_key() -> TestResult {
-    fn create<V: Encode + Decode>(key: impl KeyFor<V>, value: V) -> Txn<Branch<(), Option<Entry<V>>>> {
+    fn create<V: Encode + Decode>(
+        key: impl KeyFor<V>,
+        value: V,
+    ) -> Txn<Branch<(), Option<Entry<V>>>> {
         txn! { if key absent => put key = value; else => get key as V }
     }
     fn remove(key: &impl AsKey) -> Txn<u64> {
         txn! { delete key returning count }
     }
     let (_etcd, client) = etcd().await;
-    assert!(create(Key::<u8>::new("/k"), 1).commit(&client).await?.succeeded());
-    assert_eq!(create("/k", 2_i64).commit(&client).await?.into_result().unwrap_err().unwrap().value, 1);
+    assert!(
+        create(Key::<u8>::new("/k"), 1)
+            .commit(&client)
+            .await?
+            .succeeded()
+    );
+    assert_eq!(
+        create("/k", 2_i64)
+            .commit(&client)
+            .await?
+            .into_result()
+            .unwrap_err()
+            .unwrap()
+            .value,
+        1
+    );
     assert_eq!(remove(&"/k").commit(&client).await?, 1);
     Ok(())
 }
@@ -95,9 +125,16 @@ async fn generic_functions_take_any_key() -> TestResult {
 #[tokio::test]
 async fn a_raw_entry_lets_one_bad_value_fail_alone() -> TestResult {
     let (_etcd, client) = etcd().await;
-    let page = txn! { put "/a" = 1, put "/b" = "x", get prefix "/" }.commit(&client).await?;
+    let page = txn! { put "/a" = 1, put "/b" = "x", get prefix "/" }
+        .commit(&client)
+        .await?;
     assert_eq!(page.entries[0].decode::<u8>()?, 1);
-    assert_fails(page.entries[1].decode::<u8>(), ErrorKind::Decode, Outcome::Executed, "\"/b\"");
+    assert_fails(
+        page.entries[1].decode::<u8>(),
+        ErrorKind::Decode,
+        Outcome::Executed,
+        "\"/b\"",
+    );
     Ok(())
 }
 

@@ -14,31 +14,56 @@ async fn a_member_that_is_cut_off_never_answers_from_stale_state() -> TestResult
     let cluster = Cluster::start().await;
     // The leader is the hard case: for a while it believes that it still leads.
     let cut = cluster.leader().await;
-    let (stale, healthy) =
-        (cluster.members[cut].client().await, cluster.members[(cut + 1) % 3].client().await);
+    let (stale, healthy) = (
+        cluster.members[cut].client().await,
+        cluster.members[(cut + 1) % 3].client().await,
+    );
     let healthy = Store::new(healthy).with_timeout(SECOND);
     let guard = healthy.session(60 * SECOND).await?.lock("/lock").await?;
     txn! { put "/k" = 1 }.commit(&stale).await?;
 
     cluster.isolate(cut);
-    let tests =
-        || [txn! { if "/k" exists }, txn! { if guard.held() }, txn! { if "/k" exists || "/k" value == "" }];
+    let tests = || {
+        [
+            txn! { if "/k" exists },
+            txn! { if guard.held() },
+            txn! { if "/k" exists || "/k" value == "" },
+        ]
+    };
     let early = tests().map(|test| tokio::spawn(timeout(3 * SECOND, test.commit(stale.clone()))));
-    eventually("the others go on", async || txn! { delete range (..) }.commit(&healthy).await.is_ok()).await;
+    eventually("the others go on", async || {
+        txn! { delete range (..) }.commit(&healthy).await.is_ok()
+    })
+    .await;
     for test in tests() {
-        assert!(!matches!(timeout(SECOND, test.commit(&stale)).await, Ok(Ok(_))));
+        assert!(!matches!(
+            timeout(SECOND, test.commit(&stale)).await,
+            Ok(Ok(_))
+        ));
     }
-    assert!(!matches!(timeout(SECOND, txn! { revision }.commit(&stale)).await, Ok(Ok(_))));
+    assert!(!matches!(
+        timeout(SECOND, txn! { revision }.commit(&stale)).await,
+        Ok(Ok(_))
+    ));
     for answer in early {
         assert!(!matches!(answer.await?, Ok(Ok(_))));
     }
     assert!(
-        txn! { if guard.held() }.serializable().commit(&stale).await?.succeeded(),
+        txn! { if guard.held() }
+            .serializable()
+            .commit(&stale)
+            .await?
+            .succeeded(),
         "the member is indeed stale"
     );
 
     cluster.heal();
-    assert!(!txn! { if guard.held() }.commit(Store::new(stale).with_timeout(SECOND)).await?.succeeded());
+    assert!(
+        !txn! { if guard.held() }
+            .commit(Store::new(stale).with_timeout(SECOND))
+            .await?
+            .succeeded()
+    );
     Ok(())
 }
 
@@ -57,7 +82,9 @@ async fn one_dead_endpoint_is_invisible() -> TestResult {
 #[tokio::test(flavor = "multi_thread")]
 async fn with_markers_so_is_one_that_dies_while_in_use() -> TestResult {
     let mut cluster = Cluster::start().await;
-    let counter = Store::new(cluster.client().await).with_exactly_once("/once/").counter("/n");
+    let counter = Store::new(cluster.client().await)
+        .with_exactly_once("/once/")
+        .counter("/n");
     for expected in 1..=60 {
         if expected == 30 {
             cluster.members[0].front = None;
@@ -74,7 +101,10 @@ async fn a_session_and_its_waiter_outlive_broken_streams_and_leader_changes() ->
     let session = store.session(8 * SECOND).await?;
     let (guard, waiter) = (session.lock("/lock").await?, session.clone());
     let waiter = tokio::spawn(async move { waiter.lock("/lock").await });
-    eventually("the waiter is queued", async || count(&store, "/lock/").await == 2).await;
+    eventually("the waiter is queued", async || {
+        count(&store, "/lock/").await == 2
+    })
+    .await;
 
     cluster.fronts().for_each(|front| front.cut());
     let paused = cluster.leader().await;
@@ -95,12 +125,20 @@ async fn a_session_and_its_waiter_outlive_broken_streams_and_leader_changes() ->
 #[tokio::test(flavor = "multi_thread")]
 async fn a_holder_and_a_waiter_that_are_cut_off_past_their_leases_lose_out() -> TestResult {
     let cluster = Cluster::start().await;
-    let (cut_off, direct) =
-        (Store::new(cluster.client().await), Store::new(cluster.members[0].client().await));
-    let (holder, waiter) = (cut_off.session(3 * SECOND).await?, cut_off.session(3 * SECOND).await?);
+    let (cut_off, direct) = (
+        Store::new(cluster.client().await),
+        Store::new(cluster.members[0].client().await),
+    );
+    let (holder, waiter) = (
+        cut_off.session(3 * SECOND).await?,
+        cut_off.session(3 * SECOND).await?,
+    );
     let former = holder.lock("/lock").await?;
     let waiter = tokio::spawn(async move { waiter.lock("/lock").await });
-    eventually("the waiter is queued", async || count(&direct, "/lock/").await == 2).await;
+    eventually("the waiter is queued", async || {
+        count(&direct, "/lock/").await == 2
+    })
+    .await;
 
     cluster.fronts().for_each(|front| front.silence(""));
     let successor = within(direct.session(60 * SECOND).await?.lock("/lock")).await?;
@@ -109,9 +147,19 @@ async fn a_holder_and_a_waiter_that_are_cut_off_past_their_leases_lose_out() -> 
     within(former.lost()).await;
     cluster.fronts().for_each(|front| front.resume());
 
-    assert_fails(within(waiter).await?, ErrorKind::LeaseNotFound, Outcome::NotExecuted, "");
+    assert_fails(
+        within(waiter).await?,
+        ErrorKind::LeaseNotFound,
+        Outcome::NotExecuted,
+        "",
+    );
     assert!(successor.token() > former.token());
-    assert!(!txn! { if former.held() => put "/k" = "stale" }.commit(&cut_off).await?.succeeded());
+    assert!(
+        !txn! { if former.held() => put "/k" = "stale" }
+            .commit(&cut_off)
+            .await?
+            .succeeded()
+    );
     assert_eq!(value(&direct, "/k").await, None);
     Ok(())
 }
@@ -119,8 +167,12 @@ async fn a_holder_and_a_waiter_that_are_cut_off_past_their_leases_lose_out() -> 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_holder_that_was_paused_past_its_lease_cannot_write() -> TestResult {
     let cluster = Cluster::start().await;
-    let (client, runtime) =
-        (cluster.client().await, tokio::runtime::Builder::new_current_thread().enable_all().build()?);
+    let (client, runtime) = (
+        cluster.client().await,
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?,
+    );
     let (locked, is_locked) = tokio::sync::oneshot::channel();
     let (wake, woken) = std::sync::mpsc::channel();
     let store = Store::new(client.clone());
@@ -135,14 +187,31 @@ async fn a_holder_that_was_paused_past_its_lease_cannot_write() -> TestResult {
                 tx.put("/k", "stale");
                 Ok(())
             });
-            assert_fails(stm.await, ErrorKind::Fenced, Outcome::NotExecuted, "createrev");
-            txn! { if guard.held() => put "/k" = "stale" }.commit(&store).await
+            assert_fails(
+                stm.await,
+                ErrorKind::Fenced,
+                Outcome::NotExecuted,
+                "createrev",
+            );
+            txn! { if guard.held() => put "/k" = "stale" }
+                .commit(&store)
+                .await
         })
     });
     let former = is_locked.await?;
-    let successor = within(Store::new(client.clone()).session(60 * SECOND).await?.lock("/lock")).await?;
+    let successor = within(
+        Store::new(client.clone())
+            .session(60 * SECOND)
+            .await?
+            .lock("/lock"),
+    )
+    .await?;
     wake.send(())?;
-    assert!(!tokio::task::spawn_blocking(|| holder.join().unwrap()).await??.succeeded());
+    assert!(
+        !tokio::task::spawn_blocking(|| holder.join().unwrap())
+            .await??
+            .succeeded()
+    );
     assert!(successor.token() > former && value(&client, "/k").await.is_none());
     Ok(())
 }

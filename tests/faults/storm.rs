@@ -27,10 +27,17 @@ async fn call(store: &Store<Client>, worker: usize, id: &str) -> Result<i64, Err
     let append = |log: Option<String>| log.unwrap_or_default() + id + " ";
     match worker % 4 {
         0 | 1 => return store.counter("/data/sum").add(1).await,
-        2 => store.update(format!("/data/log/{}", id.len() % 2), append).await.map(drop)?,
+        2 => store
+            .update(format!("/data/log/{}", id.len() % 2), append)
+            .await
+            .map(drop)?,
         _ => {
             store
-                .stm(async |tx| tx.get("/data/log/stm").await.map(|log| tx.put("/data/log/stm", append(log))))
+                .stm(async |tx| {
+                    tx.get("/data/log/stm")
+                        .await
+                        .map(|log| tx.put("/data/log/stm", append(log)))
+                })
                 .await?
         }
     }
@@ -47,8 +54,21 @@ async fn break_things(cluster: &mut Cluster) {
             match fault {
                 "drop" | "hold" => {
                     for front in cluster.fronts() {
-                        for key in ["/data/sum", "/data/sum", "/data/log/", "/data/log/", "/data/log/stm"] {
-                            front.inject(if fault == "drop" { Fault::DropReply } else { Fault::Hold }, key);
+                        for key in [
+                            "/data/sum",
+                            "/data/sum",
+                            "/data/log/",
+                            "/data/log/",
+                            "/data/log/stm",
+                        ] {
+                            front.inject(
+                                if fault == "drop" {
+                                    Fault::DropReply
+                                } else {
+                                    Fault::Hold
+                                },
+                                key,
+                            );
                         }
                     }
                     sleep(3 * TIMEOUT).await;
@@ -88,13 +108,19 @@ async fn storm(
             let mut calls = Vec::new();
             for nth in (0..1_000_000).take_while(|_| !over.load(Relaxed)) {
                 let id = format!("{worker}.{nth}");
-                calls.push(Call { worker, result: call(&store, worker, &id).await, id });
+                calls.push(Call {
+                    worker,
+                    result: call(&store, worker, &id).await,
+                    id,
+                });
                 sleep(Duration::from_millis(20)).await;
             }
             calls
         }
     };
-    let workers: Vec<_> = (0..WORKERS).map(|worker| tokio::spawn(work(worker))).collect();
+    let workers: Vec<_> = (0..WORKERS)
+        .map(|worker| tokio::spawn(work(worker)))
+        .collect();
     break_things(&mut cluster).await;
     over.store(true, Relaxed);
     let mut calls = Vec::new();
@@ -108,12 +134,18 @@ async fn storm(
     sleep(TIMEOUT).await;
 
     let reader = Store::new(client);
-    let (sum, logs) =
-        txn! { get "/data/sum" as usize, get prefix "/data/log/" as String }.commit(&reader).await.unwrap();
-    let logged: Vec<&str> = logs.iter().flat_map(|log| log.value.split_whitespace()).collect();
+    let (sum, logs) = txn! { get "/data/sum" as usize, get prefix "/data/log/" as String }
+        .commit(&reader)
+        .await
+        .unwrap();
+    let logged: Vec<&str> = logs
+        .iter()
+        .flat_map(|log| log.value.split_whitespace())
+        .collect();
     let ran: HashSet<&str> = logged.iter().copied().collect();
     assert_eq!(ran.len(), logged.len(), "a write ran twice");
-    let (adds, appends): (Vec<&Call>, Vec<&Call>) = calls.iter().partition(|call| call.worker % 4 < 2);
+    let (adds, appends): (Vec<&Call>, Vec<&Call>) =
+        calls.iter().partition(|call| call.worker % 4 < 2);
     for Call { id, result, .. } in appends {
         match result {
             Ok(_) => assert!(ran.contains(id.as_str()), "{id} was lost"),
@@ -123,16 +155,29 @@ async fn storm(
             ),
         }
     }
-    let counts: Vec<i64> = adds.iter().filter_map(|add| add.result.clone().ok()).collect();
+    let counts: Vec<i64> = adds
+        .iter()
+        .filter_map(|add| add.result.clone().ok())
+        .collect();
     let doubtful = adds.iter().filter(|add| is_doubtful(add)).count();
-    assert_eq!(counts.iter().collect::<HashSet<_>>().len(), counts.len(), "two adds returned one count");
+    assert_eq!(
+        counts.iter().collect::<HashSet<_>>().len(),
+        counts.len(),
+        "two adds returned one count"
+    );
     assert!((counts.len()..=counts.len() + doubtful).contains(&sum.unwrap().value));
-    println!("{} calls, {} in doubt", calls.len(), calls.iter().filter(|call| is_doubtful(call)).count());
+    println!(
+        "{} calls, {} in doubt",
+        calls.len(),
+        calls.iter().filter(|call| is_doubtful(call)).count()
+    );
     (cluster, reader, calls)
 }
 
 fn failed_as(call: &Call, outcome: Outcome) -> bool {
-    call.result.as_ref().is_err_and(|error| error.outcome() == outcome)
+    call.result
+        .as_ref()
+        .is_err_and(|error| error.outcome() == outcome)
 }
 
 fn is_doubtful(call: &Call) -> bool {
@@ -162,19 +207,40 @@ async fn a_call_that_gives_up_as_not_executed_never_runs() {
         .filter(|call| call.worker % 4 >= 2 && failed_as(call, Outcome::NotExecuted))
         .map(|call| call.worker / 4)
         .collect();
-    assert_eq!(stores.len(), 2, "the faults made too few logged calls give up");
+    assert_eq!(
+        stores.len(),
+        2,
+        "the faults made too few logged calls give up"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_markers_the_counter_is_exact_and_the_markers_expire() {
-    let (_cluster, store, calls) =
-        storm(|store| store.with_deadline(Duration::from_secs(12)).with_exactly_once("/once/")).await;
+    let (_cluster, store, calls) = storm(|store| {
+        store
+            .with_deadline(Duration::from_secs(12))
+            .with_exactly_once("/once/")
+    })
+    .await;
     assert_eq!(
-        calls.iter().find(|call| is_doubtful(call)).map(|call| call.result.clone().unwrap_err().to_string()),
+        calls.iter().find(|call| is_doubtful(call)).map(|call| call
+            .result
+            .clone()
+            .unwrap_err()
+            .to_string()),
         None
     );
-    let added = calls.iter().filter(|call| call.worker % 4 < 2 && call.result.is_ok()).count();
-    assert_eq!(store.counter("/data/sum").get().await.unwrap(), added as i64);
+    let added = calls
+        .iter()
+        .filter(|call| call.worker % 4 < 2 && call.result.is_ok())
+        .count();
+    assert_eq!(
+        store.counter("/data/sum").get().await.unwrap(),
+        added as i64
+    );
     assert!(count(&store, "/once/").await > 0);
-    eventually("the markers expire", async || count(&store, "/once/").await == 0).await;
+    eventually("the markers expire", async || {
+        count(&store, "/once/").await == 0
+    })
+    .await;
 }

@@ -14,7 +14,12 @@ use crate::{behind_a_proxy, increment, redis};
 #[tokio::test]
 async fn a_store_says_why_it_cannot_connect_and_comes_back_after_a_restart() -> TestResult {
     let (mut server, _) = redis().await;
-    assert_fails(Store::connect("localhost").await, Invalid, NotExecuted, "URL");
+    assert_fails(
+        Store::connect("localhost").await,
+        Invalid,
+        NotExecuted,
+        "URL",
+    );
     assert_fails(
         Store::connect(format!("redis://who:wrong@127.0.0.1:{}", server.port)).await,
         Auth,
@@ -23,14 +28,26 @@ async fn a_store_says_why_it_cannot_connect_and_comes_back_after_a_restart() -> 
     );
     let store = Store::connect(server.url()).await?;
     let stm = async |store: &Store| {
-        store.stm(async |tx| tx.get("n").await.map(|old| tx.put("n", increment(old)))).await
+        store
+            .stm(async |tx| tx.get("n").await.map(|old| tx.put("n", increment(old))))
+            .await
     };
     stm(&store).await?;
 
     server.stop();
     let hasty = store.clone().with_deadline(Duration::from_millis(100));
-    assert_fails(Store::connect(server.url()).await, Unavailable, NotExecuted, "");
-    assert_fails(hasty.update("n", increment).await, Unavailable, NotExecuted, "");
+    assert_fails(
+        Store::connect(server.url()).await,
+        Unavailable,
+        NotExecuted,
+        "",
+    );
+    assert_fails(
+        hasty.update("n", increment).await,
+        Unavailable,
+        NotExecuted,
+        "",
+    );
     assert_fails(stm(&hasty).await, Unavailable, NotExecuted, "");
     server.restart().await;
     stm(&store).await?;
@@ -44,7 +61,13 @@ async fn a_silent_connection_is_replaced() -> TestResult {
     let (proxy, store) = behind_a_proxy(&server).await;
     // Every later request on that connection is held too.
     proxy.inject(Fault::Hold, "hits");
-    assert_eq!(store.with_timeout(Duration::from_secs(1)).update("hits", increment).await?, 1);
+    assert_eq!(
+        store
+            .with_timeout(Duration::from_secs(1))
+            .update("hits", increment)
+            .await?,
+        1
+    );
     assert!(proxy.is_holding());
     Ok(())
 }
@@ -52,7 +75,9 @@ async fn a_silent_connection_is_replaced() -> TestResult {
 #[tokio::test]
 async fn a_handshake_that_was_refused_is_tried_again() -> TestResult {
     let (server, _) = redis().await;
-    server.run::<()>("ACL SETUSER u on >password ~* +@all").await;
+    server
+        .run::<()>("ACL SETUSER u on >password ~* +@all")
+        .await;
     let store = Store::connect(format!("redis://u:password@127.0.0.1:{}", server.port)).await?;
     server.run::<()>("ACL SETUSER u off").await;
     server.run::<()>("CLIENT KILL USER u").await;
@@ -67,11 +92,16 @@ async fn a_store_leaves_a_primary_that_has_become_a_replica() -> TestResult {
     let (old, new) = (TestRedis::start().await, TestRedis::start().await);
     let proxy = Proxy::start(old.port, Protocol::Plain).await;
     let store = Store::connect(support::redis::url(proxy.port)).await?;
-    let stm = async || store.stm(async |tx| tx.get("m").await.map(|m| tx.put("m", increment(m)))).await;
+    let stm = async || {
+        store
+            .stm(async |tx| tx.get("m").await.map(|m| tx.put("m", increment(m))))
+            .await
+    };
     stm().await?;
 
     proxy.redirect(new.port);
-    old.run::<()>(&format!("REPLICAOF 127.0.0.1 {}", new.port)).await;
+    old.run::<()>(&format!("REPLICAOF 127.0.0.1 {}", new.port))
+        .await;
     assert_eq!(store.update("n", increment).await?, 1);
     stm().await?;
     assert_eq!(new.run::<(u8, u8)>("MGET n m").await, (1, 1));

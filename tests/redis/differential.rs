@@ -45,7 +45,12 @@ impl<D: Depth> Depth for Nested<D> {
 
 fn reading(op: &Op) -> Option<Txn<Option<Stored>>> {
     Some(match op {
-        Op::Put { key, value: Some(value), prev: true, .. } => {
+        Op::Put {
+            key,
+            value: Some(value),
+            prev: true,
+            ..
+        } => {
             txn! { put key = value returning prev as Stored }
         }
         Op::DeletePrev(Target::Key(key)) => txn! { delete key returning prev as Stored },
@@ -81,41 +86,80 @@ async fn run(program: &Program, conn: &mut MultiplexedConnection) -> Result<Vec<
     type Arm = Nested<Nested<Nested<()>>>;
     let mut events = Vec::new();
     match program {
-        Program::List(ops) => Nested::<Arm>::list(ops).commit(conn).await?.report(&mut events),
-        Program::If(part) => conditional::<Arm>(part).commit(conn).await?.report(&mut events),
-        Program::All(parts) => {
-            Txn::all(parts.iter().map(conditional::<Arm>)).commit(conn).await?.report(&mut events)
-        }
+        Program::List(ops) => Nested::<Arm>::list(ops)
+            .commit(conn)
+            .await?
+            .report(&mut events),
+        Program::If(part) => conditional::<Arm>(part)
+            .commit(conn)
+            .await?
+            .report(&mut events),
+        Program::All(parts) => Txn::all(parts.iter().map(conditional::<Arm>))
+            .commit(conn)
+            .await?
+            .report(&mut events),
     }
     Ok(events)
 }
 
 fn values_only(event: Event) -> Event {
-    let Event::Rows(rows) = event else { return event };
-    Event::Rows(rows.into_iter().map(|row| Row { value: row.value, ..Row::default() }).collect())
+    let Event::Rows(rows) = event else {
+        return event;
+    };
+    Event::Rows(
+        rows.into_iter()
+            .map(|row| Row {
+                value: row.value,
+                ..Row::default()
+            })
+            .collect(),
+    )
 }
 
 #[tokio::test]
 async fn redis_and_etcd_agree() {
     let (seed, cases) = (setting("TXN_SEED", 1), setting("TXN_CASES", 3000));
     let ((_etcd, client), (_redis, mut conn)) = (support::etcd().await, crate::redis().await);
-    let mut random = Random { rng: fastrand::Rng::with_seed(seed), revision: 1, leases: Vec::new() };
+    let mut random = Random {
+        rng: fastrand::Rng::with_seed(seed),
+        revision: 1,
+        leases: Vec::new(),
+    };
     let mut ran = 0;
     for case in 0..cases {
-        let program = if case % 12 == 0 { random.shuffle() } else { random.program() };
-        let on_etcd =
-            etcd::run(&program, &client).await.map(|events| events.into_iter().map(values_only).collect());
-        if on_etcd.as_ref().is_err_and(|error| error.kind() == txn_redis::ErrorKind::TooManyOps) {
+        let program = if case % 12 == 0 {
+            random.shuffle()
+        } else {
+            random.program()
+        };
+        let on_etcd = etcd::run(&program, &client)
+            .await
+            .map(|events| events.into_iter().map(values_only).collect());
+        if on_etcd
+            .as_ref()
+            .is_err_and(|error| error.kind() == txn_redis::ErrorKind::TooManyOps)
+        {
             continue;
         }
         let on_redis = run(&program, &mut conn).await.map_err(|error| error.kind());
-        assert_eq!(on_redis, on_etcd.map_err(|error| error.kind()), "seed {seed}, case {case}: {program:?}");
+        assert_eq!(
+            on_redis,
+            on_etcd.map_err(|error| error.kind()),
+            "seed {seed}, case {case}: {program:?}"
+        );
         ran += u64::from(on_redis.is_ok());
 
-        let stored: Vec<Option<Vec<u8>>> =
-            txn_redis::redis::cmd("MGET").arg(&KEYS[..]).query_async(&mut conn).await.unwrap();
+        let stored: Vec<Option<Vec<u8>>> = txn_redis::redis::cmd("MGET")
+            .arg(&KEYS[..])
+            .query_async(&mut conn)
+            .await
+            .unwrap();
         let rows = etcd::rows(&client).await;
-        let expected = KEYS.map(|key| rows.iter().find(|row| row.key == key).map(|row| row.value.clone()));
+        let expected = KEYS.map(|key| {
+            rows.iter()
+                .find(|row| row.key == key)
+                .map(|row| row.value.clone())
+        });
         assert_eq!(stored, expected, "seed {seed}, case {case}: {program:?}");
     }
     assert!(ran > cases / 2, "only {ran} ran");

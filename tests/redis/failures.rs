@@ -29,7 +29,9 @@ async fn a_key_of_the_wrong_type_anywhere_stops_every_write() -> TestResult {
         store.try_lock("list", Duration::from_secs(1)),
         store.stm(async |tx| tx.get::<u8>("list").await),
         store.stm(async |tx| {
-            ["k", "list", "z"].into_iter().for_each(|key| tx.put(key, 1));
+            ["k", "list", "z"]
+                .into_iter()
+                .for_each(|key| tx.put(key, 1));
             Ok::<_, Error>(())
         }),
     );
@@ -42,10 +44,21 @@ async fn a_key_of_the_wrong_type_anywhere_stops_every_write() -> TestResult {
 async fn a_ttl_that_redis_would_refuse_is_caught_before_sending() -> TestResult {
     let (server, mut conn) = redis().await;
     let store = Store::connect(server.url()).await?;
-    for ttl in [Duration::ZERO, Duration::MAX, Duration::from_millis(i64::MAX as u64)] {
-        assert_invalid(txn! { put "a" = 1, put "k" = 1 ttl ttl }.commit(&mut conn).await, "the ttl of \"k\"");
+    for ttl in [
+        Duration::ZERO,
+        Duration::MAX,
+        Duration::from_millis(i64::MAX as u64),
+    ] {
         assert_invalid(
-            txn! { if "k" absent => put "k" = 1 ttl ttl; else => get "k" }.commit(&mut conn).await,
+            txn! { put "a" = 1, put "k" = 1 ttl ttl }
+                .commit(&mut conn)
+                .await,
+            "the ttl of \"k\"",
+        );
+        assert_invalid(
+            txn! { if "k" absent => put "k" = 1 ttl ttl; else => get "k" }
+                .commit(&mut conn)
+                .await,
             "above zero",
         );
         assert_invalid(store.lock("k", ttl).await, "above zero");
@@ -58,20 +71,29 @@ async fn a_ttl_that_redis_would_refuse_is_caught_before_sending() -> TestResult 
 async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
     let (server, mut direct) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
-    let mut managed =
-        txn_redis::redis::Client::open(support::redis::url(proxy.port))?.get_connection_manager().await?;
+    let mut managed = txn_redis::redis::Client::open(support::redis::url(proxy.port))?
+        .get_connection_manager()
+        .await?;
     txn! { put "n" = 77_700 }.commit(&mut direct).await?;
     server.take_calls().await;
 
     proxy.inject(Fault::DropReply, "77701");
-    assert_fails(txn! { put "n" = 77_701 }.commit(&mut managed).await, Unavailable, Unknown, "");
+    assert_fails(
+        txn! { put "n" = 77_701 }.commit(&mut managed).await,
+        Unavailable,
+        Unknown,
+        "",
+    );
     proxy.inject(Fault::DropReply, "77702");
     assert_fails(store.update("n", increment).await, Unavailable, Unknown, "");
     proxy.inject(Fault::DropReply, "77703");
     let stm = store.stm(async |tx| tx.get("n").await.map(|old| tx.put("n", increment(old))));
     assert_fails(stm.await, Unavailable, Unknown, "");
     assert_eq!(
-        (server.take_calls().await["set"], value(&mut direct, "n").await.as_deref()),
+        (
+            server.take_calls().await["set"],
+            value(&mut direct, "n").await.as_deref()
+        ),
         (3, Some("77703"))
     );
     Ok(())
@@ -81,16 +103,29 @@ async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
 async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
     let (server, mut admin) = redis().await;
     txn! { put "old" = "text" }.commit(&mut admin).await?;
-    assert_fails(txn! { get "old" as u8 }.commit(&mut admin).await, Decode, Executed, "\"old\" as `u8`");
+    assert_fails(
+        txn! { get "old" as u8 }.commit(&mut admin).await,
+        Decode,
+        Executed,
+        "\"old\" as `u8`",
+    );
 
     let write = txn! { put "new" = 1, delete "old" };
-    for (user, rules) in
-        [("a", "~* +@all -del"), ("b", "~new +@all"), ("c", "~* +@all -set"), ("d", "~* +@all -strlen")]
-    {
-        server.run::<()>(&format!("ACL SETUSER {user} on >password {rules}")).await;
+    for (user, rules) in [
+        ("a", "~* +@all -del"),
+        ("b", "~new +@all"),
+        ("c", "~* +@all -set"),
+        ("d", "~* +@all -strlen"),
+    ] {
+        server
+            .run::<()>(&format!("ACL SETUSER {user} on >password {rules}"))
+            .await;
         let url = format!("redis://{user}:password@127.0.0.1:{}", server.port);
         assert_fails(
-            write.clone().commit(&mut support::redis::connect(&url).await).await,
+            write
+                .clone()
+                .commit(&mut support::redis::connect(&url).await)
+                .await,
             Auth,
             NotExecuted,
             "",
@@ -100,12 +135,20 @@ async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
             tx.delete("old");
             Ok(())
         };
-        assert_fails(Store::connect(url).await?.stm(stm).await, Auth, NotExecuted, "");
+        assert_fails(
+            Store::connect(url).await?.stm(stm).await,
+            Auth,
+            NotExecuted,
+            "",
+        );
     }
     for command in ["multi", "exec", "watch"] {
-        server.run::<()>(&format!("ACL SETUSER e on >password ~* +@all -{command}")).await;
+        server
+            .run::<()>(&format!("ACL SETUSER e on >password ~* +@all -{command}"))
+            .await;
         let store = Store::connect(format!("redis://e:password@127.0.0.1:{}", server.port)).await?;
-        let stm = store.stm(async |tx| tx.get("new").await.map(|old| tx.put("new", increment(old))));
+        let stm =
+            store.stm(async |tx| tx.get("new").await.map(|old| tx.put("new", increment(old))));
         assert_eq!(stm.await.unwrap_err().outcome(), NotExecuted);
     }
     server.run::<()>("CONFIG SET maxmemory 1").await;
@@ -117,9 +160,23 @@ async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
 #[tokio::test]
 async fn a_user_who_may_write_only_some_of_the_keys_writes_none() -> TestResult {
     let (server, mut admin) = redis().await;
-    let rules = ["on", ">password", "~*", "+@all", "-set", "-del", "(~mine* +set +del)"];
-    txn_redis::redis::cmd("ACL").arg("SETUSER").arg("u").arg(&rules).exec_async(&mut admin).await?;
-    let mut conn = support::redis::connect(&format!("redis://u:password@127.0.0.1:{}", server.port)).await;
+    let rules = [
+        "on",
+        ">password",
+        "~*",
+        "+@all",
+        "-set",
+        "-del",
+        "(~mine* +set +del)",
+    ];
+    txn_redis::redis::cmd("ACL")
+        .arg("SETUSER")
+        .arg("u")
+        .arg(&rules)
+        .exec_async(&mut admin)
+        .await?;
+    let mut conn =
+        support::redis::connect(&format!("redis://u:password@127.0.0.1:{}", server.port)).await;
     for write in [
         txn! { put "mine" = 1, put "other" = 1 },
         txn! { put "other" = 1, put "mine" = 1 },
@@ -129,11 +186,18 @@ async fn a_user_who_may_write_only_some_of_the_keys_writes_none() -> TestResult 
     }
     for flag in ["absent", "present"] {
         let first = txn! { if flag absent => put "mine" = 1; else => put "mine2" = 1 };
-        assert_fails(txn! { run first, put "other" = 1 }.commit(&mut conn).await, Auth, NotExecuted, "");
+        assert_fails(
+            txn! { run first, put "other" = 1 }.commit(&mut conn).await,
+            Auth,
+            NotExecuted,
+            "",
+        );
         txn! { put "present" = 1 }.commit(&mut admin).await?;
     }
     assert_eq!(server.run::<Vec<String>>("KEYS *").await, ["present"]);
-    Ok(txn! { put "mine" = 1, delete "mine2" }.commit(&mut conn).await?)
+    Ok(txn! { put "mine" = 1, delete "mine2" }
+        .commit(&mut conn)
+        .await?)
 }
 
 #[tokio::test]

@@ -15,13 +15,23 @@ async fn of_32_claimants_one_wins_and_each_claim_is_one_set() {
     let (server, conn) = redis().await;
     let claims = race(32, |me| {
         let mut conn = conn.clone();
-        let claim = txn! { if "owner" absent => put "owner" = me ttl MINUTE; else => get "owner" as usize };
+        let claim =
+            txn! { if "owner" absent => put "owner" = me ttl MINUTE; else => get "owner" as usize };
         async move { claim.commit(&mut conn).await.unwrap() }
     });
     let claims = claims.await;
     let winner = claims.iter().position(|claim| claim.succeeded());
-    assert_eq!(claims.iter().filter(|claim| **claim == Else(winner)).count(), 31);
-    assert_eq!(Vec::from_iter(server.take_calls().await), [("set".to_owned(), 32)]);
+    assert_eq!(
+        claims
+            .iter()
+            .filter(|claim| **claim == Else(winner))
+            .count(),
+        31
+    );
+    assert_eq!(
+        Vec::from_iter(server.take_calls().await),
+        [("set".to_owned(), 32)]
+    );
     assert!((1..=60).contains(&server.run::<i64>("TTL owner").await));
 }
 
@@ -36,23 +46,43 @@ async fn any_other_shape_is_one_evalsha_and_survives_a_flush_and_a_restart() -> 
         ["evalsha", "eval"].map(|name| calls.get(name).copied().unwrap_or(0))
     };
     let near_claim = txn! { if "a" absent => put "a" = 1; else => get "b" as u8 };
-    assert_eq!((near_claim.clone().commit(&mut conn).await?, scripts(&server).await), (Then(()), [1, 1]));
     assert_eq!(
-        (txn! { put "b" = 2, get "a" as u8 }.commit(&mut conn).await?, scripts(&server).await),
+        (
+            near_claim.clone().commit(&mut conn).await?,
+            scripts(&server).await
+        ),
+        (Then(()), [1, 1])
+    );
+    assert_eq!(
+        (
+            txn! { put "b" = 2, get "a" as u8 }
+                .commit(&mut conn)
+                .await?,
+            scripts(&server).await
+        ),
         (Some(1), [1, 0])
     );
     server.run::<()>("SCRIPT FLUSH").await;
     assert_eq!(
-        (near_claim.clone().commit(&mut conn).await?, scripts(&server).await),
+        (
+            near_claim.clone().commit(&mut conn).await?,
+            scripts(&server).await
+        ),
         (Else(Some(2)), [1, 1])
     );
 
     server.restart().await;
     support::eventually("it has reconnected", async || {
-        txn_redis::redis::cmd("PING").exec_async(&mut conn).await.is_ok()
+        txn_redis::redis::cmd("PING")
+            .exec_async(&mut conn)
+            .await
+            .is_ok()
     })
     .await;
-    assert_eq!((near_claim.commit(&mut conn).await?, scripts(&server).await), (Then(()), [1, 1]));
+    assert_eq!(
+        (near_claim.commit(&mut conn).await?, scripts(&server).await),
+        (Then(()), [1, 1])
+    );
     Ok(())
 }
 
@@ -60,27 +90,50 @@ async fn any_other_shape_is_one_evalsha_and_survives_a_flush_and_a_restart() -> 
 async fn put_sets_keeps_and_clears_a_ttl() -> TestResult {
     let (server, mut conn) = redis().await;
     txn! { put "k" = 1 ttl MINUTE }.commit(&mut conn).await?;
-    assert_eq!(txn! { put "k" = 2 keep ttl returning prev as u8 }.commit(&mut conn).await?, Some(1));
+    assert_eq!(
+        txn! { put "k" = 2 keep ttl returning prev as u8 }
+            .commit(&mut conn)
+            .await?,
+        Some(1)
+    );
     assert!((1..=60_000).contains(&server.run::<i64>("PTTL k").await));
-    txn! { put "k" = 3, put "brief" = 1 ttl &Duration::from_nanos(1) }.commit(&mut conn).await?;
+    txn! { put "k" = 3, put "brief" = 1 ttl &Duration::from_nanos(1) }
+        .commit(&mut conn)
+        .await?;
     assert_eq!(server.run::<i64>("PTTL k").await, -1);
-    support::eventually("the brief key expires", async || value(&mut conn, "brief").await.is_none()).await;
+    support::eventually("the brief key expires", async || {
+        value(&mut conn, "brief").await.is_none()
+    })
+    .await;
     Ok(())
 }
 
 #[tokio::test]
 async fn keys_and_values_stay_data() -> TestResult {
     let (server, mut conn) = redis().await;
-    let awkward: [&[u8]; 7] =
-        [b"'\"", b"]]) return 1 --", b"\0", b"a\r\n*1\r\n$8\r\nFLUSHALL\r\n", b"\xff\xfe", b"{a}\\", b" "];
+    let awkward: [&[u8]; 7] = [
+        b"'\"",
+        b"]]) return 1 --",
+        b"\0",
+        b"a\r\n*1\r\n$8\r\nFLUSHALL\r\n",
+        b"\xff\xfe",
+        b"{a}\\",
+        b" ",
+    ];
     for (key, stored) in awkward.into_iter().zip(awkward.into_iter().rev()) {
         let claim = txn! { if key absent => put key = stored; else => get key };
         assert_eq!(
-            (claim.clone().commit(&mut conn).await?, claim.commit(&mut conn).await?),
+            (
+                claim.clone().commit(&mut conn).await?,
+                claim.commit(&mut conn).await?
+            ),
             (Then(()), Else(Some(stored.to_vec())))
         );
         let swap = txn! { if key value == stored => put key = key returning prev, get key };
-        assert_eq!(swap.commit(&mut conn).await?, Then((Some(stored.to_vec()), Some(key.to_vec()))));
+        assert_eq!(
+            swap.commit(&mut conn).await?,
+            Then((Some(stored.to_vec()), Some(key.to_vec())))
+        );
     }
     assert_eq!(server.run::<usize>("DBSIZE").await, awkward.len());
     Ok(())
@@ -94,7 +147,9 @@ async fn values_are_ordered_by_byte_in_any_locale() -> TestResult {
         Some(1),
         "the server's locale should not be C"
     );
-    txn! { for n in 0..600_u64 { put "{n}" = BigEndian(n) }, put "text" = "B" }.commit(&mut conn).await?;
+    txn! { for n in 0..600_u64 { put "{n}" = BigEndian(n) }, put "text" = "B" }
+        .commit(&mut conn)
+        .await?;
     let ordered = txn! { if "text" value < "a" && for n in 1..600_u64 { "{n}" value > BigEndian(n - 1) && "{n}" value < BigEndian(n + 1) } };
     assert_eq!(ordered.commit(&mut conn).await?, Then(()));
     Ok(())
@@ -114,26 +169,56 @@ async fn outputs_have_the_shapes_that_they_have_on_etcd() -> TestResult {
     };
     assert_eq!(
         output.commit(&mut conn).await?,
-        (vec![None, Some("[1]".into())], Some(None), None, None, Else(Else(Some(Json(vec![1])))))
+        (
+            vec![None, Some("[1]".into())],
+            Some(None),
+            None,
+            None,
+            Else(Else(Some(Json(vec![1]))))
+        )
     );
 
-    let create =
-        |key: &str| txn! { if key absent => put key = key, get key as String; else => get key as String };
-    assert_eq!(create("a").and(txn! { if true }).commit(&mut conn).await?, Then((Some("a".into()), ())));
-    assert_eq!(Txn::all(["b", "a"].map(create)).commit(&mut conn).await?, Else(vec![None, Some("a".into())]));
-    assert_eq!(Txn::all([].map(create)).commit(&mut conn).await?, Then(vec![]));
+    let create = |key: &str| txn! { if key absent => put key = key, get key as String; else => get key as String };
+    assert_eq!(
+        create("a").and(txn! { if true }).commit(&mut conn).await?,
+        Then((Some("a".into()), ()))
+    );
+    assert_eq!(
+        Txn::all(["b", "a"].map(create)).commit(&mut conn).await?,
+        Else(vec![None, Some("a".into())])
+    );
+    assert_eq!(
+        Txn::all([].map(create)).commit(&mut conn).await?,
+        Then(vec![])
+    );
     Ok(txn! { () }.commit(&mut conn).await?)
 }
 
 #[tokio::test]
 async fn the_shared_limits_and_refusals_apply() -> TestResult {
     let (server, mut conn) = redis().await;
-    assert_invalid(txn! { for _ in 0..2 { put "k" = 1 } }.commit(&mut conn).await, "\"k\" is put twice");
-    assert_invalid(txn! { get String::new() }.commit(&mut conn).await, "a key is empty");
-    assert_invalid(txn! { for n in 0..65_537 { delete "{n}" } }.commit(&mut conn).await, "more than 65536");
+    assert_invalid(
+        txn! { for _ in 0..2 { put "k" = 1 } }
+            .commit(&mut conn)
+            .await,
+        "\"k\" is put twice",
+    );
+    assert_invalid(
+        txn! { get String::new() }.commit(&mut conn).await,
+        "a key is empty",
+    );
+    assert_invalid(
+        txn! { for n in 0..65_537 { delete "{n}" } }
+            .commit(&mut conn)
+            .await,
+        "more than 65536",
+    );
     assert!(server.take_calls().await.is_empty());
     assert_eq!(
-        txn! { for n in 0..65_536 { put "{n}" = n returning prev } }.commit(&mut conn).await?.len(),
+        txn! { for n in 0..65_536 { put "{n}" = n returning prev } }
+            .commit(&mut conn)
+            .await?
+            .len(),
         65_536
     );
     Ok(())
@@ -147,5 +232,8 @@ fn printing_hides_values() {
         (write.to_string(), format!("{write:?}")),
         (printed.to_owned(), format!("txn! {{ {printed} }}"))
     );
-    assert_eq!(format!("{write:#}"), printed.replace("<6 bytes>", "\"secret\""));
+    assert_eq!(
+        format!("{write:#}"),
+        printed.replace("<6 bytes>", "\"secret\"")
+    );
 }

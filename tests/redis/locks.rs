@@ -15,7 +15,10 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[tokio::test(flavor = "multi_thread")]
 async fn the_lock_excludes_and_its_tokens_grow() -> TestResult {
     let (server, mut conn) = redis().await;
-    let (store, tokens) = (Store::connect(server.url()).await?, Arc::new(Mutex::new(Vec::new())));
+    let (store, tokens) = (
+        Store::connect(server.url()).await?,
+        Arc::new(Mutex::new(Vec::new())),
+    );
     race(16, |_| {
         let (store, mut conn, tokens) = (store.clone(), conn.clone(), Arc::clone(&tokens));
         async move {
@@ -44,25 +47,38 @@ async fn the_lock_renews_itself_and_stores_an_owner_and_a_token() -> TestResult 
     let (mut server, mut conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     let guard = store.try_lock("lock", 2 * SECOND).await?.unwrap();
-    assert!(tokio::time::timeout(4 * SECOND, guard.lost()).await.is_err());
+    assert!(
+        tokio::time::timeout(4 * SECOND, guard.lost())
+            .await
+            .is_err()
+    );
     assert!(store.try_lock("lock", SECOND).await?.is_none());
     assert_eq!(value(&mut conn, "lock").await.unwrap().len(), 32);
     let token = guard.token();
     guard.unlock().await?;
     assert_eq!(
-        (value(&mut conn, "lock").await, value(&mut conn, "lock:txn-fence").await),
+        (
+            value(&mut conn, "lock").await,
+            value(&mut conn, "lock:txn-fence").await
+        ),
         (None, Some(token.to_string()))
     );
 
     server.restart().await;
-    assert!(store.lock("lock", SECOND).await?.token() > token, "tokens outlive the server's data");
+    assert!(
+        store.lock("lock", SECOND).await?.token() > token,
+        "tokens outlive the server's data"
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn a_dead_holders_lock_expires_and_it_cannot_release_the_next() -> TestResult {
     let (server, mut conn) = redis().await;
-    let ((proxy, cut_off), store) = (behind_a_proxy(&server).await, Store::connect(server.url()).await?);
+    let ((proxy, cut_off), store) = (
+        behind_a_proxy(&server).await,
+        Store::connect(server.url()).await?,
+    );
     let former = cut_off.lock("lock", SECOND).await?;
     proxy.silence("");
     let successor = within(store.lock("lock", HOUR)).await?;
@@ -70,9 +86,19 @@ async fn a_dead_holders_lock_expires_and_it_cannot_release_the_next() -> TestRes
     proxy.resume();
 
     assert!(successor.token() > former.token());
-    assert!(!txn! { if former.held() => put "k" = "stale" }.commit(&mut conn).await?.succeeded());
+    assert!(
+        !txn! { if former.held() => put "k" = "stale" }
+            .commit(&mut conn)
+            .await?
+            .succeeded()
+    );
     former.unlock().await?;
-    assert!(txn! { if successor.held() && "k" absent }.commit(&mut conn).await?.succeeded());
+    assert!(
+        txn! { if successor.held() && "k" absent }
+            .commit(&mut conn)
+            .await?
+            .succeeded()
+    );
     Ok(())
 }
 
@@ -84,7 +110,12 @@ async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
     proxy.inject(Fault::DropReply, "lock:txn-fence");
     let guard = within(store.lock("lock", HOUR)).await?;
     assert!(waits(store.lock("lock", HOUR)).await);
-    assert!(txn! { if guard.held() }.commit(&mut conn).await?.succeeded());
+    assert!(
+        txn! { if guard.held() }
+            .commit(&mut conn)
+            .await?
+            .succeeded()
+    );
     let token = guard.token().to_string();
     guard.unlock().await?;
 
@@ -93,7 +124,12 @@ async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
     proxy.resume();
     let taken_and_released = txn! { if "lock:txn-fence" value != token && "lock" absent };
     eventually("it is released", async || {
-        taken_and_released.clone().commit(&mut conn).await.unwrap().succeeded()
+        taken_and_released
+            .clone()
+            .commit(&mut conn)
+            .await
+            .unwrap()
+            .succeeded()
     })
     .await;
     Ok(())
@@ -105,13 +141,29 @@ async fn a_lock_overwrites_no_other_key_and_no_other_lock() -> TestResult {
     let store = Store::connect(server.url()).await?;
     assert_invalid(store.lock("a:txn-fence", HOUR).await, "cannot name a lock");
     for foreign in ["text", "", "-1", "1e3", "9007199254740992"] {
-        txn! { put "a:txn-fence" = foreign }.commit(&mut conn).await?;
-        assert_invalid(store.lock("a", HOUR).await, "\"a:txn-fence\", which holds something else");
-        assert_eq!(value(&mut conn, "a:txn-fence").await.as_deref(), Some(foreign));
+        txn! { put "a:txn-fence" = foreign }
+            .commit(&mut conn)
+            .await?;
+        assert_invalid(
+            store.lock("a", HOUR).await,
+            "\"a:txn-fence\", which holds something else",
+        );
+        assert_eq!(
+            value(&mut conn, "a:txn-fence").await.as_deref(),
+            Some(foreign)
+        );
     }
     server.run::<()>("RPUSH b:txn-fence x").await;
-    assert_invalid(store.lock("b", HOUR).await, "\"b:txn-fence\", which holds something else");
-    assert!(txn! { if "a" absent && "b" absent }.commit(&mut conn).await?.succeeded());
+    assert_invalid(
+        store.lock("b", HOUR).await,
+        "\"b:txn-fence\", which holds something else",
+    );
+    assert!(
+        txn! { if "a" absent && "b" absent }
+            .commit(&mut conn)
+            .await?
+            .succeeded()
+    );
     Ok(())
 }
 

@@ -16,7 +16,12 @@ async fn add(store: &Store, by_stm: bool) -> u32 {
         tx.put("a", a);
         Ok::<_, Error>(a)
     };
-    if by_stm { store.stm(both).await } else { store.update("a", increment).await }.unwrap()
+    if by_stm {
+        store.stm(both).await
+    } else {
+        store.update("a", increment).await
+    }
+    .unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -38,7 +43,10 @@ async fn thirty_two_tasks_lose_no_update_on_nine_connections() -> TestResult {
     results.sort_unstable();
     assert_eq!(results, (1..=640).collect::<Vec<_>>());
     assert_eq!(value(&mut conn, "b").await.as_deref(), Some("320"));
-    assert!(server.info("total_connections_received").await - before <= 9 + 1, "one is for asking");
+    assert!(
+        server.info("total_connections_received").await - before <= 9 + 1,
+        "one is for asking"
+    );
     Ok(())
 }
 
@@ -52,11 +60,19 @@ async fn calls_that_are_dropped_midway_harm_no_other() -> TestResult {
             let (mut rng, mut results) = (fastrand::Rng::with_seed(task as u64), Vec::new());
             for round in 0..20 {
                 let mut call = std::pin::pin!(add(&store, task % 2 == 0));
-                let mut polls = if round % 2 == 0 { rng.u32(1..6) } else { u32::MAX };
+                let mut polls = if round % 2 == 0 {
+                    rng.u32(1..6)
+                } else {
+                    u32::MAX
+                };
                 let cut_short = std::future::poll_fn(|context| {
                     polls -= 1;
                     let poll = call.as_mut().poll(context).map(Some);
-                    if polls == 0 && poll.is_pending() { None.into() } else { poll }
+                    if polls == 0 && poll.is_pending() {
+                        None.into()
+                    } else {
+                        poll
+                    }
                 });
                 results.extend(cut_short.await);
             }
@@ -87,19 +103,31 @@ async fn calls_that_are_dropped_midway_harm_no_other() -> TestResult {
 async fn loops_keep_a_ttl_refuse_and_delete() -> TestResult {
     let (server, mut conn) = redis().await;
     let store = Store::connect(server.url()).await?;
-    txn! { for key in ["a", "b"] { put key = 1 ttl Duration::from_secs(60) } }.commit(&mut conn).await?;
+    txn! { for key in ["a", "b"] { put key = 1 ttl Duration::from_secs(60) } }
+        .commit(&mut conn)
+        .await?;
     assert_eq!((add(&store, false).await, add(&store, true).await), (2, 3));
     assert!(server.run::<i64>("TTL a").await > 0 && server.run::<i64>("TTL b").await > 0);
 
     let refuse = |_: Option<u32>| Err(Error::new(ErrorKind::Other, Outcome::NotExecuted, "no"));
-    assert_fails(store.try_update("a", refuse).await, ErrorKind::Other, Outcome::NotExecuted, "no");
+    assert_fails(
+        store.try_update("a", refuse).await,
+        ErrorKind::Other,
+        Outcome::NotExecuted,
+        "no",
+    );
     assert_fails(
         store.update("a", |_: Option<bool>| true).await,
         ErrorKind::Decode,
         Outcome::NotExecuted,
         "`bool`",
     );
-    assert_eq!(store.try_update("a", |_: Option<u32>| Ok::<_, Error>(None)).await?, None);
+    assert_eq!(
+        store
+            .try_update("a", |_: Option<u32>| Ok::<_, Error>(None))
+            .await?,
+        None
+    );
     let recreate = store.stm(async |tx| {
         tx.delete("b");
         assert_eq!(tx.get::<u8>("b").await?, None);
@@ -107,7 +135,11 @@ async fn loops_keep_a_ttl_refuse_and_delete() -> TestResult {
         tx.get::<u8>("b").await
     });
     assert_eq!(
-        (recreate.await?, server.run::<i64>("TTL b").await, value(&mut conn, "a").await),
+        (
+            recreate.await?,
+            server.run::<i64>("TTL b").await,
+            value(&mut conn, "a").await
+        ),
         (Some(7), -1, None)
     );
     Ok(())
@@ -121,7 +153,11 @@ async fn an_attempt_never_sees_a_mix_of_states_or_commits_after_losing_its_watch
     let copy = store.stm(async |tx| {
         let a = tx.get::<usize>("a").await?;
         let attempt = made.fetch_add(1, Relaxed);
-        let rival = async || txn! { put "a" = attempt, put "b" = attempt }.commit(&mut conn.clone()).await;
+        let rival = async || {
+            txn! { put "a" = attempt, put "b" = attempt }
+                .commit(&mut conn.clone())
+                .await
+        };
         match attempt {
             0 => rival().await?,
             1 => {
@@ -180,11 +216,18 @@ async fn a_call_that_only_read_leaves_no_watch_behind() -> TestResult {
 #[tokio::test]
 async fn an_attempt_that_always_loses_ends_as_contended() -> TestResult {
     let (server, conn) = redis().await;
-    let store = Store::connect(server.url()).await?.with_deadline(Duration::from_millis(100));
+    let store = Store::connect(server.url())
+        .await?
+        .with_deadline(Duration::from_millis(100));
     let loser = store.stm(async |tx| {
         tx.put("a", increment(tx.get("a").await?));
         txn! { put "a" = 0 }.commit(&mut conn.clone()).await
     });
-    assert_fails(loser.await, ErrorKind::Contended, Outcome::NotExecuted, " attempt");
+    assert_fails(
+        loser.await,
+        ErrorKind::Contended,
+        Outcome::NotExecuted,
+        " attempt",
+    );
     Ok(())
 }

@@ -21,7 +21,9 @@ async fn redis() -> (TestRedis, MultiplexedConnection) {
 
 async fn behind_a_proxy(server: &TestRedis) -> (Proxy, Store) {
     let proxy = Proxy::start(server.port, Protocol::Plain).await;
-    let store = Store::connect(support::redis::url(proxy.port)).await.unwrap();
+    let store = Store::connect(support::redis::url(proxy.port))
+        .await
+        .unwrap();
     (proxy, store)
 }
 

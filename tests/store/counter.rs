@@ -38,9 +38,18 @@ async fn a_repeated_add_is_one_round_trip_and_waiting_adds_share_one() -> TestRe
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client.clone());
     let store = Store::new(spy.clone());
-    assert_eq!((store.counter("/n").get().await?, store.counter("/n").add(5).await?), (0, 5));
+    assert_eq!(
+        (
+            store.counter("/n").get().await?,
+            store.counter("/n").add(5).await?
+        ),
+        (0, 5)
+    );
     spy.take();
-    assert_eq!((store.counter("/n").add(-2).await?, spy.take().len()), (3, 1));
+    assert_eq!(
+        (store.counter("/n").add(-2).await?, spy.take().len()),
+        (3, 1)
+    );
 
     let counter = store.counter("/n");
     let (a, b, c) = tokio::join!(counter.add(1), counter.add(10), counter.add(100));
@@ -67,8 +76,15 @@ async fn a_remembered_count_is_not_trusted_for_its_revision_alone() -> TestResul
     let server = Arc::new(Mutex::new(original.clone()));
     let counter = Store::new(Restorable(Arc::clone(&server))).counter("/n");
     assert_eq!(counter.add(5).await?, 5);
-    let remembered = txn! { get "/n" }.commit(&original).await?.unwrap().mod_revision;
-    assert_eq!(txn! { put "/n" = 100, revision }.commit(&restored).await?, remembered);
+    let remembered = txn! { get "/n" }
+        .commit(&original)
+        .await?
+        .unwrap()
+        .mod_revision;
+    assert_eq!(
+        txn! { put "/n" = 100, revision }.commit(&restored).await?,
+        remembered
+    );
 
     *server.lock().unwrap() = restored;
     assert_eq!(counter.add(1).await?, 101);
@@ -87,7 +103,11 @@ async fn overflow_fails_that_caller_alone() -> TestResult {
     assert_invalid(counter.add(2).await, "overflow");
     assert_eq!(entry(&client, "/n").await, before);
     txn! { put "/n" = 0 }.commit(&client).await?;
-    assert_eq!(counter.add(2).await?, 2, "a remembered value is no ground for an error");
+    assert_eq!(
+        counter.add(2).await?,
+        2,
+        "a remembered value is no ground for an error"
+    );
     Ok(())
 }
 
@@ -96,10 +116,21 @@ async fn a_big_endian_counter_is_eight_bytes_and_keeps_its_lease() -> TestResult
     const SHARED: Key<BigEndian<i64>> = Key::new("/n");
     let (_etcd, client) = etcd().await;
     let (store, id) = (Store::new(client.clone()), lease(&client).await);
-    txn! { put SHARED = BigEndian(255) lease id }.commit(&store).await?;
-    assert_eq!((store.counter(SHARED).add(1).await?, store.counter(&SHARED).get().await?), (256, 256));
+    txn! { put SHARED = BigEndian(255) lease id }
+        .commit(&store)
+        .await?;
+    assert_eq!(
+        (
+            store.counter(SHARED).add(1).await?,
+            store.counter(&SHARED).get().await?
+        ),
+        (256, 256)
+    );
     let stored = txn! { get "/n" }.commit(&store).await?.unwrap();
-    assert_eq!((stored.value, stored.lease), (vec![0, 0, 0, 0, 0, 0, 1, 0], Some(id.into())));
+    assert_eq!(
+        (stored.value, stored.lease),
+        (vec![0, 0, 0, 0, 0, 0, 1, 0], Some(id.into()))
+    );
     assert_fails(
         store.counter(Key::<i64>::new("/n")).add(1).await,
         ErrorKind::Decode,
@@ -120,7 +151,11 @@ async fn an_add_that_is_dropped_before_it_is_sent_does_not_count() -> TestResult
 
 #[test]
 fn a_counter_outlives_the_runtime_that_served_it() -> TestResult {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+    };
     let counter = Store::new(txn_runtime::testing::MemoryKv::new()).counter("/n");
     runtime()?.block_on(async {
         tokio::select! { biased; _ = counter.add(100) => panic!("it needs its worker"), () = async {} => {} }

@@ -18,8 +18,11 @@ fn etcdctl(etcd: &TestEtcd, arguments: &[&str]) -> (Child, Lines<BufReader<Child
         .env_remove("ETCDCTL_ENDPOINTS")
         .args(["--endpoints", etcd.endpoint()])
         .args(arguments);
-    let mut child =
-        command.stdout(Stdio::piped()).kill_on_drop(true).spawn().expect("scripts/test sets up etcdctl");
+    let mut child = command
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .expect("scripts/test sets up etcdctl");
     let lines = BufReader::new(child.stdout.take().unwrap()).lines();
     (child, lines)
 }
@@ -29,24 +32,41 @@ async fn locks_and_elections_queue_with_etcdctl_in_both_directions() -> TestResu
     let (etcd, client) = etcd().await;
     let store = Store::new(client.clone());
     let session = store.session(TTL).await?;
-    for (arguments, shown) in [(&["lock", "/name"][..], ""), (&["elect", "/name", "theirs"], "theirs")] {
+    for (arguments, shown) in [
+        (&["lock", "/name"][..], ""),
+        (&["elect", "/name", "theirs"], "theirs"),
+    ] {
         let ours = session.campaign("/name", "ours").await?;
         let (child, mut lines) = etcdctl(&etcd, arguments);
-        eventually("etcdctl is queued", async || count(&client, "/name/").await == 2).await;
+        eventually("etcdctl is queued", async || {
+            count(&client, "/name/").await == 2
+        })
+        .await;
         let behind = session.clone();
         let mut behind = tokio::spawn(async move { behind.lock("/name").await });
-        eventually("we are queued behind it", async || count(&client, "/name/").await == 3).await;
+        eventually("we are queued behind it", async || {
+            count(&client, "/name/").await == 3
+        })
+        .await;
         assert!(waits(lines.next_line()).await);
 
         ours.unlock().await?;
         let theirs = within(lines.next_line()).await?.unwrap();
         let leader = store.leader("/name").await?.unwrap();
-        assert_eq!((leader.key_str()?, leader.value.as_slice()), (theirs.as_str(), shown.as_bytes()));
+        assert_eq!(
+            (leader.key_str()?, leader.value.as_slice()),
+            (theirs.as_str(), shown.as_bytes())
+        );
         assert!(waits(&mut behind).await);
 
         support::signal(child.id().unwrap(), "TERM");
         let guard = within(behind).await??;
-        assert!(txn! { if theirs absent && guard.held() }.commit(&client).await?.succeeded());
+        assert!(
+            txn! { if theirs absent && guard.held() }
+                .commit(&client)
+                .await?
+                .succeeded()
+        );
         guard.unlock().await?;
     }
 

@@ -38,10 +38,15 @@ impl Kv for Gated {
 /// One call sets the leased `/n` to 1, and a second increments it while the first awaits its reply.
 /// Someone else commits `before` the second begins, and `during` its first attempt. Returns what
 /// each of the second's attempts read, and how many requests it sent.
-async fn queue_behind(before: Txn<()>, during: Txn<()>) -> TestResult<(Vec<(u32, Option<u32>)>, usize)> {
+async fn queue_behind(
+    before: Txn<()>,
+    during: Txn<()>,
+) -> TestResult<(Vec<(u32, Option<u32>)>, usize)> {
     let (_etcd, client) = etcd().await;
     let id = lease(&client).await;
-    txn! { put "/n" = 0 lease id, put "/other" = 5 }.commit(&client).await?;
+    txn! { put "/n" = 0 lease id, put "/other" = 5 }
+        .commit(&client)
+        .await?;
     let gate = Arc::new(Gate::default());
     let spy = Spy::on(Gated(client.clone(), Arc::clone(&gate)));
     let (store, seen) = (Store::new(spy.clone()), Mutex::new(Vec::new()));
@@ -64,14 +69,20 @@ async fn queue_behind(before: Txn<()>, during: Txn<()>) -> TestResult<(Vec<(u32,
     };
     let ((), written) = tokio::try_join!(first, second)?;
     let stored = entry(&client, "/n").await.unwrap();
-    assert_eq!((stored.value, stored.lease), (written.to_string(), Some(id.into())));
+    assert_eq!(
+        (stored.value, stored.lease),
+        (written.to_string(), Some(id.into()))
+    );
     Ok((seen.into_inner()?, spy.take().len()))
 }
 
 #[tokio::test]
 async fn what_the_call_ahead_wrote_is_not_read_back() -> TestResult {
     // Two reads, then one read and the commit.
-    assert_eq!(queue_behind(txn! { () }, txn! { () }).await?, (vec![(1, Some(5)); 2], 4));
+    assert_eq!(
+        queue_behind(txn! { () }, txn! { () }).await?,
+        (vec![(1, Some(5)); 2], 4)
+    );
     Ok(())
 }
 
@@ -84,7 +95,11 @@ async fn a_call_never_sees_what_was_overwritten_before_it_began() -> TestResult 
 
 #[tokio::test]
 async fn other_keys_are_read_at_the_same_revision_and_a_later_write_conflicts() -> TestResult {
-    let (seen, _) = queue_behind(txn! { () }, txn! { put "/n" = 10 keep lease, delete "/other" }).await?;
+    let (seen, _) = queue_behind(
+        txn! { () },
+        txn! { put "/n" = 10 keep lease, delete "/other" },
+    )
+    .await?;
     assert_eq!(seen, [(1, Some(5)), (1, Some(5)), (10, None)]);
     Ok(())
 }
@@ -115,12 +130,16 @@ async fn a_busy_queue_gives_way_to_another_store() -> TestResult {
     });
     let calls: Vec<u32> = calls.await;
     assert_eq!(calls[0], 50, "the queue finished first: {calls:?}");
-    assert_eq!(value(&client, "/n").await, Some(calls.iter().sum::<u32>().to_string()));
+    assert_eq!(
+        value(&client, "/n").await,
+        Some(calls.iter().sum::<u32>().to_string())
+    );
     Ok(())
 }
 
 #[tokio::test]
-async fn a_call_that_is_dropped_or_panics_at_the_head_of_its_queue_gives_up_its_turn() -> TestResult {
+async fn a_call_that_is_dropped_or_panics_at_the_head_of_its_queue_gives_up_its_turn() -> TestResult
+{
     let (_etcd, client) = etcd().await;
     let gate = Arc::new(Gate::default());
     let store = Store::new(Gated(client.clone(), Arc::clone(&gate)));
@@ -152,6 +171,9 @@ async fn a_call_that_is_dropped_or_panics_at_the_head_of_its_queue_gives_up_its_
     dropped.abort();
     assert!(within(panicking).await.unwrap_err().is_panic());
     within(last).await??;
-    assert_eq!((value(&client, "/n").await.as_deref(), is_idle(&store)), (Some("2"), true));
+    assert_eq!(
+        (value(&client, "/n").await.as_deref(), is_idle(&store)),
+        (Some("2"), true)
+    );
     Ok(())
 }

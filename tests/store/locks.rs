@@ -15,7 +15,10 @@ use crate::{TTL, increment};
 async fn queue(session: &Session, client: &Client) -> JoinHandle<Result<Guard, Error>> {
     let (before, session) = (count(client, "/lock/").await, session.clone());
     let waiter = tokio::spawn(async move { session.lock("/lock").await });
-    eventually("the waiter is queued", async || count(client, "/lock/").await > before).await;
+    eventually("the waiter is queued", async || {
+        count(client, "/lock/").await > before
+    })
+    .await;
     waiter
 }
 
@@ -23,15 +26,25 @@ async fn queue(session: &Session, client: &Client) -> JoinHandle<Result<Guard, E
 async fn tasks_exclude_each_other_on_one_session_and_across_sessions() -> TestResult {
     let (_etcd, client) = etcd().await;
     let store = Store::new(client.clone());
-    let (sessions, tokens) =
-        ([store.session(TTL).await?, store.session(TTL).await?], Arc::new(Mutex::new(Vec::new())));
+    let (sessions, tokens) = (
+        [store.session(TTL).await?, store.session(TTL).await?],
+        Arc::new(Mutex::new(Vec::new())),
+    );
     race(24, |task| {
-        let (session, store, tokens) = (sessions[task % 2].clone(), store.clone(), Arc::clone(&tokens));
+        let (session, store, tokens) = (
+            sessions[task % 2].clone(),
+            store.clone(),
+            Arc::clone(&tokens),
+        );
         async move {
             for _ in 0..3 {
                 let guard = session.lock("/lock").await.unwrap();
                 tokens.lock().unwrap().push(guard.token());
-                let seen = txn! { get "/n" as u32 }.commit(&store).await.unwrap().map(|entry| entry.value);
+                let seen = txn! { get "/n" as u32 }
+                    .commit(&store)
+                    .await
+                    .unwrap()
+                    .map(|entry| entry.value);
                 assert!(
                     txn! { if guard.held() => put "/n" = increment(seen) }
                         .commit(&store)
@@ -44,7 +57,13 @@ async fn tasks_exclude_each_other_on_one_session_and_across_sessions() -> TestRe
         }
     })
     .await;
-    assert_eq!((value(&client, "/n").await.as_deref(), count(&client, "/lock/").await), (Some("72"), 0));
+    assert_eq!(
+        (
+            value(&client, "/n").await.as_deref(),
+            count(&client, "/lock/").await
+        ),
+        (Some("72"), 0)
+    );
     assert!(tokens.lock().unwrap().is_sorted_by(|a, b| a < b));
     Ok(())
 }
@@ -54,9 +73,15 @@ async fn a_dropped_guard_and_a_cancelled_wait_release() -> TestResult {
     let (_etcd, client) = etcd().await;
     let session = Store::new(client.clone()).session(TTL).await?;
     let holder = session.lock("/lock").await?;
-    let (cancelled, mut last) = (queue(&session, &client).await, queue(&session, &client).await);
+    let (cancelled, mut last) = (
+        queue(&session, &client).await,
+        queue(&session, &client).await,
+    );
     cancelled.abort();
-    eventually("the cancelled wait has left", async || count(&client, "/lock/").await == 2).await;
+    eventually("the cancelled wait has left", async || {
+        count(&client, "/lock/").await == 2
+    })
+    .await;
     assert!(waits(&mut last).await);
     drop(holder);
     within(last).await??.unlock().await?;
@@ -69,7 +94,10 @@ async fn a_dropped_guard_and_a_cancelled_wait_release() -> TestResult {
         }
     }
     within(session.lock("/lock")).await?.unlock().await?;
-    eventually("no key is left", async || count(&client, "/lock/").await == 0).await;
+    eventually("no key is left", async || {
+        count(&client, "/lock/").await == 0
+    })
+    .await;
     Ok(())
 }
 
@@ -79,17 +107,27 @@ async fn an_uncontended_lock_is_one_request_and_a_release_wakes_only_the_next() 
     let (mut proxies, mut sessions) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         let proxy = Proxy::before(etcd.endpoint()).await;
-        sessions.push(Store::new(Client::connect([proxy.endpoint()], None).await?).session(TTL).await?);
+        sessions.push(
+            Store::new(Client::connect([proxy.endpoint()], None).await?)
+                .session(TTL)
+                .await?,
+        );
         proxies.push(proxy);
     }
     let holder = sessions[0].lock("/lock").await?;
     assert_eq!(proxies[0].take_requests("/lock/"), 1);
     let first = format!("/lock/{:x}-0", sessions[0].id().get());
     assert!(
-        txn! { if first createrev == holder.token() && first value == "" }.commit(&client).await?.succeeded()
+        txn! { if first createrev == holder.token() && first value == "" }
+            .commit(&client)
+            .await?
+            .succeeded()
     );
 
-    let (next, mut last) = (queue(&sessions[1], &client).await, queue(&sessions[2], &client).await);
+    let (next, mut last) = (
+        queue(&sessions[1], &client).await,
+        queue(&sessions[2], &client).await,
+    );
     let mut sent = 0;
     // The enqueue, and then a watch and a check each for its own key and the one ahead.
     eventually("the last waiter has settled", async || {
@@ -124,7 +162,11 @@ async fn deeper_keys_neither_block_nor_hide_the_holder() -> TestResult {
     let (_etcd, client) = etcd().await;
     let store = Store::new(client.clone());
     let session = store.session(TTL).await?;
-    let clutter = async |name| txn! { for n in 0..40 { put "/lock/{name}/{n}" = "" } }.commit(&client).await;
+    let clutter = async |name| {
+        txn! { for n in 0..40 { put "/lock/{name}/{n}" = "" } }
+            .commit(&client)
+            .await
+    };
     clutter("older").await?;
     let guard = within(session.campaign("/lock", "me")).await?;
     clutter("newer").await?;
@@ -141,9 +183,17 @@ async fn a_waiter_ignores_the_deadline_but_not_the_loss_of_its_key() -> TestResu
     let store = Store::new(client.clone()).with_deadline(Duration::from_millis(100));
     let (session, doomed) = (store.session(TTL).await?, store.session(TTL).await?);
     let holder = session.lock("/lock").await?;
-    let (dead, mut patient) = (queue(&doomed, &client).await, queue(&session, &client).await);
+    let (dead, mut patient) = (
+        queue(&doomed, &client).await,
+        queue(&session, &client).await,
+    );
     client.lease_revoke(doomed.id().get()).await?;
-    assert_fails(within(dead).await?, ErrorKind::LeaseNotFound, Outcome::NotExecuted, "");
+    assert_fails(
+        within(dead).await?,
+        ErrorKind::LeaseNotFound,
+        Outcome::NotExecuted,
+        "",
+    );
     assert!(waits(&mut patient).await);
     holder.unlock().await?;
     Ok(within(patient).await??.unlock().await?)
@@ -162,7 +212,12 @@ async fn a_guard_whose_key_is_deleted_is_lost_and_cannot_release_its_successor()
     let successor = session.lock("/lock").await?;
     assert!(!txn! { if former.held() }.commit(&client).await?.succeeded());
     former.unlock().await?;
-    assert!(txn! { if successor.held() }.commit(&client).await?.succeeded());
+    assert!(
+        txn! { if successor.held() }
+            .commit(&client)
+            .await?
+            .succeeded()
+    );
     Ok(())
 }
 
@@ -173,6 +228,11 @@ async fn a_waiter_whose_key_goes_with_the_holders_does_not_get_the_lock() -> Tes
     let _holder = session.lock("/lock").await?;
     let waiter = queue(&session, &client).await;
     txn! { delete prefix "/lock/" }.commit(&client).await?;
-    assert_fails(within(waiter).await?, ErrorKind::LeaseNotFound, Outcome::NotExecuted, "left the queue");
+    assert_fails(
+        within(waiter).await?,
+        ErrorKind::LeaseNotFound,
+        Outcome::NotExecuted,
+        "left the queue",
+    );
     Ok(())
 }

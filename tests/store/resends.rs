@@ -16,7 +16,12 @@ async fn behind_a_proxy() -> (TestEtcd, Client, Proxy, Store<Client>) {
     let (etcd, direct) = etcd().await;
     let proxy = Proxy::before(etcd.endpoint()).await;
     let client = Client::connect([proxy.endpoint()], None).await.unwrap();
-    (etcd, direct, proxy, Store::new(client).with_timeout(Duration::from_secs(1)))
+    (
+        etcd,
+        direct,
+        proxy,
+        Store::new(client).with_timeout(Duration::from_secs(1)),
+    )
 }
 
 /// Adds one to `/n` by each recipe in turn. The value that the nth add writes is unlike any other bytes.
@@ -25,7 +30,11 @@ async fn add(store: &Store<Client>, nth: u64) -> Result<(), Error> {
     match nth % 3 {
         0 => store.update("/n", next).await.map(drop),
         1 => store.counter("/n").add(1).await.map(drop),
-        _ => store.stm(async |tx| tx.get("/n").await.map(next).map(|new| tx.put("/n", new))).await,
+        _ => {
+            store
+                .stm(async |tx| tx.get("/n").await.map(next).map(|new| tx.put("/n", new)))
+                .await
+        }
     }
 }
 
@@ -35,10 +44,20 @@ const BASE: u64 = 7_770_000;
 async fn a_read_is_resent_and_a_write_is_not() -> TestResult {
     let (_etcd, direct, proxy, store) = behind_a_proxy().await;
     proxy.inject(Fault::DropReply, "/key");
-    assert_fails(txn! { put "/key" = 1 }.commit(&store).await, Unavailable, Unknown, "");
+    assert_fails(
+        txn! { put "/key" = 1 }.commit(&store).await,
+        Unavailable,
+        Unknown,
+        "",
+    );
     proxy.inject(Fault::DropReply, "/key");
     proxy.inject(Fault::Hold, "/key");
-    assert!(txn! { if "/key" version == 1 }.commit(&store).await?.succeeded());
+    assert!(
+        txn! { if "/key" version == 1 }
+            .commit(&store)
+            .await?
+            .succeeded()
+    );
     assert_eq!(proxy.disarm(), 0);
 
     txn! { put "/n" = BASE }.commit(&direct).await?;
@@ -54,10 +73,18 @@ async fn a_read_is_resent_and_a_write_is_not() -> TestResult {
 async fn a_write_that_timed_out_may_still_run() -> TestResult {
     let (_etcd, direct, proxy, store) = behind_a_proxy().await;
     proxy.inject(Fault::Hold, "/late");
-    assert_fails(txn! { put "/late" = 1 }.commit(&store).await, Timeout, Unknown, "no reply within");
+    assert_fails(
+        txn! { put "/late" = 1 }.commit(&store).await,
+        Timeout,
+        Unknown,
+        "no reply within",
+    );
     assert_eq!(value(&direct, "/late").await, None);
     proxy.deliver_held();
-    eventually("the late write ran", async || value(&direct, "/late").await.is_some()).await;
+    eventually("the late write ran", async || {
+        value(&direct, "/late").await.is_some()
+    })
+    .await;
     Ok(())
 }
 
@@ -66,7 +93,12 @@ async fn with_no_server_a_call_ends_at_its_deadline_as_not_executed() {
     let (etcd, client) = etcd().await;
     drop(etcd);
     let store = Store::new(client).with_deadline(Duration::from_millis(100));
-    assert_fails(txn! { put "/k" = 1 }.commit(&store).await, Unavailable, NotExecuted, "connect");
+    assert_fails(
+        txn! { put "/k" = 1 }.commit(&store).await,
+        Unavailable,
+        NotExecuted,
+        "connect",
+    );
     for nth in 0..3 {
         assert_fails(add(&store, nth).await, Unavailable, NotExecuted, "connect");
     }
@@ -78,23 +110,40 @@ async fn exactly_once_settles_a_lost_reply_and_shuts_out_a_late_copy() -> TestRe
     let store = store.with_exactly_once("/once/");
     for nth in 1..=6 {
         txn! { put "/n" = BASE }.commit(&direct).await?;
-        proxy.inject(if nth <= 3 { Fault::DropReply } else { Fault::Hold }, &(BASE + 1).to_string());
+        proxy.inject(
+            if nth <= 3 {
+                Fault::DropReply
+            } else {
+                Fault::Hold
+            },
+            &(BASE + 1).to_string(),
+        );
         add(&store.clone().with_timeout(Duration::from_secs(1)), nth).await?;
-        assert_eq!((proxy.disarm(), value(&direct, "/n").await), (0, Some((BASE + 1).to_string())));
+        assert_eq!(
+            (proxy.disarm(), value(&direct, "/n").await),
+            (0, Some((BASE + 1).to_string()))
+        );
     }
 
     // This write depends on nothing that its retry changes, so only the marker can stop its late copy.
     proxy.inject(Fault::Hold, "/victim");
-    store.stm(async |tx| Ok::<_, Error>(()).map(|()| tx.delete("/victim"))).await?;
+    store
+        .stm(async |tx| Ok::<_, Error>(()).map(|()| tx.delete("/victim")))
+        .await?;
     txn! { put "/victim" = "alive" }.commit(&direct).await?;
     proxy.deliver_held();
     tokio::time::sleep(Duration::from_millis(300)).await;
     assert_eq!(value(&direct, "/victim").await.as_deref(), Some("alive"));
 
-    let markers = txn! { get prefix "/once/" as String order by createrev }.commit(&direct).await?;
+    let markers = txn! { get prefix "/once/" as String order by createrev }
+        .commit(&direct)
+        .await?;
     let lease = markers.entries[0].lease.unwrap().get();
     assert_eq!(markers.entries[0].key_str()?, format!("/once/{lease:x}-0"));
-    let values: String = markers.iter().map(|marker| format!("{} ", marker.value)).collect();
+    let values: String = markers
+        .iter()
+        .map(|marker| format!("{} ", marker.value))
+        .collect();
     assert_eq!(values, "applied ".repeat(3) + &"void applied ".repeat(4));
     Ok(())
 }
@@ -109,7 +158,10 @@ async fn exactly_once_replaces_a_dead_lease_but_cannot_settle_without_one() -> T
     };
     counter.add(1).await?;
     revoke().await;
-    assert_eq!((counter.add(1).await?, count(&store, "/once/").await), (2, 1));
+    assert_eq!(
+        (counter.add(1).await?, count(&store, "/once/").await),
+        (2, 1)
+    );
 
     proxy.inject(Fault::Hold, "applied");
     proxy.inject(Fault::Hold, "void");
@@ -117,8 +169,16 @@ async fn exactly_once_replaces_a_dead_lease_but_cannot_settle_without_one() -> T
         eventually("the write is held", async || proxy.is_holding()).await;
         revoke().await;
     };
-    assert_fails(tokio::join!(counter.add(1), sabotage).0, Timeout, Unknown, "lease not found");
-    assert_invalid(store.with_exactly_once("").counter("/n").add(1).await, "prefix");
+    assert_fails(
+        tokio::join!(counter.add(1), sabotage).0,
+        Timeout,
+        Unknown,
+        "lease not found",
+    );
+    assert_invalid(
+        store.with_exactly_once("").counter("/n").add(1).await,
+        "prefix",
+    );
     Ok(())
 }
 
@@ -126,8 +186,14 @@ async fn exactly_once_replaces_a_dead_lease_but_cannot_settle_without_one() -> T
 async fn late_entry_is_removed(proxy: &Proxy, direct: &Client, queue: &str) -> TestResult {
     let before = txn! { revision }.commit(direct).await?;
     proxy.deliver_held();
-    eventually("the late copy ran", async || txn! { revision }.commit(direct).await.unwrap() > before).await;
-    eventually("its key is removed", async || count(direct, queue).await == 0).await;
+    eventually("the late copy ran", async || {
+        txn! { revision }.commit(direct).await.unwrap() > before
+    })
+    .await;
+    eventually("its key is removed", async || {
+        count(direct, queue).await == 0
+    })
+    .await;
     Ok(())
 }
 
@@ -149,10 +215,18 @@ async fn a_lock_survives_a_lost_reply_and_a_late_copy_does_not_block_it() -> Tes
 #[tokio::test]
 async fn a_campaign_that_may_yet_join_the_queue_says_unknown() -> TestResult {
     let (_etcd, direct, proxy, store) = behind_a_proxy().await;
-    let session = store.with_deadline(Duration::from_millis(100)).session(TTL).await?;
+    let session = store
+        .with_deadline(Duration::from_millis(100))
+        .session(TTL)
+        .await?;
     proxy.inject(Fault::Hold, "candidate");
     proxy.inject(Fault::Hold, "candidate");
-    assert_fails(session.campaign("/election", "candidate").await, Timeout, Unknown, "no reply within");
+    assert_fails(
+        session.campaign("/election", "candidate").await,
+        Timeout,
+        Unknown,
+        "no reply within",
+    );
     late_entry_is_removed(&proxy, &direct, "/election/").await
 }
 
@@ -177,6 +251,9 @@ async fn an_add_that_is_dropped_once_sent_counts_and_stalls_nobody() -> TestResu
         () = eventually("the write is held", async || proxy.is_holding()) => {}
     }
     let (next, ()) = tokio::join!(counter.add(1), async { proxy.deliver_held() });
-    assert_eq!((u64::try_from(next?)?, value(&direct, "/n").await), (BASE + 1, Some((BASE + 1).to_string())));
+    assert_eq!(
+        (u64::try_from(next?)?, value(&direct, "/n").await),
+        (BASE + 1, Some((BASE + 1).to_string()))
+    );
     Ok(())
 }

@@ -15,8 +15,14 @@ async fn a_session_outlives_its_ttl_until_it_is_closed() -> TestResult {
     let (_etcd, client) = etcd().await;
     let store = Store::new(client);
     let session = store.session(Duration::from_millis(1500)).await?;
-    txn! { put "/a" = 1 lease session, put "/b" = 1 lease &session }.commit(&store).await?;
-    assert!(tokio::time::timeout(Duration::from_secs(4), session.lost()).await.is_err());
+    txn! { put "/a" = 1 lease session, put "/b" = 1 lease &session }
+        .commit(&store)
+        .await?;
+    assert!(
+        tokio::time::timeout(Duration::from_secs(4), session.lost())
+            .await
+            .is_err()
+    );
     assert_eq!(entry(&store, "/a").await.unwrap().lease, Some(session.id()));
 
     session.close().await?;
@@ -35,7 +41,9 @@ async fn a_session_outlives_its_ttl_until_it_is_closed() -> TestResult {
 #[tokio::test]
 async fn a_revoked_session_is_lost() -> TestResult {
     let (_etcd, mut client) = etcd().await;
-    let session = Store::new(client.clone()).session(Duration::from_secs(3)).await?;
+    let session = Store::new(client.clone())
+        .session(Duration::from_secs(3))
+        .await?;
     client.lease_revoke(session.id().get()).await?;
     within(session.lost()).await;
     Ok(session.close().await?)
@@ -44,12 +52,17 @@ async fn a_revoked_session_is_lost() -> TestResult {
 #[tokio::test]
 async fn the_lease_ends_with_the_last_session_or_guard() -> TestResult {
     let (_etcd, mut client) = etcd().await;
-    let session = Store::new(client.clone()).session(Duration::from_secs(3600)).await?;
+    let session = Store::new(client.clone())
+        .session(Duration::from_secs(3600))
+        .await?;
     let guard = session.lock("/lock").await?;
     drop(session);
     assert!(waits(guard.lost()).await);
     std::thread::spawn(|| drop(guard)).join().unwrap();
-    eventually("the lease is revoked", async || client.leases().await.unwrap().leases().is_empty()).await;
+    eventually("the lease is revoked", async || {
+        client.leases().await.unwrap().leases().is_empty()
+    })
+    .await;
     Ok(())
 }
 
@@ -67,14 +80,24 @@ async fn a_ttl_or_a_name_that_cannot_work_is_refused() -> TestResult {
 #[tokio::test]
 async fn a_pause_past_the_ttl_shows_before_any_other_task_has_run() -> TestResult {
     let (_etcd, client) = etcd().await;
-    let session = Store::new(client.clone()).session(Duration::from_secs(2)).await?;
+    let session = Store::new(client.clone())
+        .session(Duration::from_secs(2))
+        .await?;
     let guard = session.lock("/held").await?;
     let mut acquiring = pin!(session.lock("/next"));
     tokio::select! { biased; _ = &mut acquiring => panic!("it needs a reply"), () = async {} => {} }
-    eventually("it has joined the queue", async || count(&client, "/next/").await == 1).await;
+    eventually("it has joined the queue", async || {
+        count(&client, "/next/").await == 1
+    })
+    .await;
 
     std::thread::sleep(Duration::from_secs(2));
     tokio::select! { biased; () = guard.lost() => {}, () = async {} => panic!("the guard seems alive") }
-    assert_fails(acquiring.await, ErrorKind::LeaseNotFound, Outcome::NotExecuted, "session has ended");
+    assert_fails(
+        acquiring.await,
+        ErrorKind::LeaseNotFound,
+        Outcome::NotExecuted,
+        "session has ended",
+    );
     Ok(())
 }

@@ -14,8 +14,9 @@ use crate::TTL;
 async fn spans_have_counts_attempts_and_the_arm_but_no_value() -> TestResult {
     let (_etcd, client) = etcd().await;
     let mut log = tempfile::tempfile()?;
-    let printer =
-        tracing_subscriber::fmt::layer().with_span_events(FmtSpan::CLOSE).with_writer(log.try_clone()?);
+    let printer = tracing_subscriber::fmt::layer()
+        .with_span_events(FmtSpan::CLOSE)
+        .with_writer(log.try_clone()?);
     // With one subscriber, a span first met on another test's thread would be switched off for all.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _subscribed = tracing_subscriber::registry()
@@ -24,11 +25,25 @@ async fn spans_have_counts_attempts_and_the_arm_but_no_value() -> TestResult {
         .set_default();
 
     let store = Store::new(client);
-    let _ = txn! { if "/a" value == "secret" || "/b" exists => put "/k" = "secret" }.commit(&store).await?;
-    store.update("/k", |_: Option<String>| "secret".to_owned()).await?;
+    let _ = txn! { if "/a" value == "secret" || "/b" exists => put "/k" = "secret" }
+        .commit(&store)
+        .await?;
+    store
+        .update("/k", |_: Option<String>| "secret".to_owned())
+        .await?;
     store.counter("/n").add(1).await?;
-    store.stm(async |tx| tx.get::<String>("/k").await.map(|old| tx.put("/copy", old.unwrap()))).await?;
-    let _guard = store.session(TTL).await?.campaign("/election", "secret").await?;
+    store
+        .stm(async |tx| {
+            tx.get::<String>("/k")
+                .await
+                .map(|old| tx.put("/copy", old.unwrap()))
+        })
+        .await?;
+    let _guard = store
+        .session(TTL)
+        .await?
+        .campaign("/election", "secret")
+        .await?;
     let failed: Result<_, Error> = txn! { get "/k" as u8 }.commit(&store).await;
     assert!(failed.is_err());
 

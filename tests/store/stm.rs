@@ -11,7 +11,10 @@ use crate::{Refusal, is_idle, stores};
 async fn total(tx: &mut Tx) -> Result<i64, Error> {
     let mut total = 0;
     for account in 0..6 {
-        total += tx.get::<i64>(format!("/bank/{account}")).await?.unwrap_or(0);
+        total += tx
+            .get::<i64>(format!("/bank/{account}"))
+            .await?
+            .unwrap_or(0);
     }
     Ok(total)
 }
@@ -28,7 +31,10 @@ async fn transfers_keep_the_total_on_one_store_or_four() -> TestResult {
             async move {
                 let mut rng = fastrand::Rng::with_seed(task as u64);
                 for _ in 0..4 {
-                    let (from, to) = (format!("/bank/{}", rng.u8(..6)), format!("/bank/{}", rng.u8(..6)));
+                    let (from, to) = (
+                        format!("/bank/{}", rng.u8(..6)),
+                        format!("/bank/{}", rng.u8(..6)),
+                    );
                     let transfer = store.stm(async |tx| {
                         tx.put(&from, tx.get::<i64>(&from).await?.unwrap() - 7);
                         tx.put(&to, tx.get::<i64>(&to).await?.unwrap() + 7);
@@ -49,7 +55,10 @@ async fn transfers_keep_the_total_on_one_store_or_four() -> TestResult {
 /// How many attempts an `stm` takes if `rival` commits in the middle of its first.
 async fn attempts(read: impl AsyncFn(&mut Tx) -> Result<(), Error>, rival: Txn<()>) -> usize {
     let (_etcd, client) = etcd().await;
-    txn! { put "/p/a" = 1, put "/p/b" = 1 }.commit(&client).await.unwrap();
+    txn! { put "/p/a" = 1, put "/p/b" = 1 }
+        .commit(&client)
+        .await
+        .unwrap();
     let made = AtomicUsize::new(0);
     let body = async |tx: &mut Tx| {
         read(tx).await?;
@@ -68,18 +77,28 @@ async fn attempts(read: impl AsyncFn(&mut Tx) -> Result<(), Error>, rival: Txn<(
 async fn a_change_to_what_was_only_read_restarts_the_attempt() {
     let key = |key: &'static str| async move |tx: &mut Tx| tx.get::<u8>(key).await.map(drop);
     assert_eq!(attempts(key("/p/a"), txn! { put "/p/a" = 1 }).await, 2);
-    assert_eq!(attempts(key("/missing"), txn! { put "/missing" = 1 }).await, 2);
+    assert_eq!(
+        attempts(key("/missing"), txn! { put "/missing" = 1 }).await,
+        2
+    );
     assert_eq!(attempts(key("/p/a"), txn! { put "/p/b" = 2 }).await, 1);
 }
 
 #[tokio::test]
 async fn any_change_under_a_read_prefix_restarts_the_attempt() {
-    let prefix = |prefix: &'static str| async move |tx: &mut Tx| tx.get_prefix::<u8>(prefix).await.map(drop);
+    let prefix =
+        |prefix: &'static str| async move |tx: &mut Tx| tx.get_prefix::<u8>(prefix).await.map(drop);
     assert_eq!(attempts(prefix("/p/"), txn! { put "/p/new" = 1 }).await, 2);
     assert_eq!(attempts(prefix("/p/"), txn! { put "/p/a" = 2 }).await, 2);
     assert_eq!(attempts(prefix("/p/"), txn! { delete "/p/a" }).await, 2);
-    assert_eq!(attempts(prefix("/p/"), txn! { delete prefix "/p/" }).await, 2);
-    assert_eq!(attempts(prefix("/empty/"), txn! { put "/empty/new" = 1 }).await, 2);
+    assert_eq!(
+        attempts(prefix("/p/"), txn! { delete prefix "/p/" }).await,
+        2
+    );
+    assert_eq!(
+        attempts(prefix("/empty/"), txn! { put "/empty/new" = 1 }).await,
+        2
+    );
     assert_eq!(attempts(prefix("/p/"), txn! { put "/p0" = 1 }).await, 1);
 }
 
@@ -87,7 +106,9 @@ async fn any_change_under_a_read_prefix_restarts_the_attempt() {
 async fn write_skew_cannot_send_everyone_off_call() -> TestResult {
     let (_etcd, client) = etcd().await;
     let stores = stores(&client, 4);
-    txn! { for doctor in 0..64 { put "/on-call/{doctor}" = true } }.commit(&client).await?;
+    txn! { for doctor in 0..64 { put "/on-call/{doctor}" = true } }
+        .commit(&client)
+        .await?;
     let left = race(64, |doctor| {
         let store = stores[doctor % 4].clone();
         async move {
@@ -108,17 +129,30 @@ async fn write_skew_cannot_send_everyone_off_call() -> TestResult {
 #[tokio::test]
 async fn reads_see_one_snapshot_and_the_attempts_own_writes() -> TestResult {
     let (_etcd, client) = etcd().await;
-    txn! { put "/p/a" = 1, put "/p/b" = 1, put "/p/c" = "not a number" }.commit(&client).await?;
+    txn! { put "/p/a" = 1, put "/p/b" = 1, put "/p/c" = "not a number" }
+        .commit(&client)
+        .await?;
     let store = Store::new(client.clone());
     let looked = store.stm(async |tx| {
-        assert_eq!(tokio::try_join!(tx.get::<u8>("/p/a"), tx.get::<u8>("/p/none"))?, (Some(1), None));
-        txn! { put "/p/b" = 9, put "/p/z" = 9 }.commit(&client).await?;
+        assert_eq!(
+            tokio::try_join!(tx.get::<u8>("/p/a"), tx.get::<u8>("/p/none"))?,
+            (Some(1), None)
+        );
+        txn! { put "/p/b" = 9, put "/p/z" = 9 }
+            .commit(&client)
+            .await?;
         assert_eq!(tx.get("/p/b").await?, Some(1));
         tx.delete("/p/a");
         tx.put("/p/c", 3);
         tx.put("/q", 4);
-        assert_eq!((tx.get::<u8>("/p/a").await?, tx.get("/p/c").await?), (None, Some(3)));
-        assert_eq!(tx.get_prefix("/p/").await?, [(b"/p/b".to_vec(), 1), (b"/p/c".to_vec(), 3)]);
+        assert_eq!(
+            (tx.get::<u8>("/p/a").await?, tx.get("/p/c").await?),
+            (None, Some(3))
+        );
+        assert_eq!(
+            tx.get_prefix("/p/").await?,
+            [(b"/p/b".to_vec(), 1), (b"/p/c".to_vec(), 3)]
+        );
         Err::<(), _>(Refusal::Ours("changed my mind"))
     });
     assert!(matches!(looked.await, Err(Refusal::Ours(_))));
@@ -148,18 +182,31 @@ async fn a_compacted_snapshot_restarts_even_if_the_closure_ignores_the_error() -
 async fn puts_keep_leases_whether_or_not_the_key_was_read() -> TestResult {
     let (_etcd, client) = etcd().await;
     let id = lease(&client).await;
-    txn! { for key in ["/read", "/blind", "/reborn"] { put key = 0 lease id } }.commit(&client).await?;
+    txn! { for key in ["/read", "/blind", "/reborn"] { put key = 0 lease id } }
+        .commit(&client)
+        .await?;
     let store = Store::new(client);
     let write = store.stm(async |tx| {
         tx.get::<u8>("/read").await?;
         tx.delete("/reborn");
-        ["/read", "/blind", "/reborn", "/new"].into_iter().for_each(|key| tx.put(key, 1));
+        ["/read", "/blind", "/reborn", "/new"]
+            .into_iter()
+            .for_each(|key| tx.put(key, 1));
         Ok::<_, Error>(())
     });
     write.await?;
-    for (key, keeps) in [("/read", true), ("/blind", true), ("/reborn", false), ("/new", false)] {
+    for (key, keeps) in [
+        ("/read", true),
+        ("/blind", true),
+        ("/reborn", false),
+        ("/new", false),
+    ] {
         let entry = entry(&store, key).await.unwrap();
-        assert_eq!((entry.value.as_str(), entry.lease.is_some()), ("1", keeps), "{key}");
+        assert_eq!(
+            (entry.value.as_str(), entry.lease.is_some()),
+            ("1", keeps),
+            "{key}"
+        );
     }
     Ok(())
 }
@@ -184,7 +231,12 @@ async fn a_required_condition_fences_writes_and_reads() -> TestResult {
         Outcome::NotExecuted,
         "\"/leader\" value == <2 bytes>",
     );
-    assert_fails(fenced(false).await, ErrorKind::Fenced, Outcome::NotExecuted, "does not hold");
+    assert_fails(
+        fenced(false).await,
+        ErrorKind::Fenced,
+        Outcome::NotExecuted,
+        "does not hold",
+    );
     assert_eq!(value(&store, "/k").await, None);
     txn! { put "/leader" = "me" }.commit(&store).await?;
     fenced(false).await.and(fenced(true).await)?;
@@ -198,10 +250,18 @@ async fn a_failed_encoding_or_read_fails_the_call_even_if_ignored() {
     let store = Store::new(client);
     let unencodable = store.stm(async |tx| {
         tx.put("/k", 1);
-        tx.put("/map", Json(std::collections::BTreeMap::from([((1, 2), 3)])));
+        tx.put(
+            "/map",
+            Json(std::collections::BTreeMap::from([((1, 2), 3)])),
+        );
         Ok(())
     });
-    assert_fails(unencodable.await, ErrorKind::Encode, Outcome::NotExecuted, "\"/map\"");
+    assert_fails(
+        unencodable.await,
+        ErrorKind::Encode,
+        Outcome::NotExecuted,
+        "\"/map\"",
+    );
     let unreadable = store.stm(async |tx| {
         tx.put("/k", tx.get::<u8>("").await.unwrap_or(None).unwrap_or(1));
         Ok(())
@@ -225,9 +285,20 @@ async fn an_attempt_takes_128_keys_and_a_read_needs_no_commit() -> TestResult {
         store.stm(body).await
     };
     touch(128).await?;
-    assert_fails(touch(129).await, ErrorKind::TooManyOps, Outcome::NotExecuted, "--max-txn-ops");
+    assert_fails(
+        touch(129).await,
+        ErrorKind::TooManyOps,
+        Outcome::NotExecuted,
+        "--max-txn-ops",
+    );
     spy.take();
-    assert_eq!(store.stm(async |tx| tx.get_prefix::<u32>("/k/").await).await?.len(), 128);
+    assert_eq!(
+        store
+            .stm(async |tx| tx.get_prefix::<u32>("/k/").await)
+            .await?
+            .len(),
+        128
+    );
     assert_eq!(spy.take().len(), 1);
     Ok(())
 }

@@ -23,7 +23,10 @@ async fn no_update_is_lost_on_one_store_or_four() {
                 let (step, mut results) = (String::from("borrowed"), Vec::new());
                 for _ in 0..8 {
                     results.push(
-                        store.update(key, |old| increment(old) + u32::from(step.is_empty())).await.unwrap(),
+                        store
+                            .update(key, |old| increment(old) + u32::from(step.is_empty()))
+                            .await
+                            .unwrap(),
                     );
                 }
                 results
@@ -83,20 +86,39 @@ async fn calls_on_one_store_queue_instead_of_colliding() {
 async fn try_update_creates_keeps_the_lease_refuses_and_deletes() -> TestResult {
     let (_etcd, client) = etcd().await;
     let (store, id) = (Store::new(client.clone()), lease(&client).await);
-    assert_eq!(store.try_update("/k", |old| Ok::<_, Error>(Some(increment(old)))).await?, Some(1));
+    assert_eq!(
+        store
+            .try_update("/k", |old| Ok::<_, Error>(Some(increment(old))))
+            .await?,
+        Some(1)
+    );
     txn! { put "/k" keep value lease id }.commit(&store).await?;
     assert_eq!(store.update("/k", increment).await?, 2);
     assert_eq!(entry(&store, "/k").await.unwrap().lease, Some(id.into()));
 
-    let refused = store.try_update("/k", |_: Option<u32>| Err(Refusal::Ours("no"))).await;
+    let refused = store
+        .try_update("/k", |_: Option<u32>| Err(Refusal::Ours("no")))
+        .await;
     assert!(matches!(refused, Err(Refusal::Ours("no"))));
-    let Err(Refusal::Store(undecodable)) = store.try_update("/k", |old: Option<bool>| Ok(old)).await else {
+    let Err(Refusal::Store(undecodable)) =
+        store.try_update("/k", |old: Option<bool>| Ok(old)).await
+    else {
         panic!()
     };
-    assert_fails(Err::<(), _>(undecodable), ErrorKind::Decode, Outcome::NotExecuted, "\"/k\"");
+    assert_fails(
+        Err::<(), _>(undecodable),
+        ErrorKind::Decode,
+        Outcome::NotExecuted,
+        "\"/k\"",
+    );
     assert_eq!(value(&store, "/k").await.as_deref(), Some("2"));
 
-    assert_eq!(store.try_update("/k", |_: Option<u32>| Ok::<_, Error>(None)).await?, None);
+    assert_eq!(
+        store
+            .try_update("/k", |_: Option<u32>| Ok::<_, Error>(None))
+            .await?,
+        None
+    );
     assert_eq!(value(&store, "/k").await, None);
     Ok(())
 }
@@ -111,7 +133,11 @@ impl Kv for Rival {
     async fn execute(&self, request: Request) -> Result<Response, Error> {
         let swaps = !request.compare.is_empty();
         let response = self.client.execute(request).await;
-        if self.once.as_ref().is_none_or(|due| swaps && due.swap(false, Relaxed)) {
+        if self
+            .once
+            .as_ref()
+            .is_none_or(|due| swaps && due.swap(false, Relaxed))
+        {
             txn! { put "/k" = 100 }.commit(&self.client).await?;
         }
         response
@@ -121,14 +147,23 @@ impl Kv for Rival {
 #[tokio::test]
 async fn a_closures_error_counts_only_on_a_fresh_value() {
     let (_etcd, client) = etcd().await;
-    let store = Store::new(Rival { client, once: Some(true.into()) });
+    let store = Store::new(Rival {
+        client,
+        once: Some(true.into()),
+    });
     let mut seen = Vec::new();
     let withdraw = store.try_update("/k", |old: Option<u32>| {
         seen.push(old);
-        old.unwrap().checked_sub(50).map(Some).ok_or(Refusal::Ours("too little"))
+        old.unwrap()
+            .checked_sub(50)
+            .map(Some)
+            .ok_or(Refusal::Ours("too little"))
     });
     let (first, second) = tokio::join!(store.update("/k", increment), withdraw);
-    assert_eq!((first.unwrap(), second.unwrap(), seen), (1, Some(50), vec![Some(1), Some(100)]));
+    assert_eq!(
+        (first.unwrap(), second.unwrap(), seen),
+        (1, Some(50), vec![Some(1), Some(100)])
+    );
 }
 
 #[tokio::test]
@@ -139,10 +174,17 @@ async fn a_loop_that_always_loses_ends_as_contended() {
         tx.put("/k", increment(tx.get("/k").await?));
         Ok(())
     });
-    for result in
-        [store.update("/k", increment).await.map(drop), store.counter("/k").add(1).await.map(drop), stm.await]
-    {
-        assert_fails(result, ErrorKind::Contended, Outcome::NotExecuted, " attempt");
+    for result in [
+        store.update("/k", increment).await.map(drop),
+        store.counter("/k").add(1).await.map(drop),
+        stm.await,
+    ] {
+        assert_fails(
+            result,
+            ErrorKind::Contended,
+            Outcome::NotExecuted,
+            " attempt",
+        );
     }
     assert_eq!(value(&store, "/k").await.as_deref(), Some("100"));
 }
@@ -155,8 +197,11 @@ async fn a_dropped_panicking_or_forgotten_caller_stalls_nobody() -> TestResult {
         let store = store.clone();
         tokio::spawn(async move { store.update("/k", change).await })
     };
-    let (dropped, panicking, queued) =
-        (spawn(|_| 0), spawn(|_| std::panic::resume_unwind(Box::new(()))), spawn(increment));
+    let (dropped, panicking, queued) = (
+        spawn(|_| 0),
+        spawn(|_| std::panic::resume_unwind(Box::new(()))),
+        spawn(increment),
+    );
     tokio::task::yield_now().await;
     dropped.abort();
     assert!(panicking.await.unwrap_err().is_panic());
@@ -177,8 +222,20 @@ async fn the_longest_and_shortest_limits_work() -> TestResult {
         .with_timeout(Duration::MAX)
         .with_deadline(Duration::MAX)
         .with_exactly_once("/once/");
-    assert_eq!((patient.update("/k", increment).await?, patient.counter("/k").add(1).await?), (1, 2));
+    assert_eq!(
+        (
+            patient.update("/k", increment).await?,
+            patient.counter("/k").add(1).await?
+        ),
+        (1, 2)
+    );
     let hasty = Store::new(txn_runtime::testing::MemoryKv::new()).with_deadline(Duration::ZERO);
-    assert_eq!((hasty.update("/k", increment).await?, hasty.counter("/k").add(1).await?), (1, 2));
+    assert_eq!(
+        (
+            hasty.update("/k", increment).await?,
+            hasty.counter("/k").add(1).await?
+        ),
+        (1, 2)
+    );
     Ok(())
 }

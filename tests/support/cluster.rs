@@ -62,8 +62,10 @@ impl Cluster {
         let url = |port: u16| format!("http://127.0.0.1:{port}");
         let mut members = Vec::new();
         for pair in ports.chunks(2) {
-            let (front, peers) =
-                (Proxy::start(pair[0], Protocol::Grpc).await, Proxy::start(pair[1], Protocol::Plain).await);
+            let (front, peers) = (
+                Proxy::start(pair[0], Protocol::Grpc).await,
+                Proxy::start(pair[1], Protocol::Plain).await,
+            );
             members.push(Member {
                 endpoint: front.endpoint(),
                 front: Some(front),
@@ -79,19 +81,32 @@ impl Cluster {
             .collect();
         for (index, member) in members.iter_mut().enumerate() {
             member.process = Some(Process::spawn(|dir| {
-                let mut command =
-                    process::etcd(dir, &format!("m{index}"), &member.direct, &url(ports[2 * index + 1]));
+                let mut command = process::etcd(
+                    dir,
+                    &format!("m{index}"),
+                    &member.direct,
+                    &url(ports[2 * index + 1]),
+                );
                 command.args([
                     "--initial-advertise-peer-urls",
                     &member.peers.endpoint(),
                     "--initial-cluster",
                     &all.join(","),
                 ]);
-                command.args(["--heartbeat-interval", "50", "--election-timeout", "500", "--pre-vote"]);
+                command.args([
+                    "--heartbeat-interval",
+                    "50",
+                    "--election-timeout",
+                    "500",
+                    "--pre-vote",
+                ]);
                 command
             })?);
         }
-        for process in members.iter_mut().filter_map(|member| member.process.as_mut()) {
+        for process in members
+            .iter_mut()
+            .filter_map(|member| member.process.as_mut())
+        {
             process.logs(ETCD_READY).await?;
         }
         Ok(Cluster { members })
@@ -99,14 +114,22 @@ impl Cluster {
 
     /// A client of all three members, through their proxies.
     pub async fn client(&self) -> Client {
-        Client::connect(self.members.iter().map(|member| &member.endpoint).collect::<Vec<_>>(), None)
-            .await
-            .unwrap()
+        Client::connect(
+            self.members
+                .iter()
+                .map(|member| &member.endpoint)
+                .collect::<Vec<_>>(),
+            None,
+        )
+        .await
+        .unwrap()
     }
 
     /// The proxies that clients connect to.
     pub fn fronts(&self) -> impl Iterator<Item = &Proxy> {
-        self.members.iter().filter_map(|member| member.front.as_ref())
+        self.members
+            .iter()
+            .filter_map(|member| member.front.as_ref())
     }
 
     /// The index of the leader, once there is one.
@@ -114,7 +137,8 @@ impl Cluster {
         let mut leader = None;
         crate::eventually("there is a leader", async || {
             for (index, member) in self.members.iter().enumerate() {
-                if let Ok(Ok(status)) = timeout(Duration::from_secs(1), member.client().await.status()).await
+                if let Ok(Ok(status)) =
+                    timeout(Duration::from_secs(1), member.client().await.status()).await
                     && status.header().unwrap().member_id() == status.leader()
                 {
                     leader = Some(index);

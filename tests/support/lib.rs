@@ -55,8 +55,15 @@ pub fn assert_fails<T: std::fmt::Debug>(
     words: &str,
 ) {
     let error = result.unwrap_err();
-    assert_eq!((error.kind(), error.outcome()), (kind, outcome), "{error:?}");
-    assert!(error.to_string().contains(words), "no {words:?} in: {error}");
+    assert_eq!(
+        (error.kind(), error.outcome()),
+        (kind, outcome),
+        "{error:?}"
+    );
+    assert!(
+        error.to_string().contains(words),
+        "no {words:?} in: {error}"
+    );
 }
 
 /// Checks that a call was refused as invalid.
@@ -67,7 +74,9 @@ pub fn assert_invalid<T: std::fmt::Debug>(result: Result<T, Error>, words: &str)
 
 /// Waits for `future`, and fails rather than hangs.
 pub async fn within<T>(future: impl Future<Output = T>) -> T {
-    timeout(PATIENCE, future).await.expect("this should have finished by now")
+    timeout(PATIENCE, future)
+        .await
+        .expect("this should have finished by now")
 }
 
 /// Waits until `holds`.
@@ -104,7 +113,8 @@ pub fn setting(name: &str, default: u64) -> u64 {
 
 /// Sends a signal, such as `STOP`, to a process that the test started.
 pub fn signal(id: u32, name: &str) {
-    let kill =
-        std::process::Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &id.to_string()]).status();
+    let kill = std::process::Command::new("sh")
+        .args(["-c", r#"kill -s "$0" "$1""#, name, &id.to_string()])
+        .status();
     assert!(kill.unwrap().success());
 }

@@ -59,7 +59,10 @@ impl Proxy {
     /// Starts to forward to `upstream`.
     pub async fn start(upstream: u16, protocol: Protocol) -> Proxy {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-        let (port, shared) = (listener.local_addr().unwrap().port(), Arc::<Shared>::default());
+        let (port, shared) = (
+            listener.local_addr().unwrap().port(),
+            Arc::<Shared>::default(),
+        );
         shared.upstream.store(upstream, Relaxed);
         let state = Arc::clone(&shared);
         let task = tokio::spawn(async move {
@@ -74,7 +77,11 @@ impl Proxy {
 
     /// Stands in front of the etcd at `endpoint`.
     pub async fn before(endpoint: &str) -> Proxy {
-        Proxy::start(endpoint.rsplit(':').next().unwrap().parse().unwrap(), Protocol::Grpc).await
+        Proxy::start(
+            endpoint.rsplit(':').next().unwrap().parse().unwrap(),
+            Protocol::Grpc,
+        )
+        .await
     }
 
     /// The proxy's address as an etcd endpoint.
@@ -84,7 +91,11 @@ impl Proxy {
 
     /// Applies `fault` to the next request that holds `needle`.
     pub fn inject(&self, fault: Fault, needle: &str) {
-        self.shared.armed.lock().unwrap().push((fault, needle.into()));
+        self.shared
+            .armed
+            .lock()
+            .unwrap()
+            .push((fault, needle.into()));
     }
 
     /// Withdraws the faults that no request has met, and counts them.
@@ -107,7 +118,10 @@ impl Proxy {
     /// How many requests have held `needle` since this was last called.
     pub fn take_requests(&self, needle: &str) -> usize {
         let requests = std::mem::take(&mut *self.shared.requests.lock().unwrap());
-        requests.iter().filter(|request| contains(request, needle.as_bytes())).count()
+        requests
+            .iter()
+            .filter(|request| contains(request, needle.as_bytes()))
+            .count()
     }
 
     /// Stalls every connection that opens with `needle` among its first bytes. `""` stalls all.
@@ -156,15 +170,26 @@ async fn piece(from: &mut OwnedReadHalf, protocol: Protocol) -> io::Result<Piece
         if from.read_buf(&mut bytes).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        return Ok(Piece { bytes, kind: DATA, stream: 0 });
+        return Ok(Piece {
+            bytes,
+            kind: DATA,
+            stream: 0,
+        });
     }
     let mut bytes = vec![0; 9];
     from.read_exact(&mut bytes).await?;
-    let [length, stream] =
-        [[0, bytes[0], bytes[1], bytes[2]], [bytes[5], bytes[6], bytes[7], bytes[8]]].map(u32::from_be_bytes);
+    let [length, stream] = [
+        [0, bytes[0], bytes[1], bytes[2]],
+        [bytes[5], bytes[6], bytes[7], bytes[8]],
+    ]
+    .map(u32::from_be_bytes);
     bytes.resize(9 + length as usize, 0);
     from.read_exact(&mut bytes[9..]).await?;
-    Ok(Piece { kind: bytes[3], stream, bytes })
+    Ok(Piece {
+        kind: bytes[3],
+        stream,
+        bytes,
+    })
 }
 
 async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io::Result<()> {
@@ -196,9 +221,15 @@ async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io
         }
         let mut held = HashSet::new();
         loop {
-            let Piece { bytes, kind, stream } = piece(&mut from_client, protocol).await?;
+            let Piece {
+                bytes,
+                kind,
+                stream,
+            } = piece(&mut from_client, protocol).await?;
             let mut armed = shared.armed.lock().unwrap();
-            let met = armed.iter().position(|(_, needle)| kind == DATA && contains(&bytes, needle));
+            let met = armed
+                .iter()
+                .position(|(_, needle)| kind == DATA && contains(&bytes, needle));
             match met.map(|index| armed.remove(index).0) {
                 Some(Fault::DropReply) => doomed.lock().unwrap().insert(stream),
                 Some(Fault::Hold) => held.insert(stream),
@@ -223,7 +254,11 @@ async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io
     };
     let replies = async {
         loop {
-            let Piece { bytes, kind, stream } = piece(&mut from_server, protocol).await?;
+            let Piece {
+                bytes,
+                kind,
+                stream,
+            } = piece(&mut from_server, protocol).await?;
             if kind == DATA && doomed.lock().unwrap().contains(&stream) {
                 return Ok(());
             }

@@ -16,7 +16,17 @@ pub struct TestRedis {
 async fn spawn(port: u16) -> std::io::Result<Process> {
     let mut process = Process::spawn(|dir| {
         let mut command = process::program("REDIS_BIN", "redis-server");
-        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", "", "--dir"]).arg(dir);
+        command
+            .args([
+                "--bind",
+                "127.0.0.1",
+                "--port",
+                &port.to_string(),
+                "--save",
+                "",
+                "--dir",
+            ])
+            .arg(dir);
         command
             .env("LC_ALL", "en_US.UTF-8")
             .envs(std::env::var_os("REDIS_LOCPATH").map(|path| ("LOCPATH", path)));
@@ -31,9 +41,14 @@ impl TestRedis {
     pub async fn start() -> TestRedis {
         let start = || async {
             let [port] = process::free_ports()?;
-            Ok(TestRedis { port, process: Some(spawn(port).await?) })
+            Ok(TestRedis {
+                port,
+                process: Some(spawn(port).await?),
+            })
         };
-        process::retrying(start).await.expect("redis-server should start; scripts/test sets it up")
+        process::retrying(start)
+            .await
+            .expect("redis-server should start; scripts/test sets it up")
     }
 
     /// Kills the server.
@@ -72,8 +87,15 @@ impl TestRedis {
         self.run::<()>("CONFIG RESETSTAT").await;
         let call = |line: &str| {
             let (name, rest) = line.strip_prefix("cmdstat_")?.split_once(":calls=")?;
-            let ours = ["client", "config", "info"].iter().any(|ours| name.starts_with(ours));
-            (!ours).then(|| (name.to_owned(), rest.split(',').next().unwrap().parse().unwrap()))
+            let ours = ["client", "config", "info"]
+                .iter()
+                .any(|ours| name.starts_with(ours));
+            (!ours).then(|| {
+                (
+                    name.to_owned(),
+                    rest.split(',').next().unwrap().parse().unwrap(),
+                )
+            })
         };
         stats.lines().filter_map(call).collect()
     }
@@ -91,6 +113,12 @@ pub fn url(port: u16) -> String {
 
 /// A connection with no timeouts, which a busy machine could reach.
 pub async fn connect(url: &str) -> MultiplexedConnection {
-    let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
-    redis::Client::open(url).unwrap().get_multiplexed_async_connection_with_config(&config).await.unwrap()
+    let config = AsyncConnectionConfig::new()
+        .set_response_timeout(None)
+        .set_connection_timeout(None);
+    redis::Client::open(url)
+        .unwrap()
+        .get_multiplexed_async_connection_with_config(&config)
+        .await
+        .unwrap()
 }

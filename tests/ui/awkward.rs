@@ -29,7 +29,13 @@ mod shadowed {
     }
 }
 
-fn keywords(key: &str, value: &str, lease: i64, version: i64, limit: usize) -> impl std::fmt::Display {
+fn keywords(
+    key: &str,
+    value: &str,
+    lease: i64,
+    version: i64,
+    limit: usize,
+) -> impl std::fmt::Display {
     let (prefix, range, count, keys, revision) = ("p", "r", "c", "k", 1);
     txn! {
         if key value == value && value version == version && (prefix) lease == lease
@@ -47,7 +53,11 @@ fn fragments(n: i64, fence: &Cond) -> Txn<Branch<(), Option<Entry<i64>>>> {
     bump!("/n/{n}", n + 1, i64, fence)
 }
 
-fn locals(pairs: &[(String, Option<u8>)], flag: bool, small: u8) -> Txn<Branch<Vec<Option<u64>>, ()>> {
+fn locals(
+    pairs: &[(String, Option<u8>)],
+    flag: bool,
+    small: u8,
+) -> Txn<Branch<Vec<Option<u64>>, ()>> {
     const RATIO: Key<Text<f32>> = Key::new("/ratio");
     txn! {
         if !flag && { small > 1 } && for (key, _) in pairs { key absent || key version == (i64::from(small)) }
@@ -75,13 +85,37 @@ fn on_redis(ttl: Duration, keys: &[&str]) -> crate::redis::Txn<Branch<(), Vec<Op
 /// # Panics
 /// If any of them comes out wrong.
 pub fn check() {
-    assert_eq!(shadowed::build(1, "k").to_string(), r#"if "/1" absent => put "k" = <1 byte>, get "/0""#);
-    assert!(keywords("k", "v", 1, 2, 3).to_string().contains(r#"delete prefix "p", get "r" at 1"#));
-    assert!(fragments(1, &cond! { true }).to_string().starts_with(r#"if "/n/1" modrev < 4 "#));
-    assert!(
-        locals(&[("/k".into(), Some(0))], false, 2).to_string().ends_with(r#"delete "k" returning count"#)
+    assert_eq!(
+        shadowed::build(1, "k").to_string(),
+        r#"if "/1" absent => put "k" = <1 byte>, get "/0""#
     );
-    assert!(on_redis(Duration::from_secs(1), &["a"]).to_string().ends_with(r#"else => get "a""#));
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    assert_eq!(runtime.block_on(runtime.spawn(spawned(MemoryKv::new()))).unwrap(), Ok(true));
+    assert!(
+        keywords("k", "v", 1, 2, 3)
+            .to_string()
+            .contains(r#"delete prefix "p", get "r" at 1"#)
+    );
+    assert!(
+        fragments(1, &cond! { true })
+            .to_string()
+            .starts_with(r#"if "/n/1" modrev < 4 "#)
+    );
+    assert!(
+        locals(&[("/k".into(), Some(0))], false, 2)
+            .to_string()
+            .ends_with(r#"delete "k" returning count"#)
+    );
+    assert!(
+        on_redis(Duration::from_secs(1), &["a"])
+            .to_string()
+            .ends_with(r#"else => get "a""#)
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
+    assert_eq!(
+        runtime
+            .block_on(runtime.spawn(spawned(MemoryKv::new())))
+            .unwrap(),
+        Ok(true)
+    );
 }

@@ -15,13 +15,19 @@ pub struct Place {
 impl Place {
     /// From the start of this place to the end of `last`.
     pub fn to(self, last: Place) -> Place {
-        Place { start: self.start, end: last.end }
+        Place {
+            start: self.start,
+            end: last.end,
+        }
     }
 }
 
 impl From<Span> for Place {
     fn from(span: Span) -> Place {
-        Place { start: span, end: span }
+        Place {
+            start: span,
+            end: span,
+        }
     }
 }
 

@@ -65,7 +65,13 @@ pub enum Field {
 }
 
 impl Field {
-    const ALL: [Field; 5] = [Field::Value, Field::Version, Field::ModRev, Field::CreateRev, Field::Lease];
+    const ALL: [Field; 5] = [
+        Field::Value,
+        Field::Version,
+        Field::ModRev,
+        Field::CreateRev,
+        Field::Lease,
+    ];
 
     /// The field that `word` names.
     pub fn named(word: &str) -> Option<Field> {
@@ -96,12 +102,20 @@ pub enum Relation {
 }
 
 impl Relation {
-    const ALL: [Relation; 6] =
-        [Relation::Eq, Relation::Ne, Relation::Lt, Relation::Le, Relation::Gt, Relation::Ge];
+    const ALL: [Relation; 6] = [
+        Relation::Eq,
+        Relation::Ne,
+        Relation::Lt,
+        Relation::Le,
+        Relation::Gt,
+        Relation::Ge,
+    ];
 
     /// The relation that `symbol` stands for.
     pub fn written(symbol: &str) -> Option<Relation> {
-        Relation::ALL.into_iter().find(|relation| relation.symbol() == symbol)
+        Relation::ALL
+            .into_iter()
+            .find(|relation| relation.symbol() == symbol)
     }
 
     /// The operator as it is written.
@@ -143,7 +157,11 @@ pub struct Target {
 pub enum Keys {
     One(Operand),
     Prefix(Operand),
-    Range { start: Option<Operand>, end: Option<Operand>, inclusive: bool },
+    Range {
+        start: Option<Operand>,
+        end: Option<Operand>,
+        inclusive: bool,
+    },
 }
 
 impl Target {
@@ -261,7 +279,10 @@ impl Op {
             OpKind::Access(access) => {
                 !access.writes()
                     || access.clauses.iter().any(|clause| {
-                        matches!(clause.kind, ClauseKind::ReturningPrev | ClauseKind::ReturningCount)
+                        matches!(
+                            clause.kind,
+                            ClauseKind::ReturningPrev | ClauseKind::ReturningCount
+                        )
                     })
             }
             OpKind::Revision | OpKind::Run(_) => true,
@@ -350,5 +371,9 @@ impl Operand {
 /// Tokens as a message quotes them: `…` if they would swamp it.
 pub fn quoted(tokens: &TokenStream) -> String {
     let text = tokens.to_string();
-    if text.len() > 80 || text.contains('\n') { "…".to_owned() } else { text }
+    if text.len() > 80 || text.contains('\n') {
+        "…".to_owned()
+    } else {
+        text
+    }
 }

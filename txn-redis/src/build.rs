@@ -44,7 +44,12 @@ pub struct Draft(Result<Op, Error>);
 
 #[inline]
 fn draft<S>(key: Target<S>, action: Result<Action, Error>) -> Draft {
-    Draft(key.into_parts().and_then(|(key, _)| Ok(Op { key, action: action? })))
+    Draft(key.into_parts().and_then(|(key, _)| {
+        Ok(Op {
+            key,
+            action: action?,
+        })
+    }))
 }
 
 /// `put key = value`
@@ -96,7 +101,11 @@ pub fn nothing() -> Txn<()> {
 
 /// `if cond => then; else => otherwise`
 #[inline]
-pub fn branch<T: 'static, E: 'static>(cond: Term, then: Txn<T>, otherwise: Txn<E>) -> Txn<Branch<T, E>> {
+pub fn branch<T: 'static, E: 'static>(
+    cond: Term,
+    then: Txn<T>,
+    otherwise: Txn<E>,
+) -> Txn<Branch<T, E>> {
     Txn {
         plan: Plan::branch(cond, then.plan, otherwise.plan),
         reader: read::branch(then.reader, otherwise.reader),
@@ -127,7 +136,11 @@ impl List {
     }
 
     /// `delete key returning prev`
-    pub fn delete_prev<S, V: Decode + 'static>(&mut self, key: Target<S>, value: As<V>) -> Reader<Option<V>> {
+    pub fn delete_prev<S, V: Decode + 'static>(
+        &mut self,
+        key: Target<S>,
+        value: As<V>,
+    ) -> Reader<Option<V>> {
         self.get(draft(key, Ok(Action::Delete)), value)
     }
 
@@ -148,13 +161,19 @@ impl List {
     /// Ends a list that yields nothing.
     #[inline]
     pub fn silent(self) -> Txn<()> {
-        Txn { plan: self.0, reader: Reader::constant(|| ()) }
+        Txn {
+            plan: self.0,
+            reader: Reader::constant(|| ()),
+        }
     }
 
     /// Ends a list that yields an `R`.
     #[inline]
     pub fn yielding<R>(self, reader: Reader<R>) -> Txn<R> {
-        Txn { plan: self.0.finish(), reader }
+        Txn {
+            plan: self.0.finish(),
+            reader,
+        }
     }
 }
 
@@ -171,7 +190,10 @@ pub struct Each<R> {
 
 /// Starts a `for`.
 pub fn each<R>() -> Each<R> {
-    Each { rounds: list(0), readers: Vec::new() }
+    Each {
+        rounds: list(0),
+        readers: Vec::new(),
+    }
 }
 
 impl<R: 'static> Each<R> {
@@ -182,19 +204,28 @@ impl<R: 'static> Each<R> {
 
     /// Ends the `for`.
     pub fn finish(self) -> Txn<Vec<R>> {
-        Txn { plan: self.rounds.0, reader: read::sequence(self.readers) }
+        Txn {
+            plan: self.rounds.0,
+            reader: read::sequence(self.readers),
+        }
     }
 }
 
 /// A `when` that applies.
 pub fn applied<R: 'static>(body: Txn<R>) -> Txn<Option<R>> {
     let Txn { plan, reader } = body;
-    Txn { plan, reader: Reader::new(move |parts| reader.read(parts).map(Some)) }
+    Txn {
+        plan,
+        reader: Reader::new(move |parts| reader.read(parts).map(Some)),
+    }
 }
 
 /// A `when` that does not.
 pub fn skipped<R>() -> Txn<Option<R>> {
-    Txn { plan: Plan::list(0), reader: Reader::constant(|| None) }
+    Txn {
+        plan: Plan::list(0),
+        reader: Reader::constant(|| None),
+    }
 }
 
 txn_runtime::__dialect_operands!();

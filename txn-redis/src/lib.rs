@@ -68,7 +68,8 @@ pub use txn::{Cond, Txn};
 #[cfg(feature = "json")]
 pub use txn_runtime::Json;
 pub use txn_runtime::{
-    AsKey, BigEndian, BoxError, Branch, Decode, Encode, Error, ErrorKind, Key, KeyFor, Outcome, Text,
+    AsKey, BigEndian, BoxError, Branch, Decode, Encode, Error, ErrorKind, Key, KeyFor, Outcome,
+    Text,
 };
 
 use txn_runtime::__private::shared;
@@ -109,7 +110,8 @@ macro_rules! cond {
 pub mod __private {
     pub use txn_macros::{redis_cond, redis_txn};
     pub use txn_runtime::__private::{
-        Probe, Relation, Terms, all, any, decode, decode_as, key, not, ordered, str_key, string_key, value,
+        Probe, Relation, Terms, all, any, decode, decode_as, key, not, ordered, str_key,
+        string_key, value,
     };
 
     pub use crate::build::*;

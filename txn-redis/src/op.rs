@@ -46,7 +46,10 @@ pub fn millis(key: &[u8], ttl: Duration) -> Result<u64, Error> {
 impl PlanOp for Op {
     fn write(&self) -> Option<Write<'_>> {
         let is_put = matches!(self.action, Action::Put(..));
-        (!matches!(self.action, Action::Get)).then(|| Write { keys: Span::new(&self.key, &[]), is_put })
+        (!matches!(self.action, Action::Get)).then(|| Write {
+            keys: Span::new(&self.key, &[]),
+            is_put,
+        })
     }
 
     fn print(&self, yields: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,6 +67,10 @@ impl PlanOp for Op {
                 }
             }
         }
-        if yields { f.write_str(" returning prev") } else { Ok(()) }
+        if yields {
+            f.write_str(" returning prev")
+        } else {
+            Ok(())
+        }
     }
 }

@@ -51,7 +51,9 @@ impl<R> Clone for Reader<R> {
 }
 
 impl<R> Reader<R> {
-    pub(crate) fn new(read: impl Fn(&mut Parts<'_>) -> Result<R, Error> + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(
+        read: impl Fn(&mut Parts<'_>) -> Result<R, Error> + Send + Sync + 'static,
+    ) -> Self {
         Reader(Form::Shared(Arc::new(read)))
     }
 
@@ -69,9 +71,16 @@ impl<R> Reader<R> {
 
     /// Reads a whole reply.
     pub(crate) fn read_all(&self, reply: &mut [Value]) -> Result<R, Error> {
-        let mut parts = Parts { rest: reply.iter_mut(), merged: None };
+        let mut parts = Parts {
+            rest: reply.iter_mut(),
+            merged: None,
+        };
         let output = self.read(&mut parts)?;
-        if parts.rest.len() == 0 { Ok(output) } else { Err(mismatch()) }
+        if parts.rest.len() == 0 {
+            Ok(output)
+        } else {
+            Err(mismatch())
+        }
     }
 }
 
@@ -86,7 +95,10 @@ pub fn value<V: Decode + 'static>(key: &[u8]) -> Reader<Option<V>> {
 }
 
 /// Reads an `if`.
-pub fn branch<T: 'static, E: 'static>(then: Reader<T>, otherwise: Reader<E>) -> Reader<Branch<T, E>> {
+pub fn branch<T: 'static, E: 'static>(
+    then: Reader<T>,
+    otherwise: Reader<E>,
+) -> Reader<Branch<T, E>> {
     Reader::new(move |parts| {
         if parts.held()? {
             then.read(parts).map(Branch::Then)

@@ -28,7 +28,10 @@ pub struct Script {
 
 impl Script {
     pub fn new(source: &'static str) -> Script {
-        Script { source, hashed: redis::Script::new(source) }
+        Script {
+            source,
+            hashed: redis::Script::new(source),
+        }
     }
 
     /// Runs the script, with the `ARGV` that `arguments` adds.
@@ -43,7 +46,10 @@ impl Script {
             arguments(command.arg(name).arg(script).arg(keys.len()).arg(keys));
             command
         };
-        match command("EVALSHA", self.hashed.get_hash()).query_async(conn).await {
+        match command("EVALSHA", self.hashed.get_hash())
+            .query_async(conn)
+            .await
+        {
             Err(error) if error.code() == Some("NOSCRIPT") => {
                 command("EVAL", self.source).query_async(conn).await
             }
@@ -54,20 +60,32 @@ impl Script {
 
 /// The error for a key that holds a list, a hash or the like.
 pub fn wrong_type(key: &[u8]) -> Error {
-    invalid(format!("{} holds a list, a hash or another type that is not a string", Literal(key)))
+    invalid(format!(
+        "{} holds a list, a hash or another type that is not a string",
+        Literal(key)
+    ))
 }
 
 /// [`error`], where `key_of` names the key of the command at each position of a pipeline.
-pub fn keyed_error<'a>(source: RedisError, key_of: impl FnOnce(usize) -> Option<&'a [u8]>) -> Error {
+pub fn keyed_error<'a>(
+    source: RedisError,
+    key_of: impl FnOnce(usize) -> Option<&'a [u8]>,
+) -> Error {
     let wrong = refusal(&source).filter(|(_, reply)| reply.code() == "WRONGTYPE");
-    wrong.and_then(|(position, _)| key_of(position)).map_or_else(|| error(source), wrong_type)
+    wrong
+        .and_then(|(position, _)| key_of(position))
+        .map_or_else(|| error(source), wrong_type)
 }
 
 /// [`error`], for a pipeline from `MULTI` to `EXEC`. Only `EXECABORT` proves that none of it ran.
 pub fn exec_error(source: RedisError) -> Error {
     let replies = source.clone().into_server_errors().unwrap_or_default();
     let aborted = replies.iter().any(|(_, reply)| reply.code() == "EXECABORT");
-    if aborted { error(source) } else { doubtful(error(source)) }
+    if aborted {
+        error(source)
+    } else {
+        doubtful(error(source))
+    }
 }
 
 /// The server's first error reply, and its command's position.
@@ -79,11 +97,15 @@ fn refusal(source: &RedisError) -> Option<(usize, ServerError)> {
 /// script's first write, or not at all.
 pub fn error(source: RedisError) -> Error {
     let reply = refusal(&source);
-    let (code, text) =
-        reply.as_ref().map_or(("", ""), |(_, reply)| (reply.code(), reply.details().unwrap_or_default()));
+    let (code, text) = reply.as_ref().map_or(("", ""), |(_, reply)| {
+        (reply.code(), reply.details().unwrap_or_default())
+    });
     let refused = match code {
         "NOAUTH" | "NOPERM" | "WRONGPASS" => Some(ErrorKind::Auth),
-        "ERR" if text.contains("ACL failure in script") || text.contains("user executing the script") => {
+        "ERR"
+            if text.contains("ACL failure in script")
+                || text.contains("user executing the script") =>
+        {
             Some(ErrorKind::Auth)
         }
         "OOM" => Some(ErrorKind::NoSpace),

@@ -36,10 +36,16 @@ impl<T: 'static, E: 'static> Txn<Branch<T, E>> {
     ///
     /// The result is [`Invalid`](crate::ErrorKind::Invalid) if either has ops beside its `if`, or
     /// writes in its `else`.
-    pub fn and<T2: 'static, E2: 'static>(self, other: Txn<Branch<T2, E2>>) -> Txn<Branch<(T, T2), (E, E2)>> {
+    pub fn and<T2: 'static, E2: 'static>(
+        self,
+        other: Txn<Branch<T2, E2>>,
+    ) -> Txn<Branch<(T, T2), (E, E2)>> {
         let (first, second) = (read::arms(self.reader), read::arms(other.reader));
         let reader = read::branch((first.0, second.0).join(), (first.1, second.1).join());
-        Txn { plan: Plan::merge([self.plan, other.plan], false), reader }
+        Txn {
+            plan: Plan::merge([self.plan, other.plan], false),
+            reader,
+        }
     }
 }
 
@@ -48,8 +54,10 @@ impl<T: 'static, E: 'static> Txn<Branch<Vec<T>, Vec<E>>> {
     ///
     /// `for part in parts { run part }` is different: there, each part is decided on its own.
     pub fn all(parts: impl IntoIterator<Item = Txn<Branch<T, E>>>) -> Self {
-        let (plans, (then, otherwise)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            parts.into_iter().map(|part| (part.plan, read::arms(part.reader))).unzip();
+        let (plans, (then, otherwise)): (Vec<_>, (Vec<_>, Vec<_>)) = parts
+            .into_iter()
+            .map(|part| (part.plan, read::arms(part.reader)))
+            .unzip();
         Txn {
             plan: Plan::merge(plans, false),
             reader: read::branch(read::sequence(then), read::sequence(otherwise)),
@@ -59,7 +67,10 @@ impl<T: 'static, E: 'static> Txn<Branch<Vec<T>, Vec<E>>> {
 
 impl<R> Clone for Txn<R> {
     fn clone(&self) -> Self {
-        Txn { plan: self.plan.clone(), reader: self.reader.clone() }
+        Txn {
+            plan: self.plan.clone(),
+            reader: self.reader.clone(),
+        }
     }
 }
 

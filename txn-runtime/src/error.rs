@@ -98,9 +98,14 @@ impl Error {
 
     /// The same error, with `more` at the end of its message.
     pub(crate) fn adding(self, more: impl fmt::Display) -> Error {
-        let detail =
-            Detail { message: format!("{}; {more}", self.message()), source: self.detail.source.clone() };
-        Error { detail: Arc::new(detail), ..self }
+        let detail = Detail {
+            message: format!("{}; {more}", self.message()),
+            source: self.detail.source.clone(),
+        };
+        Error {
+            detail: Arc::new(detail),
+            ..self
+        }
     }
 }
 
@@ -110,8 +115,20 @@ pub fn is_transient(error: &Error) -> bool {
 }
 
 /// An error with a message of our own.
-pub fn described(kind: ErrorKind, outcome: Outcome, message: String, source: Option<BoxError>) -> Error {
-    Error { kind, outcome, detail: Arc::new(Detail { message, source: source.map(Arc::from) }) }
+pub fn described(
+    kind: ErrorKind,
+    outcome: Outcome,
+    message: String,
+    source: Option<BoxError>,
+) -> Error {
+    Error {
+        kind,
+        outcome,
+        detail: Arc::new(Detail {
+            message,
+            source: source.map(Arc::from),
+        }),
+    }
 }
 
 /// An error for something that certainly did not run.
@@ -126,22 +143,37 @@ pub fn invalid(message: impl Into<String>) -> Error {
 
 /// `error` as the failure of a whole call that has not sent its write, such as a loop's read.
 pub fn unwritten(error: Error) -> Error {
-    Error { outcome: Outcome::NotExecuted, ..error }
+    Error {
+        outcome: Outcome::NotExecuted,
+        ..error
+    }
 }
 
 /// `error` as the failure of a call, an earlier try of which may have run.
 pub fn doubtful(error: Error) -> Error {
-    Error { outcome: Outcome::Unknown, ..error }
+    Error {
+        outcome: Outcome::Unknown,
+        ..error
+    }
 }
 
 /// `error` as the failure of a guarded write. That its request ran does not say which arm did.
 pub fn guarded(error: Error) -> Error {
-    if error.outcome == Outcome::Executed { doubtful(error) } else { error }
+    if error.outcome == Outcome::Executed {
+        doubtful(error)
+    } else {
+        error
+    }
 }
 
 /// The error for a request that got no reply within `limit`.
 pub fn timed_out(limit: Duration) -> Error {
-    described(ErrorKind::Timeout, Outcome::Unknown, format!("no reply within {limit:.1?}"), None)
+    described(
+        ErrorKind::Timeout,
+        Outcome::Unknown,
+        format!("no reply within {limit:.1?}"),
+        None,
+    )
 }
 
 /// The error for a call whose background task was dropped.

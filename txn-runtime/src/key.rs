@@ -30,7 +30,10 @@ pub struct Key<V> {
 impl<V> Key<V> {
     /// A key that is known at compile time. At run time, use `Key::from` with a `String` or a `Vec<u8>`.
     pub const fn new(key: &'static str) -> Self {
-        Key { bytes: Cow::Borrowed(key.as_bytes()), value: PhantomData }
+        Key {
+            bytes: Cow::Borrowed(key.as_bytes()),
+            value: PhantomData,
+        }
     }
 
     /// The same key with no type.
@@ -41,7 +44,10 @@ impl<V> Key<V> {
 
 impl<V> From<Vec<u8>> for Key<V> {
     fn from(key: Vec<u8>) -> Self {
-        Key { bytes: Cow::Owned(key), value: PhantomData }
+        Key {
+            bytes: Cow::Owned(key),
+            value: PhantomData,
+        }
     }
 }
 
@@ -54,7 +60,10 @@ impl<V> From<String> for Key<V> {
 // Deriving these would ask the same of `V`.
 impl<V> Clone for Key<V> {
     fn clone(&self) -> Self {
-        Key { bytes: self.bytes.clone(), value: PhantomData }
+        Key {
+            bytes: self.bytes.clone(),
+            value: PhantomData,
+        }
     }
 }
 

@@ -168,7 +168,9 @@ pub mod __private {
     /// The parts that know nothing of etcd.
     pub mod shared {
         pub use crate::codec::{decode, encode};
-        pub use crate::error::{described, doubtful, guarded, invalid, is_transient, refused, unwritten};
+        pub use crate::error::{
+            described, doubtful, guarded, invalid, is_transient, refused, unwritten,
+        };
         pub use crate::key::{Holds, bytes_of};
         pub use crate::loops::*;
         pub use crate::output::mismatch;

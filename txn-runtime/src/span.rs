@@ -7,7 +7,10 @@ pub const ZERO: &[u8] = &[0];
 
 /// The `range_end` that covers every key that starts with `prefix`.
 pub fn prefix_end(prefix: &[u8]) -> Vec<u8> {
-    let kept = prefix.iter().rposition(|&byte| byte < 0xff).map_or(0, |last| last + 1);
+    let kept = prefix
+        .iter()
+        .rposition(|&byte| byte < 0xff)
+        .map_or(0, |last| last + 1);
     match prefix[..kept].split_last() {
         Some((last, before)) => [before, &[last + 1]].concat(),
         None => ZERO.to_vec(),

@@ -57,7 +57,8 @@ impl Span {
 
     pub fn arm(&self, held: Option<bool>) {
         #[cfg(feature = "tracing")]
-        self.inner.record("arm", held.map(|held| if held { "then" } else { "else" }));
+        self.inner
+            .record("arm", held.map(|held| if held { "then" } else { "else" }));
     }
 
     pub fn fail(&self, error: &Error) {

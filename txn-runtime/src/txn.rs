@@ -26,7 +26,11 @@ impl<R> Txn<R> {
     /// The caller vouches that what `plan` yields is an `R`.
     #[inline]
     pub(crate) fn new(plan: Plan<RequestOp>) -> Self {
-        Txn { plan, serializable: false, output: PhantomData }
+        Txn {
+            plan,
+            serializable: false,
+            output: PhantomData,
+        }
     }
 
     #[inline]
@@ -39,7 +43,10 @@ impl<R> Txn<R> {
     /// The transaction is then refused if it writes or nests. As part of another one, through `run`
     /// or merging, it is linearizable again.
     pub fn serializable(self) -> Self {
-        Txn { serializable: true, ..self }
+        Txn {
+            serializable: true,
+            ..self
+        }
     }
 
     /// The request, and the decoder for its reply, for sending it yourself.
@@ -47,7 +54,8 @@ impl<R> Txn<R> {
     /// # Errors
     /// What [`commit`](Txn::commit) would refuse before sending.
     pub fn into_request(self) -> Result<(Request, Decoder<R>), Error> {
-        self.lower().map(|lowered| (lowered.request, Decoder::new(lowered.shape)))
+        self.lower()
+            .map(|lowered| (lowered.request, Decoder::new(lowered.shape)))
     }
 }
 
@@ -62,15 +70,24 @@ impl<R: Output> Txn<R> {
         async move {
             let span = Span::commit();
             let send = async {
-                let Lowered { request, shape, size } = self.lower()?;
+                let Lowered {
+                    request,
+                    shape,
+                    size,
+                } = self.lower()?;
                 span.count("compares", size.compares);
                 span.count("ops", size.ops);
-                let response = kv.execute(request).await.map_err(|error| size.explain(error))?;
+                let response = kv
+                    .execute(request)
+                    .await
+                    .map_err(|error| size.explain(error))?;
                 let mut parts = shape.unpack(response)?;
                 span.arm(parts.first_condition());
                 R::read(&mut parts)
             };
-            span.around(send).await.inspect_err(|error| span.fail(error))
+            span.around(send)
+                .await
+                .inspect_err(|error| span.fail(error))
         }
     }
 }
@@ -98,7 +115,10 @@ impl<T, E> Txn<Branch<Vec<T>, Vec<E>>> {
 
 impl<R> Clone for Txn<R> {
     fn clone(&self) -> Self {
-        Txn { plan: self.plan.clone(), ..*self }
+        Txn {
+            plan: self.plan.clone(),
+            ..*self
+        }
     }
 }
 
@@ -110,7 +130,16 @@ impl<R> fmt::Display for Txn<R> {
 
 impl<R> fmt::Debug for Txn<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "txn! {{ {} }}{}", self.plan, if self.serializable { ".serializable()" } else { "" })
+        write!(
+            f,
+            "txn! {{ {} }}{}",
+            self.plan,
+            if self.serializable {
+                ".serializable()"
+            } else {
+                ""
+            }
+        )
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 
-use txn_runtime::{BoxError, Branch, Decode, Entry, Error, Kv, Output, Page, Revision, Txn, cond, txn};
+use txn_runtime::{
+    BoxError, Branch, Decode, Entry, Error, Kv, Output, Page, Revision, Txn, cond, txn,
+};
 
 use super::{Cond, Event, Field, If, Op, Order, Program, Relation, Row, Scan, Target};
 
@@ -11,18 +13,31 @@ pub async fn run(program: &Program, kv: impl Kv) -> Result<Vec<Event>, Error> {
     type Arm = Nested<Nested<Nested<Flat>>>;
     let mut events = Vec::new();
     match program {
-        Program::List(ops) => Nested::<Arm>::list(ops).commit(kv).await?.report(&mut events),
-        Program::If(part) => conditional::<Arm>(part).commit(kv).await?.report(&mut events),
-        Program::All(parts) => {
-            Txn::all(parts.iter().map(conditional::<Arm>)).commit(kv).await?.report(&mut events)
-        }
+        Program::List(ops) => Nested::<Arm>::list(ops)
+            .commit(kv)
+            .await?
+            .report(&mut events),
+        Program::If(part) => conditional::<Arm>(part)
+            .commit(kv)
+            .await?
+            .report(&mut events),
+        Program::All(parts) => Txn::all(parts.iter().map(conditional::<Arm>))
+            .commit(kv)
+            .await?
+            .report(&mut events),
     }
     Ok(events)
 }
 
 /// Everything in the store.
 pub async fn rows(kv: impl Kv) -> Vec<Row> {
-    txn! { get range (..) }.commit(kv).await.unwrap().into_iter().map(row).collect()
+    txn! { get range (..) }
+        .commit(kv)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(row)
+        .collect()
 }
 
 /// An output's type says how deep it nests, so each depth is a type of its own.
@@ -97,7 +112,13 @@ macro_rules! compare {
         }
     };
     ($target:expr, $field:ident, $relation:expr, $given:ident) => {
-        compare!($target, $field, $relation, $given, on_target!($target, cond, [][$field >= $given]))
+        compare!(
+            $target,
+            $field,
+            $relation,
+            $given,
+            on_target!($target, cond, [][$field >= $given])
+        )
     };
 }
 
@@ -106,15 +127,23 @@ fn condition(test: &Cond) -> txn_runtime::Cond {
         Cond::Absent(target) => on_target!(target, cond, [][absent]),
         Cond::Exists(target) => on_target!(target, cond, [][exists]),
         Cond::Value(target, relation, given) => compare!(target, value, relation, given, {
-            let Target::Key(key) = target else { unreachable!("a span has no `value >=`") };
+            let Target::Key(key) = target else {
+                unreachable!("a span has no `value >=`")
+            };
             cond! { key value >= given }
         }),
-        Cond::Number(target, Field::Version, relation, given) => compare!(target, version, relation, given),
-        Cond::Number(target, Field::ModRev, relation, given) => compare!(target, modrev, relation, given),
+        Cond::Number(target, Field::Version, relation, given) => {
+            compare!(target, version, relation, given)
+        }
+        Cond::Number(target, Field::ModRev, relation, given) => {
+            compare!(target, modrev, relation, given)
+        }
         Cond::Number(target, Field::CreateRev, relation, given) => {
             compare!(target, createrev, relation, given)
         }
-        Cond::Number(target, Field::Lease, relation, given) => compare!(target, lease, relation, given),
+        Cond::Number(target, Field::Lease, relation, given) => {
+            compare!(target, lease, relation, given)
+        }
         Cond::Bool(held) => cond! { held },
         Cond::Not(inner) => cond! { !condition(inner) },
         Cond::And(a, b) => cond! { condition(a) && condition(b) },
@@ -165,12 +194,25 @@ macro_rules! scan {
 }
 
 fn plain(op: &Op) -> Txn<Plain> {
-    let (mut silent, mut one, mut many, mut page, mut keys, mut count) = (None, None, None, None, None, None);
+    let (mut silent, mut one, mut many, mut page, mut keys, mut count) =
+        (None, None, None, None, None, None);
     match op {
-        Op::Put { key, value, lease, prev: false } => silent = Some(put!(key, value, lease,)),
-        Op::Put { key, value, lease, prev: true } => one = Some(put!(key, value, lease, returning prev)),
+        Op::Put {
+            key,
+            value,
+            lease,
+            prev: false,
+        } => silent = Some(put!(key, value, lease,)),
+        Op::Put {
+            key,
+            value,
+            lease,
+            prev: true,
+        } => one = Some(put!(key, value, lease, returning prev)),
         Op::Delete(target) => silent = Some(on_target!(target, txn, [delete] [])),
-        Op::DeleteCount(target) => count = Some(on_target!(target, txn, [delete] [returning count])),
+        Op::DeleteCount(target) => {
+            count = Some(on_target!(target, txn, [delete] [returning count]))
+        }
         Op::DeletePrev(Target::Key(key)) => one = Some(txn! { delete key returning prev }),
         Op::DeletePrev(span) => many = Some(on_span!(span, txn, [delete] [returning prev])),
         Op::Get(key, None) => one = Some(txn! { get key }),
@@ -238,7 +280,12 @@ impl Report for () {
 impl Report for Option<Stored> {
     fn report(self, events: &mut Vec<Event>) {
         events.push(Event::Rows(
-            self.into_iter().map(|value| Row { value: value.0, ..Row::default() }).collect(),
+            self.into_iter()
+                .map(|value| Row {
+                    value: value.0,
+                    ..Row::default()
+                })
+                .collect(),
         ));
     }
 }
@@ -248,12 +295,20 @@ impl Report for Plain {
         let (_, one, many, page, keys, count, revision) = self;
         events.extend(one.map(|one| Event::Rows(one.into_iter().map(row).collect())));
         events.extend(many.map(|many| Event::Rows(many.into_iter().map(row).collect())));
-        events.extend(
-            page.map(|page| Event::Page(page.entries.into_iter().map(row).collect(), page.more, page.total)),
-        );
-        events.extend(
-            keys.map(|page| Event::Page(page.entries.into_iter().map(row).collect(), page.more, page.total)),
-        );
+        events.extend(page.map(|page| {
+            Event::Page(
+                page.entries.into_iter().map(row).collect(),
+                page.more,
+                page.total,
+            )
+        }));
+        events.extend(keys.map(|page| {
+            Event::Page(
+                page.entries.into_iter().map(row).collect(),
+                page.more,
+                page.total,
+            )
+        }));
         events.extend(count.map(Event::Count));
         events.extend(revision.map(|revision| Event::Revision(revision.get())));
     }

@@ -19,7 +19,10 @@ pub struct Model {
 impl Model {
     /// An empty store with these leases.
     pub fn new(leases: &[i64]) -> Model {
-        Model { history: vec![Rows::new()], leases: leases.to_vec() }
+        Model {
+            history: vec![Rows::new()],
+            leases: leases.to_vec(),
+        }
     }
 
     /// The current revision.
@@ -41,7 +44,11 @@ impl Model {
         let ops = match program {
             Program::List(ops) => ops.clone(),
             Program::If(conditional) => vec![Op::If(conditional.clone())],
-            Program::All(parts) if parts.iter().any(|If(_, _, otherwise)| !writes(otherwise).is_empty()) => {
+            Program::All(parts)
+                if parts
+                    .iter()
+                    .any(|If(_, _, otherwise)| !writes(otherwise).is_empty()) =>
+            {
                 return Err(vec![ErrorKind::Invalid]);
             }
             Program::All(parts) => {
@@ -52,16 +59,29 @@ impl Model {
                         [otherwise, part.2.clone()].concat(),
                     )
                 };
-                vec![Op::If(parts.iter().fold(If(Cond::Bool(true), vec![], vec![]), join))]
+                vec![Op::If(
+                    parts
+                        .iter()
+                        .fold(If(Cond::Bool(true), vec![], vec![]), join),
+                )]
             }
         };
         if overlaps(&ops) {
             return Err(vec![ErrorKind::Invalid]);
         }
-        let mut run =
-            Run { model: self, rows: self.current().clone(), events: Vec::new(), errors: Vec::new() };
+        let mut run = Run {
+            model: self,
+            rows: self.current().clone(),
+            events: Vec::new(),
+            errors: Vec::new(),
+        };
         run.list(&ops);
-        let Run { rows, mut events, errors, .. } = run;
+        let Run {
+            rows,
+            mut events,
+            errors,
+            ..
+        } = run;
         if !errors.is_empty() {
             return Err(errors);
         }
@@ -90,7 +110,10 @@ fn covers(target: &Target, key: &[u8]) -> bool {
 }
 
 fn select(rows: &Rows, target: &Target) -> Vec<Row> {
-    rows.values().filter(|row| covers(target, &row.key)).cloned().collect()
+    rows.values()
+        .filter(|row| covers(target, &row.key))
+        .cloned()
+        .collect()
 }
 
 /// Every write in either arm of any `if`, and whether it is a put.
@@ -133,7 +156,10 @@ fn holds(cond: &Cond, rows: &Rows) -> bool {
         Cond::Exists(target) => !select(rows, target).is_empty(),
         Cond::Value(target, relation, given) => {
             let found = select(rows, target);
-            !found.is_empty() && found.iter().all(|row| relates(&row.value, *relation, given))
+            !found.is_empty()
+                && found
+                    .iter()
+                    .all(|row| relates(&row.value, *relation, given))
         }
         Cond::Number(target, field, relation, given) => {
             let mut found = select(rows, target);
@@ -144,7 +170,9 @@ fn holds(cond: &Cond, rows: &Rows) -> bool {
                 Field::CreateRev => row.createrev,
                 Field::Lease => row.lease,
             };
-            found.iter().all(|row| relates(number(row), *relation, *given))
+            found
+                .iter()
+                .all(|row| relates(number(row), *relation, *given))
         }
         Cond::Bool(held) => *held,
         Cond::Not(inner) => !holds(inner, rows),
@@ -170,7 +198,12 @@ impl Run<'_> {
 
     fn op(&mut self, op: &Op) -> Option<Event> {
         Some(match op {
-            Op::Put { key, value, lease, prev } => {
+            Op::Put {
+                key,
+                value,
+                lease,
+                prev,
+            } => {
                 let old = self.put(key, value, *lease);
                 return prev.then(|| Event::Rows(old.into_iter().collect()));
             }
@@ -207,7 +240,8 @@ impl Run<'_> {
             ..Row::default()
         });
         row.value = value.clone().unwrap_or(row.value.clone());
-        (row.lease, row.version, row.modrev) = (lease.unwrap_or(row.lease), row.version + 1, modrev);
+        (row.lease, row.version, row.modrev) =
+            (lease.unwrap_or(row.lease), row.version + 1, modrev);
         old
     }
 
@@ -218,7 +252,9 @@ impl Run<'_> {
     }
 
     fn read(&mut self, target: &Target, at: Option<i64>) -> Vec<Row> {
-        let rows = at.map_or(Some(&self.rows), |at| self.model.history.get(at as usize - 1));
+        let rows = at.map_or(Some(&self.rows), |at| {
+            self.model.history.get(at as usize - 1)
+        });
         if rows.is_none() {
             self.errors.push(ErrorKind::FutureRevision);
         }
@@ -239,6 +275,8 @@ fn page(mut rows: Vec<Row>, scan: &Scan) -> Event {
     });
     let more = rows.len() > scan.limit;
     rows.truncate(scan.limit);
-    rows.iter_mut().filter(|_| scan.keys_only).for_each(|row| row.value.clear());
+    rows.iter_mut()
+        .filter(|_| scan.keys_only)
+        .for_each(|row| row.value.clear());
     Event::Page(rows, more, total)
 }

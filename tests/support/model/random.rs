@@ -6,8 +6,20 @@ use super::{Bytes, Cond, Field, If, Op, Order, Program, Relation, Scan, Target};
 
 /// Six at most: with more, etcd's sort does not keep ties in key order.
 pub const KEYS: [&[u8]; 6] = [b"a", b"a/1", b"a/\xff", b"a0", b"b\xff", b"\xff\xff"];
-const BOUNDS: [&[u8]; 9] = [b"\0", b"a", b"a/", b"a/1", b"a/\xff", b"a0", b"b", b"b\xff", b"\xff"];
-const VALUES: [&[u8]; 9] = [b"", b"\0", b"B", b"a", b"a\0", b"a\0b", b"ab", b"\xc3\xa9", b"\xff"];
+const BOUNDS: [&[u8]; 9] = [
+    b"\0", b"a", b"a/", b"a/1", b"a/\xff", b"a0", b"b", b"b\xff", b"\xff",
+];
+const VALUES: [&[u8]; 9] = [
+    b"",
+    b"\0",
+    b"B",
+    b"a",
+    b"a\0",
+    b"a\0b",
+    b"ab",
+    b"\xc3\xa9",
+    b"\xff",
+];
 
 /// Makes transactions.
 pub struct Random {
@@ -56,7 +68,11 @@ impl Random {
     }
 
     fn lease(&mut self) -> i64 {
-        if self.is_shared() || self.rng.bool() { 0 } else { self.pick(&self.leases.clone()) }
+        if self.is_shared() || self.rng.bool() {
+            0
+        } else {
+            self.pick(&self.leases.clone())
+        }
     }
 
     fn near_revision(&mut self) -> i64 {
@@ -73,7 +89,11 @@ impl Random {
     }
 
     fn target(&mut self) -> Target {
-        if self.is_shared() || self.rng.u8(..3) > 0 { Target::Key(self.bytes(&KEYS)) } else { self.span() }
+        if self.is_shared() || self.rng.u8(..3) > 0 {
+            Target::Key(self.bytes(&KEYS))
+        } else {
+            self.span()
+        }
     }
 
     fn span(&mut self) -> Target {
@@ -106,8 +126,11 @@ impl Random {
             1..=2 => return Cond::Absent(target),
             3..=4 => return Cond::Exists(target),
             5..=10 => {
-                let relation =
-                    if relation == Ge && !matches!(target, Target::Key(_)) { Gt } else { relation };
+                let relation = if relation == Ge && !matches!(target, Target::Key(_)) {
+                    Gt
+                } else {
+                    relation
+                };
                 return Cond::Value(target, relation, self.bytes(&VALUES));
             }
             11..=12 => (Field::Version, self.rng.i64(0..4)),
@@ -115,7 +138,12 @@ impl Random {
             15..=16 => (Field::CreateRev, self.near_revision()),
             _ => (Field::Lease, self.lease()),
         };
-        Cond::Number(target, field, relation, self.pick(&[usual, usual, usual, usual, 0, i64::MIN, i64::MAX]))
+        Cond::Number(
+            target,
+            field,
+            relation,
+            self.pick(&[usual, usual, usual, usual, 0, i64::MIN, i64::MAX]),
+        )
     }
 
     fn conditional(&mut self, depth: u8) -> If {
@@ -149,14 +177,21 @@ impl Random {
             4..=6 => value = None,
             _ => {}
         }
-        Op::Put { key: self.bytes(&KEYS), value, lease, prev: self.rng.bool() }
+        Op::Put {
+            key: self.bytes(&KEYS),
+            value,
+            lease,
+            prev: self.rng.bool(),
+        }
     }
 
     fn scan(&mut self) -> Scan {
         use Order::*;
         let bounds = [-1, i64::MAX, i64::MIN, i64::MAX].map(|loose| {
             let near = self.near_revision();
-            self.pick(&[loose, loose, loose, loose, loose, loose, loose, near, near, 0, 1])
+            self.pick(&[
+                loose, loose, loose, loose, loose, loose, loose, near, near, 0, 1,
+            ])
         });
         Scan {
             keys_only: self.rng.bool(),

@@ -4,7 +4,8 @@ use crate::errors::{Checked, Errors, Place};
 use crate::syntax::{ClauseKind, Compare, Dialect, Field, Op, OpKind, Target, Test, Verb};
 
 const NO_REVISIONS: &str = "Redis keeps no revisions or versions";
-const COMPARE_VALUE: &str = "compare the value that you read (`key value == seen`), or use `Store::stm`";
+const COMPARE_VALUE: &str =
+    "compare the value that you read (`key value == seen`), or use `Store::stm`";
 
 /// Refuses a compare that `dialect` lacks.
 pub fn compare(compare: &Compare, dialect: Dialect, errors: &Errors) -> Checked<()> {
@@ -32,7 +33,9 @@ pub fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
         OpKind::Revision if dialect == Dialect::Redis => {
             return Err(errors.report(
                 op.head,
-                format!("{NO_REVISIONS}; for a number that grows, keep a counter with `Store::update`"),
+                format!(
+                    "{NO_REVISIONS}; for a number that grows, keep a counter with `Store::update`"
+                ),
             ));
         }
         _ => return Ok(()),
@@ -79,7 +82,9 @@ pub fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
 
 fn span(target: &Target, instead: &str) -> Option<(Place, String)> {
     let message = || {
-        format!("Redis keys are not ordered, so there is no `prefix` or `range`; name the keys: {instead}")
+        format!(
+            "Redis keys are not ordered, so there is no `prefix` or `range`; name the keys: {instead}"
+        )
     };
     target.is_span().then(|| (target.at, message()))
 }

@@ -19,7 +19,9 @@ impl PartialEq for Unit {
     fn eq(&self, other: &Unit) -> bool {
         match (self, other) {
             (Unit::Byte(a), Unit::Byte(b)) => a == b,
-            (Unit::Hole(a, a_scope), Unit::Hole(b, b_scope)) => a == b && same_hygiene(*a_scope, *b_scope),
+            (Unit::Hole(a, a_scope), Unit::Hole(b, b_scope)) => {
+                a == b && same_hygiene(*a_scope, *b_scope)
+            }
             _ => false,
         }
     }
@@ -43,7 +45,10 @@ impl Key {
                 let units = |piece: &Piece| match piece {
                     Piece::Text(text) => bytes(text.as_bytes()),
                     Piece::Placeholder { path, spec } => {
-                        vec![Unit::Hole(format!("{{{}{spec}}}", path.join(".")), template.literal.span())]
+                        vec![Unit::Hole(
+                            format!("{{{}{spec}}}", path.join(".")),
+                            template.literal.span(),
+                        )]
                     }
                 };
                 template.pieces.iter().flat_map(units).collect()
@@ -54,7 +59,12 @@ impl Key {
 
     /// How the two keys sort, if that does not depend on what fills a hole.
     pub fn order(&self, other: &Key) -> Option<Ordering> {
-        let common = self.0.iter().zip(&other.0).take_while(|(a, b)| a == b).count();
+        let common = self
+            .0
+            .iter()
+            .zip(&other.0)
+            .take_while(|(a, b)| a == b)
+            .count();
         match (self.0.get(common), other.0.get(common)) {
             (None, None) => Some(Ordering::Equal),
             (None, Some(Unit::Byte(_))) => Some(Ordering::Less),
@@ -80,14 +90,26 @@ pub enum Region {
 impl Region {
     /// The keys of `target`, if each of its operands is known.
     pub fn of(target: &Target) -> Option<Region> {
-        let bound = |bound: &Option<Operand>| bound.as_ref().map_or(Some(None), |key| Key::of(key).map(Some));
+        let bound = |bound: &Option<Operand>| {
+            bound
+                .as_ref()
+                .map_or(Some(None), |key| Key::of(key).map(Some))
+        };
         Some(match &target.keys {
             // An empty key or prefix has an error of its own.
             Keys::One(key) => Region::One(Key::of(key).filter(|key| !key.0.is_empty())?),
-            Keys::Prefix(prefix) => Region::Prefix(Key::of(prefix).filter(|key| !key.0.is_empty())?),
-            Keys::Range { start, end, inclusive } => {
-                Region::Range { start: bound(start)?, end: bound(end)?, inclusive: *inclusive }
+            Keys::Prefix(prefix) => {
+                Region::Prefix(Key::of(prefix).filter(|key| !key.0.is_empty())?)
             }
+            Keys::Range {
+                start,
+                end,
+                inclusive,
+            } => Region::Range {
+                start: bound(start)?,
+                end: bound(end)?,
+                inclusive: *inclusive,
+            },
         })
     }
 
@@ -95,10 +117,18 @@ impl Region {
         match self {
             Region::One(one) => one.0 == key.0,
             Region::Prefix(prefix) => key.0.starts_with(&prefix.0),
-            Region::Range { start, end, inclusive } => {
+            Region::Range {
+                start,
+                end,
+                inclusive,
+            } => {
                 let before_end = |order: Ordering| order.is_lt() || *inclusive && order.is_eq();
-                start.as_ref().is_none_or(|start| key.order(start).is_some_and(Ordering::is_ge))
-                    && end.as_ref().is_none_or(|end| key.order(end).is_some_and(before_end))
+                start
+                    .as_ref()
+                    .is_none_or(|start| key.order(start).is_some_and(Ordering::is_ge))
+                    && end
+                        .as_ref()
+                        .is_none_or(|end| key.order(end).is_some_and(before_end))
             }
         }
     }

@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use super::known::Key;
 use crate::errors::Errors;
-use crate::syntax::{Access, ClauseKind, Compare, Field, Form, Keys, Operand, Piece, Relation, Target, Test};
+use crate::syntax::{
+    Access, ClauseKind, Compare, Field, Form, Keys, Operand, Piece, Relation, Target, Test,
+};
 
 /// Checks the literals of a compare.
 pub fn compare(compare: &Compare, errors: &Errors) {
@@ -19,12 +21,16 @@ pub fn compare(compare: &Compare, errors: &Errors) {
                 errors.report(seen.at, message);
             }
         }
-        Test::Field(Field::Value, Relation::Ne, operand) => {
-            value(operand, "to test that the key is there, write `key exists`", errors)
-        }
-        Test::Field(Field::Value, _, operand) => {
-            value(operand, "to test for a missing key, write `key absent`", errors)
-        }
+        Test::Field(Field::Value, Relation::Ne, operand) => value(
+            operand,
+            "to test that the key is there, write `key exists`",
+            errors,
+        ),
+        Test::Field(Field::Value, _, operand) => value(
+            operand,
+            "to test for a missing key, write `key absent`",
+            errors,
+        ),
         Test::Field(Field::Lease, _, operand) => lease(operand, errors),
         Test::Field(field, _, operand) => counter(*field, operand, errors),
     }
@@ -35,7 +41,9 @@ pub fn term(operand: &Operand, errors: &Errors) {
     if let Some(found) = literal_type(operand).filter(|_| !matches!(operand.form, Form::Bool)) {
         errors.report(
             operand.at,
-            format!("a condition is a compare such as `key exists`, a `bool` or a `Cond`, not {found}"),
+            format!(
+                "a condition is a compare such as `key exists`, a `bool` or a `Cond`, not {found}"
+            ),
         );
     }
 }
@@ -45,7 +53,9 @@ pub fn access(access: &Access, errors: &Errors) {
     target(&access.target, errors);
     for clause in &access.clauses {
         match &clause.kind {
-            ClauseKind::Value(operand) => value(operand, "to remove a key, write `delete key`", errors),
+            ClauseKind::Value(operand) => {
+                value(operand, "to remove a key, write `delete key`", errors)
+            }
             ClauseKind::Lease(operand) => lease(operand, errors),
             ClauseKind::At(operand) => {
                 number(
@@ -69,9 +79,9 @@ pub fn access(access: &Access, errors: &Errors) {
                     );
                 }
             }
-            ClauseKind::Where(filters) => {
-                filters.iter().for_each(|(field, _, operand)| counter(*field, operand, errors))
-            }
+            ClauseKind::Where(filters) => filters
+                .iter()
+                .for_each(|(field, _, operand)| counter(*field, operand, errors)),
             _ => {}
         }
     }
@@ -91,9 +101,11 @@ fn literal_type(operand: &Operand) -> Option<&'static str> {
 
 fn target(target: &Target, errors: &Errors) {
     match &target.keys {
-        Keys::One(operand) => {
-            key(operand, Some("a key cannot be empty; give it a name, such as \"/config\""), errors)
-        }
+        Keys::One(operand) => key(
+            operand,
+            Some("a key cannot be empty; give it a name, such as \"/config\""),
+            errors,
+        ),
         Keys::Prefix(operand) => {
             key(
                 operand,
@@ -125,8 +137,9 @@ fn key(operand: &Operand, if_empty: Option<&str>, errors: &Errors) {
         Form::Str(text) => if_empty.filter(|_| text.is_empty()).map(str::to_owned),
         Form::ByteStr(bytes) => if_empty.filter(|_| bytes.is_empty()).map(str::to_owned),
         Form::Template(_) => None,
-        _ => literal_type(operand)
-            .map(|found| format!("a key is a string or bytes, not {found}; put it in double quotes")),
+        _ => literal_type(operand).map(|found| {
+            format!("a key is a string or bytes, not {found}; put it in double quotes")
+        }),
     };
     if let Some(message) = message {
         errors.report(operand.at, message);
@@ -150,7 +163,10 @@ fn open_prefix(operand: &Operand, errors: &Errors) {
 }
 
 fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
-    if Key::of(start).zip(Key::of(end)).and_then(|(start, end)| start.order(&end)) == Some(Ordering::Greater)
+    if Key::of(start)
+        .zip(Key::of(end))
+        .and_then(|(start, end)| start.order(&end))
+        == Some(Ordering::Greater)
     {
         let message = format!(
             "this range is backwards, so it holds no key; {} sorts before {}, and goes first",
@@ -164,7 +180,9 @@ fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
 fn value(operand: &Operand, instead_of_none: &str, errors: &Errors) {
     let message = match operand.form {
         Form::Unusable(found) => {
-            format!("{found} is not a value; write a string, or `Text(…)` to store its `Display` form")
+            format!(
+                "{found} is not a value; write a string, or `Text(…)` to store its `Display` form"
+            )
         }
         Form::None => format!("`None` is not a value; {instead_of_none}"),
         _ => return,
@@ -180,8 +198,13 @@ fn lease(operand: &Operand, errors: &Errors) {
 
 /// Checks what a version or a revision is compared with.
 fn counter(field: Field, operand: &Operand, errors: &Errors) {
-    let noun = if field == Field::Version { "a version" } else { "a revision" };
-    let too_low = format!("{noun} is never negative; a missing key has 0, which `key absent` tests");
+    let noun = if field == Field::Version {
+        "a version"
+    } else {
+        "a revision"
+    };
+    let too_low =
+        format!("{noun} is never negative; a missing key has 0, which `key absent` tests");
     number(operand, field.word(), noun, 0, &too_low, errors);
 }
 
@@ -192,7 +215,9 @@ fn number(operand: &Operand, word: &str, noun: &str, least: i128, too_low: &str,
             format!("`{word}` takes {noun}, not `None`; write a number, or choose with `match`")
         }
         (Form::Int(_), _) | (_, None) => return,
-        (Form::Unusable(found), _) => format!("`{word}` takes {noun}, not {found}; write a whole number"),
+        (Form::Unusable(found), _) => {
+            format!("`{word}` takes {noun}, not {found}; write a whole number")
+        }
         (_, Some(found)) => {
             format!("`{word}` takes {noun}, not {found}; write a whole number, without quotes")
         }

@@ -32,14 +32,26 @@ pub fn expressible(compare: &Compare, errors: &Errors) {
 pub fn conjuncts(parts: &[Cond]) -> Vec<&Cond> {
     parts
         .iter()
-        .flat_map(|part| if let Cond::All(inner) = part { conjuncts(inner) } else { vec![part] })
+        .flat_map(|part| {
+            if let Cond::All(inner) = part {
+                conjuncts(inner)
+            } else {
+                vec![part]
+            }
+        })
         .collect()
 }
 
 /// Refuses `absent` beside a test that a missing key fails.
 pub fn contradictions(terms: &[&Cond], errors: &Errors) {
     let compares = || {
-        terms.iter().filter_map(|term| if let Cond::Compare(compare) = term { Some(compare) } else { None })
+        terms.iter().filter_map(|term| {
+            if let Cond::Compare(compare) = term {
+                Some(compare)
+            } else {
+                None
+            }
+        })
     };
     let absent: Vec<Region> = compares()
         .filter(|compare| matches!(compare.test, Test::Absent))
@@ -48,11 +60,18 @@ pub fn contradictions(terms: &[&Cond], errors: &Errors) {
     for compare in compares() {
         let why = match compare.test {
             Test::Exists => "a key cannot be both absent and present",
-            Test::Field(Field::Value, ..) => "every `value` compare is false on an absent key, even `!=`",
+            Test::Field(Field::Value, ..) => {
+                "every `value` compare is false on an absent key, even `!=`"
+            }
             _ => continue,
         };
-        if Region::of(&compare.target).is_some_and(|region| absent.iter().any(|absent| absent.is(&region))) {
-            errors.report(compare.at, format!("this condition can never hold: {why}; did you mean `||`?"));
+        if Region::of(&compare.target)
+            .is_some_and(|region| absent.iter().any(|absent| absent.is(&region)))
+        {
+            errors.report(
+                compare.at,
+                format!("this condition can never hold: {why}; did you mean `||`?"),
+            );
         }
     }
 }
@@ -60,7 +79,9 @@ pub fn contradictions(terms: &[&Cond], errors: &Errors) {
 /// Refuses an alternative of `||` that is true whenever its `when` does not apply.
 pub fn optional_alternative(alternative: &Cond, errors: &Errors) {
     let terms = conjuncts(std::slice::from_ref(alternative));
-    if terms.iter().all(|term| matches!(term, Cond::Local(Local::When { .. })))
+    if terms
+        .iter()
+        .all(|term| matches!(term, Cond::Local(Local::When { .. })))
         && let Some(Cond::Local(Local::When { keyword, .. })) = terms.first()
     {
         let message = "a `when` that does not apply is true, so beside `||` it would switch the whole guard off\n\

@@ -53,7 +53,9 @@ impl Checker<'_> {
             match &op.kind {
                 OpKind::Access(access) => literals::access(access, self.errors),
                 OpKind::Block(body) => self.body(body),
-                OpKind::Local(local) => local.bodies().into_iter().for_each(|body| self.scope(body)),
+                OpKind::Local(local) => {
+                    local.bodies().into_iter().for_each(|body| self.scope(body))
+                }
                 OpKind::Revision | OpKind::Run(_) => {}
             }
         }

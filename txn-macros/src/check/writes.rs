@@ -40,9 +40,13 @@ fn list(ops: &[Op], earlier: &mut Vec<Write>, errors: &Errors) {
 }
 
 fn write(access: &Access, earlier: &mut Vec<Write>, errors: &Errors) {
-    let Some(keys) = Region::of(&access.target) else { return };
+    let Some(keys) = Region::of(&access.target) else {
+        return;
+    };
     let is_put = access.verb == Verb::Put;
-    let Some(other) = earlier.iter().find(|other| (is_put || other.is_put) && other.keys.overlaps(&keys))
+    let Some(other) = earlier
+        .iter()
+        .find(|other| (is_put || other.is_put) && other.keys.overlaps(&keys))
     else {
         earlier.push(Write { keys, is_put });
         return;
@@ -70,9 +74,9 @@ fn stale_tests(cond: &Cond, earlier: &[Write], errors: &Errors) {
             }
         }
         Cond::Not(inner) => stale_tests(inner, earlier, errors),
-        Cond::All(parts) | Cond::Any(parts) => {
-            parts.iter().for_each(|part| stale_tests(part, earlier, errors))
-        }
+        Cond::All(parts) | Cond::Any(parts) => parts
+            .iter()
+            .for_each(|part| stale_tests(part, earlier, errors)),
         Cond::Rust(_) | Cond::Local(_) | Cond::Unreadable => {}
     }
 }

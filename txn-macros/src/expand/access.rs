@@ -9,7 +9,9 @@ use crate::syntax::{Access, ClauseKind, Field, Verb};
 impl Block {
     /// Binds the operands of `access`, and returns the call that adds it to `list`.
     pub(super) fn access(&mut self, list: &Ident, access: &Access) -> TokenStream {
-        let has = |wanted: fn(&ClauseKind) -> bool| access.clauses.iter().any(|clause| wanted(&clause.kind));
+        let has = |wanted: fn(&ClauseKind) -> bool| {
+            access.clauses.iter().any(|clause| wanted(&clause.kind))
+        };
         let returns_prev = has(|kind| matches!(kind, ClauseKind::ReturningPrev));
         let decodes = returns_prev || access.verb == Verb::Get;
         let target = self.target(&access.target, decodes || access.verb == Verb::Put);
@@ -22,8 +24,10 @@ impl Block {
         let mut decoder = None;
         for clause in &access.clauses {
             if let ClauseKind::As(ty) = &clause.kind {
-                let (function, target) =
-                    (self.item_at("decode_as", clause.at), self.borrow_at(&target, clause.at));
+                let (function, target) = (
+                    self.item_at("decode_as", clause.at),
+                    self.borrow_at(&target, clause.at),
+                );
                 decoder = Some(self.bind(
                     quote_spanned!(self.site.located_at(clause.at.end)=> #function::<#ty, _>(#target)),
                 ));
@@ -41,7 +45,9 @@ impl Block {
             (Verb::Put, _) => "put",
             (Verb::Delete, false) if returns_prev => "delete_prev",
             (Verb::Delete, true) if returns_prev => "delete_span_prev",
-            (Verb::Delete, _) if has(|kind| matches!(kind, ClauseKind::ReturningCount)) => "delete_count",
+            (Verb::Delete, _) if has(|kind| matches!(kind, ClauseKind::ReturningCount)) => {
+                "delete_count"
+            }
             (Verb::Delete, _) => "delete",
             (Verb::Get, false) => "get",
             (Verb::Get, true) => "get_span",
@@ -64,7 +70,9 @@ impl Block {
             ClauseKind::KeepLease => ("keep_lease", TokenStream::new()),
             ClauseKind::Ttl(ttl) => ("ttl", self.convert("ttl", ttl).into_token_stream()),
             ClauseKind::KeepTtl => ("keep_ttl", TokenStream::new()),
-            ClauseKind::At(revision) => ("at", self.convert("revision", revision).into_token_stream()),
+            ClauseKind::At(revision) => {
+                ("at", self.convert("revision", revision).into_token_stream())
+            }
             ClauseKind::Limit(limit) => ("limit", self.convert("limit", limit).into_token_stream()),
             ClauseKind::OrderBy { field, descending } => {
                 let target = self.item("SortTarget");
@@ -75,7 +83,14 @@ impl Block {
                     Some(Field::CreateRev) => "Create",
                     Some(Field::Lease) | None => "Key",
                 });
-                (if *descending { "descending" } else { "ascending" }, quote!(#target::#field))
+                (
+                    if *descending {
+                        "descending"
+                    } else {
+                        "ascending"
+                    },
+                    quote!(#target::#field),
+                )
             }
             ClauseKind::Where(filters) => {
                 let calls = filters.iter().map(|(field, relation, revision)| {

@@ -25,7 +25,10 @@ impl Block {
         if ops.is_empty() {
             return self.call("nothing", TokenStream::new());
         }
-        let capacity = ops.iter().filter(|op| matches!(op.kind, OpKind::Access(_))).count();
+        let capacity = ops
+            .iter()
+            .filter(|op| matches!(op.kind, OpKind::Access(_)))
+            .count();
         let list = self.bind_mut(self.call("list", quote!(#capacity)));
         let mut yields = Vec::new();
         for op in ops {
@@ -100,7 +103,11 @@ impl Block {
     ) -> TokenStream {
         let block = |body: &B| self.inner(|block| fill(block, body));
         match local {
-            Local::For { pattern, items, body } => {
+            Local::For {
+                pattern,
+                items,
+                body,
+            } => {
                 let body = block(body);
                 quote!(for #pattern in #items #body)
             }

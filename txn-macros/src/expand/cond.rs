@@ -43,16 +43,21 @@ impl Block {
     }
 
     fn compare(&mut self, compare: &Compare) -> TokenStream {
-        let target = self.target(&compare.target, matches!(compare.test, Test::Field(Field::Value, ..)));
+        let target = self.target(
+            &compare.target,
+            matches!(compare.test, Test::Field(Field::Value, ..)),
+        );
         let (field, relation, operand) = match &compare.test {
             Test::Absent => return quote!(#target.absent()),
             Test::Exists => return quote!(#target.exists()),
             Test::UnchangedSince(seen) if matches!(seen.form, Form::None) => {
                 (Field::ModRev, Relation::Eq, quote!(0))
             }
-            Test::UnchangedSince(seen) => {
-                (Field::ModRev, Relation::Eq, self.convert("seen", seen).into_token_stream())
-            }
+            Test::UnchangedSince(seen) => (
+                Field::ModRev,
+                Relation::Eq,
+                self.convert("seen", seen).into_token_stream(),
+            ),
             Test::Field(field, relation, operand) => {
                 let operand = match field {
                     Field::Value if relation.orders() => {
@@ -60,7 +65,9 @@ impl Block {
                     }
                     Field::Value => self.value("value", &target, operand).into_token_stream(),
                     Field::Version => self.convert("version", operand).into_token_stream(),
-                    Field::ModRev | Field::CreateRev => self.convert("revision", operand).into_token_stream(),
+                    Field::ModRev | Field::CreateRev => {
+                        self.convert("revision", operand).into_token_stream()
+                    }
                     Field::Lease => self.lease(operand),
                 };
                 (*field, *relation, operand)

@@ -40,8 +40,15 @@ struct Block {
 
 impl Block {
     fn new(runtime: Option<TokenTree>) -> Block {
-        let site = runtime.as_ref().map_or_else(Span::mixed_site, TokenTree::span);
-        Block { runtime, site, statements: TokenStream::new(), locals: 0 }
+        let site = runtime
+            .as_ref()
+            .map_or_else(Span::mixed_site, TokenTree::span);
+        Block {
+            runtime,
+            site,
+            statements: TokenStream::new(),
+            locals: 0,
+        }
     }
 
     /// The block in braces, ending in the expression that `fill` returns.
@@ -53,7 +60,11 @@ impl Block {
 
     /// A block inside this one.
     fn inner(&self, fill: impl FnOnce(&mut Block) -> TokenStream) -> TokenStream {
-        Block { locals: self.locals, ..Block::new(self.runtime.clone()) }.finish(fill)
+        Block {
+            locals: self.locals,
+            ..Block::new(self.runtime.clone())
+        }
+        .finish(fill)
     }
 
     /// The path of an item of the runtime.
@@ -71,7 +82,9 @@ impl Block {
     /// The path of an item, placed so that a type error in a call of it points at the user's tokens.
     fn item_at(&self, name: &str, at: Place) -> TokenStream {
         let (mut runtime, start) = (self.runtime.clone(), self.site.located_at(at.start));
-        runtime.iter_mut().for_each(|runtime| runtime.set_span(start));
+        runtime
+            .iter_mut()
+            .for_each(|runtime| runtime.set_span(start));
         let name = Ident::new(name, self.site.located_at(at.end));
         quote_spanned!(start=> #runtime::__private::#name)
     }

@@ -34,7 +34,11 @@ impl Block {
                 let prefix = self.key(prefix, typed);
                 quote!(#prefix.prefix())
             }
-            Keys::Range { start, end, inclusive } => {
+            Keys::Range {
+                start,
+                end,
+                inclusive,
+            } => {
                 let start = match start {
                     Some(start) => self.key(start, typed).into_token_stream(),
                     None => self.call("first_key", TokenStream::new()),
@@ -55,7 +59,9 @@ impl Block {
             Form::Template(_) => self.bind(self.call("string_key", expression(operand))),
             _ if typed => {
                 let (probe, key) = (self.item_at("Probe", operand.at), borrowed(operand));
-                self.bind(quote_spanned!(self.site.located_at(operand.at.end)=> #probe::new(#key).key()))
+                self.bind(
+                    quote_spanned!(self.site.located_at(operand.at.end)=> #probe::new(#key).key()),
+                )
             }
             _ => self.convert("key", operand),
         }
@@ -76,7 +82,9 @@ fn borrowed(operand: &Operand) -> TokenStream {
 fn expression(operand: &Operand) -> TokenStream {
     match &operand.form {
         // The text, which has lost any doubled braces.
-        Form::Str(text) if text.contains(['{', '}']) => string(text, operand.at.start).into_token_stream(),
+        Form::Str(text) if text.contains(['{', '}']) => {
+            string(text, operand.at.start).into_token_stream()
+        }
         Form::Template(template) => interpolation(template),
         _ => operand.tokens.clone(),
     }
@@ -102,11 +110,13 @@ fn interpolation(template: &Template) -> TokenStream {
                 } else {
                     let name = format!("txn_field_{}", arguments.len());
                     // Given the user's span, a mistyped field would have rustc offer to replace the whole string.
-                    let spans =
-                        std::iter::once(span).chain(std::iter::repeat(Span::mixed_site().located_at(span)));
+                    let spans = std::iter::once(span)
+                        .chain(std::iter::repeat(Span::mixed_site().located_at(span)));
                     let (argument, path) = (
                         Ident::new(&name, span),
-                        path.iter().zip(spans).map(|(name, span)| member(name, span)),
+                        path.iter()
+                            .zip(spans)
+                            .map(|(name, span)| member(name, span)),
                     );
                     arguments.push(quote_spanned!(span=> #argument = #(#path).*));
                     name
@@ -116,7 +126,11 @@ fn interpolation(template: &Template) -> TokenStream {
         }
     }
     // The user's own literal lets rustc point at a name inside it.
-    let format = if arguments.is_empty() { template.literal.clone() } else { string(&format, span) };
+    let format = if arguments.is_empty() {
+        template.literal.clone()
+    } else {
+        string(&format, span)
+    };
     quote_spanned!(Span::mixed_site().located_at(span)=> ::std::format!(#format #(, #arguments)*))
 }
 

@@ -10,7 +10,11 @@ use crate::syntax::{Access, Clause, ClauseKind, Dialect, Field, OpKind, Verb};
 pub fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
     let word = cursor.word().to_owned();
     cursor.step();
-    let wanted = if verb == Verb::Keys { "a `prefix` or a `range`" } else { "a key" };
+    let wanted = if verb == Verb::Keys {
+        "a `prefix` or a `range`"
+    } else {
+        "a key"
+    };
     let target = target::of_op(cursor, &format!("{wanted} after `{word}`"))?;
     if verb == Verb::Put && target.is_span() {
         return Err(cursor.report(
@@ -19,17 +23,23 @@ pub fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
         ));
     }
     if verb == Verb::Keys && !target.is_span() {
-        let message =
-            "`keys` lists a span: `keys prefix p` or `keys range a..b`; for one key, use `get` or `count`";
+        let message = "`keys` lists a span: `keys prefix p` or `keys range a..b`; for one key, use `get` or `count`";
         return Err(cursor.report(target.at, message));
     }
-    let mut access = Access { verb, target, clauses: Vec::new() };
+    let mut access = Access {
+        verb,
+        target,
+        clauses: Vec::new(),
+    };
     if verb == Verb::Put {
         access.clauses.push(value(cursor)?);
     }
     while !cursor.word().is_empty() && cursor.word() != "else" && !OPS.has(cursor.word()) {
         let start = cursor.index;
-        let clause = Clause { kind: clause(cursor)?, at: cursor.since(start) };
+        let clause = Clause {
+            kind: clause(cursor)?,
+            at: cursor.since(start),
+        };
         if let Some(message) = misplaced(&access, &clause.kind, &word) {
             return Err(cursor.report(clause.at, message));
         }
@@ -55,14 +65,21 @@ fn value(cursor: &mut Cursor) -> Checked<Clause> {
         cursor.index += 2;
         ClauseKind::KeepValue
     } else {
-        let at = if matches!(cursor.symbol(), "," | ";") { cursor.since(start - 1) } else { cursor.here() };
+        let at = if matches!(cursor.symbol(), "," | ";") {
+            cursor.since(start - 1)
+        } else {
+            cursor.here()
+        };
         // In `put key, value` what follows the comma is part of this mistake.
         if cursor.symbol() == "," && !compare::at_op(cursor, 1) {
             cursor.step();
         }
         return Err(cursor.report(at, "`put` needs `=` and a value: `put key = value`"));
     };
-    Ok(Clause { kind, at: cursor.since(start) })
+    Ok(Clause {
+        kind,
+        at: cursor.since(start),
+    })
 }
 
 fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
@@ -77,11 +94,19 @@ fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
         "keep" if cursor.eat("value") => ClauseKind::KeepValue,
         "keep" if cursor.eat("lease") => ClauseKind::KeepLease,
         "keep" if cursor.eat("ttl") => ClauseKind::KeepTtl,
-        "keep" => return cursor.fail(if redis { "expected `keep ttl`" } else { "expected `keep lease`" }),
+        "keep" => {
+            return cursor.fail(if redis {
+                "expected `keep ttl`"
+            } else {
+                "expected `keep lease`"
+            });
+        }
         "returning" if cursor.eat("prev") => ClauseKind::ReturningPrev,
         "returning" if cursor.eat("count") => ClauseKind::ReturningCount,
         "returning" if redis => return cursor.fail("expected `returning prev`"),
-        "returning" => return cursor.fail("expected `returning prev`, or on a `delete`, `returning count`"),
+        "returning" => {
+            return cursor.fail("expected `returning prev`, or on a `delete`, `returning count`");
+        }
         "as" => {
             let start = cursor.index;
             operand::skip_type(cursor);
@@ -93,10 +118,16 @@ fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
         "order" => order(cursor)?,
         "where" => filters(cursor)?,
         "if" => {
-            return Err(cursor.report(at, "the condition comes first: `if key absent => put key = value`"));
+            return Err(cursor.report(
+                at,
+                "the condition comes first: `if key absent => put key = value`",
+            ));
         }
         "asc" | "desc" => {
-            return Err(cursor.report(at, format!("`{word}` follows a sort field: `order by key {word}`")));
+            return Err(cursor.report(
+                at,
+                format!("`{word}` follows a sort field: `order by key {word}`"),
+            ));
         }
         _ => {
             let message = match CLAUSES.nearest(&word, cursor.dialect) {
@@ -117,10 +148,16 @@ fn order(cursor: &mut Cursor) -> Checked<ClauseKind> {
     }
     let field = Field::named(cursor.word());
     cursor.step();
-    if matches!(cursor.word(), "ascending" | "descending" | "ascend" | "descend") {
+    if matches!(
+        cursor.word(),
+        "ascending" | "descending" | "ascend" | "descend"
+    ) {
         return cursor.fail("the direction is `asc` or `desc`");
     }
-    Ok(ClauseKind::OrderBy { field, descending: !cursor.eat("asc") && cursor.eat("desc") })
+    Ok(ClauseKind::OrderBy {
+        field,
+        descending: !cursor.eat("asc") && cursor.eat("desc"),
+    })
 }
 
 fn filters(cursor: &mut Cursor) -> Checked<ClauseKind> {
@@ -129,10 +166,17 @@ fn filters(cursor: &mut Cursor) -> Checked<ClauseKind> {
         let field = match Field::named(cursor.word()) {
             Some(field @ (Field::ModRev | Field::CreateRev)) => field,
             Some(_) => {
-                return cursor
-                    .fail("etcd filters only by `modrev` and `createrev`; filter the entries in Rust");
+                return cursor.fail(
+                    "etcd filters only by `modrev` and `createrev`; filter the entries in Rust",
+                );
             }
-            None => return cursor.fail(FILTER_FIELDS.unknown("filter field", cursor.word(), cursor.dialect)),
+            None => {
+                return cursor.fail(FILTER_FIELDS.unknown(
+                    "filter field",
+                    cursor.word(),
+                    cursor.dialect,
+                ));
+            }
         };
         cursor.step();
         let at = cursor.here();
@@ -144,7 +188,11 @@ fn filters(cursor: &mut Cursor) -> Checked<ClauseKind> {
             );
             return Err(cursor.report(at, message));
         }
-        filters.push((field, relation, operand::parse(cursor, "a revision to compare with")?));
+        filters.push((
+            field,
+            relation,
+            operand::parse(cursor, "a revision to compare with")?,
+        ));
         if !cursor.eat("&&") {
             return Ok(ClauseKind::Where(filters));
         }
@@ -174,7 +222,9 @@ fn name(kind: &ClauseKind) -> &'static str {
 fn slot(kind: &ClauseKind) -> &'static str {
     match kind {
         ClauseKind::Value(_) | ClauseKind::KeepValue => "value",
-        ClauseKind::Lease(_) | ClauseKind::KeepLease | ClauseKind::Ttl(_) | ClauseKind::KeepTtl => "expiry",
+        ClauseKind::Lease(_) | ClauseKind::KeepLease | ClauseKind::Ttl(_) | ClauseKind::KeepTtl => {
+            "expiry"
+        }
         ClauseKind::ReturningPrev | ClauseKind::ReturningCount => "returning",
         other => name(other),
     }
@@ -196,18 +246,33 @@ fn misplaced(access: &Access, kind: &ClauseKind, verb: &str) -> Option<String> {
         _ => (access.verb == Verb::Put, "`put`"),
     };
     if !fits {
-        let op = if access.verb == Verb::Get && !access.target.is_span() { "get key" } else { verb };
-        return Some(format!("`{op}` does not take `{clause}`, which goes on {home}"));
+        let op = if access.verb == Verb::Get && !access.target.is_span() {
+            "get key"
+        } else {
+            verb
+        };
+        return Some(format!(
+            "`{op}` does not take `{clause}`, which goes on {home}"
+        ));
     }
-    if let Some(earlier) = access.clauses.iter().find(|earlier| slot(&earlier.kind) == slot(kind)) {
+    if let Some(earlier) = access
+        .clauses
+        .iter()
+        .find(|earlier| slot(&earlier.kind) == slot(kind))
+    {
         return Some(match name(&earlier.kind) {
-            "where" if clause == "where" => "`where` is given twice; join the filters with `&&`".to_owned(),
+            "where" if clause == "where" => {
+                "`where` is given twice; join the filters with `&&`".to_owned()
+            }
             earlier if earlier == clause => format!("`{clause}` is given twice; keep one"),
             earlier => format!("`{clause}` contradicts `{earlier}`; keep one"),
         });
     }
-    let after_returning =
-        access.verb == Verb::Put && access.clauses.iter().any(|earlier| slot(&earlier.kind) == "returning");
+    let after_returning = access.verb == Verb::Put
+        && access
+            .clauses
+            .iter()
+            .any(|earlier| slot(&earlier.kind) == "returning");
     after_returning.then(|| format!("`{clause}` goes before `returning prev`"))
 }
 
@@ -216,7 +281,8 @@ fn misplaced_type(access: &Access, last: Option<&ClauseKind>, verb: &str) -> Opt
         (Verb::Get, None) | (_, Some(ClauseKind::ReturningPrev)) => return None,
         (_, Some(ClauseKind::As(_))) => "`as` is given twice; keep one".to_owned(),
         (Verb::Get, _) => {
-            "put a cast in parentheses; the `as` that decodes comes right after the key or span".to_owned()
+            "put a cast in parentheses; the `as` that decodes comes right after the key or span"
+                .to_owned()
         }
         (
             _,

@@ -19,9 +19,16 @@ pub fn parse(cursor: &mut Cursor) -> Body {
     if cursor.is_empty() {
         return Body::Ops(Vec::new());
     }
-    let ops = if cursor.word() == "else" { Vec::new() } else { list(cursor) };
+    let ops = if cursor.word() == "else" {
+        Vec::new()
+    } else {
+        list(cursor)
+    };
     if cursor.word() == "else" {
-        cursor.report(cursor.here(), "this `else` has no `if`; write `if condition => ops; else => ops`");
+        cursor.report(
+            cursor.here(),
+            "this `else` has no `if`; write `if condition => ops; else => ops`",
+        );
     }
     Body::Ops(ops)
 }
@@ -40,9 +47,17 @@ fn conditional(cursor: &mut Cursor) -> Body {
         cursor.step();
         let cond = cond::parse(cursor);
         // Only the first `if` may be a pure test, with no ops.
-        let closed = cursor.symbol() == ";" && (cursor.tree_at(1).is_none() || cursor.word_at(1) == "else");
+        let closed =
+            cursor.symbol() == ";" && (cursor.tree_at(1).is_none() || cursor.word_at(1) == "else");
         let bare = arms.is_empty() && (cursor.is_empty() || closed && cursor.eat(";"));
-        arms.push((cond, if bare { Vec::new() } else { arm(cursor, "the condition") }));
+        arms.push((
+            cond,
+            if bare {
+                Vec::new()
+            } else {
+                arm(cursor, "the condition")
+            },
+        ));
         if !cursor.eat("else") {
             break;
         }
@@ -58,13 +73,22 @@ fn conditional(cursor: &mut Cursor) -> Body {
         }
     }
     arms.into_iter()
-        .rfold(Body::Ops(last), |otherwise, (cond, then)| Body::If(Box::new(If { cond, then, otherwise })))
+        .rfold(Body::Ops(last), |otherwise, (cond, then)| {
+            Body::If(Box::new(If {
+                cond,
+                then,
+                otherwise,
+            }))
+        })
 }
 
 /// Reads `=> ops`, and the `;` after them.
 fn arm(cursor: &mut Cursor, after: &str) -> Vec<Op> {
     if !cursor.eat("=>") {
-        cursor.report(cursor.here(), format!("expected `=>` and a list of ops after {after}"));
+        cursor.report(
+            cursor.here(),
+            format!("expected `=>` and a list of ops after {after}"),
+        );
         let _ = cursor.eat("then") || cursor.eat("->");
         if !compare::at_op(cursor, 0) {
             cursor.skip_to(&["else"]);
@@ -83,8 +107,14 @@ fn arm(cursor: &mut Cursor, after: &str) -> Vec<Op> {
 /// Reads ops up to `else` or the end, and the `;` that closes them.
 fn list(cursor: &mut Cursor) -> Vec<Op> {
     let mut ops = Vec::new();
-    let is_unit = cursor.group_at(0, Delimiter::Parenthesis).is_some_and(|group| group.stream().is_empty());
-    if is_unit && (cursor.tree_at(1).is_none() || cursor.symbol_at(1) == ";" || cursor.word_at(1) == "else") {
+    let is_unit = cursor
+        .group_at(0, Delimiter::Parenthesis)
+        .is_some_and(|group| group.stream().is_empty());
+    if is_unit
+        && (cursor.tree_at(1).is_none()
+            || cursor.symbol_at(1) == ";"
+            || cursor.word_at(1) == "else")
+    {
         cursor.step();
         if end_arm(cursor) {
             return ops;
@@ -92,13 +122,21 @@ fn list(cursor: &mut Cursor) -> Vec<Op> {
     }
     loop {
         let read = op(cursor).and_then(|op| {
-            if at_op_end(cursor) { Ok(op) } else { cursor.fail("expected `,` before the next op") }
+            if at_op_end(cursor) {
+                Ok(op)
+            } else {
+                cursor.fail("expected `,` before the next op")
+            }
         });
         match read {
             Ok(op) => ops.push(op),
             Err(_) => skip_op(cursor),
         }
-        let more = if cursor.eat(",") { !at_arm_end(cursor) } else { OPS.has(cursor.word()) };
+        let more = if cursor.eat(",") {
+            !at_arm_end(cursor)
+        } else {
+            OPS.has(cursor.word())
+        };
         if !more && end_arm(cursor) {
             return ops;
         }
@@ -136,13 +174,15 @@ fn end_arm(cursor: &mut Cursor) -> bool {
         return true;
     }
     if cursor.word() == "if" {
-        let message =
-            "a transaction has one `if`; write `else if`, or put each `if` in braces: `{ if … }, { if … }`";
+        let message = "a transaction has one `if`; write `else if`, or put each `if` in braces: `{ if … }, { if … }`";
         cursor.report(cursor.here(), message);
         cursor.skip_to(&[]);
         return true;
     }
-    cursor.report(at, "ops are separated by `,`; a `;` ends the arm, and only `else` can follow it");
+    cursor.report(
+        at,
+        "ops are separated by `,`; a `;` ends the arm, and only `else` can follow it",
+    );
     false
 }
 
@@ -166,7 +206,8 @@ fn op(cursor: &mut Cursor) -> Checked<Op> {
             OpKind::Run(operand::parse(cursor, "a `Txn` to splice in, after `run`")?)
         }
         "if" => {
-            let reported = cursor.fail("an `if` among ops goes in braces: `{ if condition => ops }`");
+            let reported =
+                cursor.fail("an `if` among ops goes in braces: `{ if condition => ops }`");
             cursor.skip_to(&[";"]);
             return reported;
         }
@@ -187,11 +228,15 @@ fn op(cursor: &mut Cursor) -> Checked<Op> {
 fn not_an_op(cursor: &mut Cursor) -> Checked<Op> {
     let (at, start, word) = (cursor.here(), cursor.index, cursor.word().to_owned());
     if at_op_end(cursor) {
-        return cursor.fail("expected an op, such as `put key = value`; an arm that does nothing is `()`");
+        return cursor
+            .fail("expected an op, such as `put key = value`; an arm that does nothing is `()`");
     }
     cursor.skip_to(&["=>", ",", ";", "else"]);
     let message = if cursor.symbol() == "=>" {
-        let message = format!("a condition starts with `if`: `if {} => …`", cursor.text_since(start));
+        let message = format!(
+            "a condition starts with `if`: `if {} => …`",
+            cursor.text_since(start)
+        );
         // Any `else` belongs to this mistake.
         cursor.skip_to(&[]);
         message

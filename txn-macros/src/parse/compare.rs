@@ -14,11 +14,22 @@ pub fn parse(cursor: &mut Cursor) -> Checked<Cond> {
     let target = if target::at_span(cursor) {
         target::of_compare(cursor)?
     } else {
-        let key = side(cursor, "a condition, such as `key absent` or `key value == expected`")?;
-        if at_end(cursor) && !matches!(key.form, Form::Str(_) | Form::ByteStr(_) | Form::Template(_)) {
+        let key = side(
+            cursor,
+            "a condition, such as `key absent` or `key value == expected`",
+        )?;
+        if at_end(cursor)
+            && !matches!(
+                key.form,
+                Form::Str(_) | Form::ByteStr(_) | Form::Template(_)
+            )
+        {
             return Ok(Cond::Rust(key));
         }
-        Target { at: key.at, keys: Keys::One(key) }
+        Target {
+            at: key.at,
+            keys: Keys::One(key),
+        }
     };
     let test_start = cursor.index;
     let mut word = cursor.here();
@@ -28,11 +39,15 @@ pub fn parse(cursor: &mut Cursor) -> Checked<Cond> {
         "unchanged" => {
             cursor.step();
             if !cursor.eat("since") {
-                let message = "write `unchanged since seen`, where `seen` is the entry that a `get` returned";
+                let message =
+                    "write `unchanged since seen`, where `seen` is the entry that a `get` returned";
                 return Err(cursor.report(word, message));
             }
             word = cursor.since(test_start);
-            Test::UnchangedSince(side(cursor, "the entry that a `get` returned, after `unchanged since`")?)
+            Test::UnchangedSince(side(
+                cursor,
+                "the entry that a `get` returned, after `unchanged since`",
+            )?)
         }
         name => match Field::named(name) {
             Some(field) => field_test(cursor, field)?,
@@ -54,13 +69,21 @@ pub fn parse(cursor: &mut Cursor) -> Checked<Cond> {
         );
         return Err(cursor.report(other.at.to(cursor.here()), message));
     }
-    Ok(Cond::Compare(Box::new(Compare { target, test, word, at: cursor.since(start) })))
+    Ok(Cond::Compare(Box::new(Compare {
+        target,
+        test,
+        word,
+        at: cursor.since(start),
+    })))
 }
 
 /// Whether a term may end here. Mistyped joints and arms count: their readers have better messages.
 pub fn at_end(cursor: &Cursor) -> bool {
     cursor.is_empty()
-        || matches!(cursor.symbol(), "&&" | "||" | "=>" | ";" | "&" | "|" | "," | "->")
+        || matches!(
+            cursor.symbol(),
+            "&&" | "||" | "=>" | ";" | "&" | "|" | "," | "->"
+        )
         || matches!(cursor.word(), "and" | "or" | "else" | "then")
         || at_op(cursor, 0)
 }
@@ -68,7 +91,8 @@ pub fn at_end(cursor: &Cursor) -> bool {
 /// Whether an op starts `ahead` places on, where `=>` should have been.
 pub fn at_op(cursor: &Cursor, ahead: usize) -> bool {
     cursor.group_at(ahead, Delimiter::Brace).is_some()
-        || OPS.has(cursor.word_at(ahead)) && Relation::written(cursor.symbol_at(ahead + 1)).is_none()
+        || OPS.has(cursor.word_at(ahead))
+            && Relation::written(cursor.symbol_at(ahead + 1)).is_none()
 }
 
 /// The message for two compares joined by the wrong thing.
@@ -107,7 +131,11 @@ fn field_test(cursor: &mut Cursor, field: Field) -> Checked<Test> {
         Field::ModRev | Field::CreateRev => "a revision",
         Field::Lease => "a lease",
     };
-    let wanted = format!("{noun} to compare with, after `{} {}`", field.word(), relation.symbol());
+    let wanted = format!(
+        "{noun} to compare with, after `{} {}`",
+        field.word(),
+        relation.symbol()
+    );
     Ok(Test::Field(field, relation, side(cursor, &wanted)?))
 }
 
@@ -123,8 +151,13 @@ pub fn relation(cursor: &mut Cursor, field: &str) -> Checked<Relation> {
         ("=", _) => ("=", "=="),
         _ => {
             let Some(relation) = Relation::written(first) else {
-                let message = format!("expected `==`, `!=`, `<`, `<=`, `>` or `>=` after `{field}`");
-                let at = if at_end(cursor) && first != "&" { cursor.since(start - 1) } else { cursor.here() };
+                let message =
+                    format!("expected `==`, `!=`, `<`, `<=`, `>` or `>=` after `{field}`");
+                let at = if at_end(cursor) && first != "&" {
+                    cursor.since(start - 1)
+                } else {
+                    cursor.here()
+                };
                 return Err(cursor.report(at, message));
             };
             cursor.step();
@@ -132,8 +165,10 @@ pub fn relation(cursor: &mut Cursor, field: &str) -> Checked<Relation> {
         }
     };
     cursor.index += written.len();
-    Err(cursor
-        .report(cursor.since(start), format!("`{written}` is not a comparison; write `{field} {meant}`")))
+    Err(cursor.report(
+        cursor.since(start),
+        format!("`{written}` is not a comparison; write `{field} {meant}`"),
+    ))
 }
 
 /// Explains a target that is not followed by a test or a field.
@@ -145,20 +180,30 @@ fn no_test(cursor: &mut Cursor, target: &Target, start: usize) -> Reported {
         return rust_comparison(cursor, target, start);
     }
     if at_end(cursor) {
-        let message = format!("this needs a test, such as `{key} exists` or `{key} value == expected`");
+        let message =
+            format!("this needs a test, such as `{key} exists` or `{key} value == expected`");
         return cursor.report(target.at, message);
     }
-    let before_operator = cursor.symbol_at(1) == "=" || Relation::written(cursor.symbol_at(1)).is_some();
-    let (words, noun) = if before_operator { (&FIELDS, "field") } else { (&TESTS, "test") };
+    let before_operator =
+        cursor.symbol_at(1) == "=" || Relation::written(cursor.symbol_at(1)).is_some();
+    let (words, noun) = if before_operator {
+        (&FIELDS, "field")
+    } else {
+        (&TESTS, "test")
+    };
     let message = match (word, cursor.word_at(1)) {
         ("as", _) => {
-            "put a cast in parentheses, or in braces if it is the whole term: `{ value as Type }`".to_owned()
+            "put a cast in parentheses, or in braces if it is the whole term: `{ value as Type }`"
+                .to_owned()
         }
         ("not", "exists" | "present") => format!("`not` is not a test; write `{key} absent`"),
         ("not", "absent") => format!("`not` is not a test; write `{key} exists`"),
         ("is", next @ ("absent" | "exists")) => format!("remove `is`: the test is `{key} {next}`"),
         _ if cursor.symbol() == "!" => {
-            format!("`!` goes before the whole compare: `!({key} {})`", cursor.word_at(1))
+            format!(
+                "`!` goes before the whole compare: `!({key} {})`",
+                cursor.word_at(1)
+            )
         }
         _ if (TESTS.has(&key) || FIELDS.has(&key)) && words.nearest(word, dialect).is_none() => {
             return cursor.report(
@@ -170,9 +215,20 @@ fn no_test(cursor: &mut Cursor, target: &Target, start: usize) -> Reported {
             words.unknown(noun, word, dialect)
         }
         _ => {
-            let found = if word.is_empty() { String::new() } else { format!("unknown test `{word}`; ") };
-            let since = if dialect == Dialect::Etcd { ", `unchanged since`" } else { "" };
-            format!("{found}expected `absent`, `exists`{since}, or a comparison of {}", FIELDS.list(dialect))
+            let found = if word.is_empty() {
+                String::new()
+            } else {
+                format!("unknown test `{word}`; ")
+            };
+            let since = if dialect == Dialect::Etcd {
+                ", `unchanged since`"
+            } else {
+                ""
+            };
+            format!(
+                "{found}expected `absent`, `exists`{since}, or a comparison of {}",
+                FIELDS.list(dialect)
+            )
         }
     };
     cursor.report(cursor.here(), message)
@@ -196,7 +252,10 @@ fn rust_comparison(cursor: &mut Cursor, target: &Target, start: usize) -> Report
     }
     let right = cursor.text_since(right_start);
     let is_key = match &target.keys {
-        Keys::One(key) => matches!(key.form, Form::Str(_) | Form::ByteStr(_) | Form::Template(_)),
+        Keys::One(key) => matches!(
+            key.form,
+            Form::Str(_) | Form::ByteStr(_) | Form::Template(_)
+        ),
         _ => true,
     };
     let message = if let Some(field) = Field::named(cursor.word()) {
@@ -207,7 +266,11 @@ fn rust_comparison(cursor: &mut Cursor, target: &Target, start: usize) -> Report
             relation.mirrored().symbol()
         )
     } else if matches!(right.as_str(), "absent" | "exists") && !relation.orders() {
-        let test = if (right == "absent") == (relation == Relation::Eq) { "absent" } else { "exists" };
+        let test = if (right == "absent") == (relation == Relation::Eq) {
+            "absent"
+        } else {
+            "exists"
+        };
         format!("`{right}` takes no operator; write `{left} {test}`")
     } else if is_key {
         format!("say which field to compare, as in `{left} value {symbol} {right}`")
@@ -226,8 +289,15 @@ fn rust_comparison(cursor: &mut Cursor, target: &Target, start: usize) -> Report
 /// `ordered_by_number`, so that gets an example.
 fn remote_side(left: &str, ordered_by_number: bool) -> String {
     let called = left.strip_suffix(')').and_then(|call| call.split_once('('));
-    let accessed = left.trim_end_matches("()").rsplit_once('.').map(|(key, field)| (field, key));
-    match [Some((left, "key")), accessed, called].into_iter().flatten().find(|(field, _)| FIELDS.has(field)) {
+    let accessed = left
+        .trim_end_matches("()")
+        .rsplit_once('.')
+        .map(|(key, field)| (field, key));
+    match [Some((left, "key")), accessed, called]
+        .into_iter()
+        .flatten()
+        .find(|(field, _)| FIELDS.has(field))
+    {
         Some((field, key)) => format!("{key} {field}"),
         None if ordered_by_number => "key version".to_owned(),
         None => format!("{left} value"),

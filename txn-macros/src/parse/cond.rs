@@ -15,7 +15,10 @@ const TERM_ENDS: [&str; 4] = ["&&", "||", "=>", ";"];
 pub fn whole(cursor: &mut Cursor) -> Cond {
     let cond = parse(cursor);
     if !cursor.is_empty() {
-        cursor.report(cursor.here(), "expected `&&`, `||` or the end of the condition; ops cannot go here");
+        cursor.report(
+            cursor.here(),
+            "expected `&&`, `||` or the end of the condition; ops cannot go here",
+        );
     }
     cond
 }
@@ -55,11 +58,17 @@ enum Joint {
 /// Reads what joins two terms, taking a misspelt `&&` or `||` for what was meant.
 fn joint(cursor: &mut Cursor) -> Option<Joint> {
     if !compare::at_end(cursor) {
-        cursor
-            .report(cursor.here(), "expected `&&` or `||` and another compare, or the end of the condition");
+        cursor.report(
+            cursor.here(),
+            "expected `&&` or `||` and another compare, or the end of the condition",
+        );
         cursor.skip_to(&TERM_ENDS);
     }
-    let written = if cursor.symbol().is_empty() { cursor.word() } else { cursor.symbol() };
+    let written = if cursor.symbol().is_empty() {
+        cursor.word()
+    } else {
+        cursor.symbol()
+    };
     let (joint, meant) = match written {
         "&&" | "&" | "and" | "," => (Joint::And, "&&"),
         "||" | "|" | "or" => (Joint::Or, "||"),
@@ -97,22 +106,37 @@ fn term(cursor: &mut Cursor) -> Checked<Cond> {
         negated = !negated;
     }
     let bangs = cursor.index - start;
-    let negate = |cond| if negated { Cond::Not(Box::new(cond)) } else { cond };
+    let negate = |cond| {
+        if negated {
+            Cond::Not(Box::new(cond))
+        } else {
+            cond
+        }
+    };
     if let Some(group) = cursor.group_at(0, Delimiter::Parenthesis)
-        && (ends_term(cursor, 1) || matches!(cursor.word_at(1), "and" | "or") || compare::at_op(cursor, 1))
+        && (ends_term(cursor, 1)
+            || matches!(cursor.word_at(1), "and" | "or")
+            || compare::at_op(cursor, 1))
     {
         cursor.step();
         return Ok(negate(whole(&mut cursor.nested(&group)?)));
     }
-    if let Some(mut inside) = cursor.group_at(0, Delimiter::Brace).map(|braces| cursor.inside(&braces)) {
+    if let Some(mut inside) = cursor
+        .group_at(0, Delimiter::Brace)
+        .map(|braces| cursor.inside(&braces))
+    {
         inside.skip_to(&[]);
         let end = std::mem::take(&mut inside.index);
         if mixups::asks_the_server(&inside, end) {
-            return cursor.fail("braces in a condition hold Rust; to group compares, use parentheses");
+            return cursor
+                .fail("braces in a condition hold Rust; to group compares, use parentheses");
         }
     }
     if bangs > 0 && local::starts(cursor) {
-        return cursor.fail(format!("to negate a `{0}`, put it in parentheses: `!({0} …)`", cursor.word()));
+        return cursor.fail(format!(
+            "to negate a `{0}`, put it in parentheses: `!({0} …)`",
+            cursor.word()
+        ));
     }
     match compare::parse(cursor)? {
         cond if bangs == 0 => Ok(cond),

@@ -10,8 +10,8 @@ const MAX_NESTING: usize = 32;
 
 /// Rust's operators of several characters, longest first.
 const COMPOUND: [&str; 23] = [
-    "..=", "...", "<<=", ">>=", "==", "!=", "<=", ">=", "=>", "&&", "||", "..", "::", "<<", ">>", "->", "+=",
-    "-=", "*=", "/=", "%=", "&=", "|=",
+    "..=", "...", "<<=", ">>=", "==", "!=", "<=", ">=", "=>", "&&", "||", "..", "::", "<<", ">>",
+    "->", "+=", "-=", "*=", "/=", "%=", "&=", "|=",
 ];
 
 /// The characters that can be punctuation, from which an operator of one character is sliced.
@@ -40,13 +40,29 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     /// A cursor over a whole macro call.
-    pub fn new(trees: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &'a Errors) -> Self {
-        Cursor { tokens: read(trees), index: 0, enclosing: Span::call_site(), depth: 0, dialect, errors }
+    pub fn new(
+        trees: impl Iterator<Item = TokenTree>,
+        dialect: Dialect,
+        errors: &'a Errors,
+    ) -> Self {
+        Cursor {
+            tokens: read(trees),
+            index: 0,
+            enclosing: Span::call_site(),
+            depth: 0,
+            dialect,
+            errors,
+        }
     }
 
     /// A cursor over the inside of `group`, which is no deeper than this one.
     pub fn inside(&self, group: &Group) -> Cursor<'a> {
-        Cursor { tokens: read(group.stream().into_iter()), index: 0, enclosing: group.span(), ..*self }
+        Cursor {
+            tokens: read(group.stream().into_iter()),
+            index: 0,
+            enclosing: group.span(),
+            ..*self
+        }
     }
 
     /// A cursor over the inside of `group`, one level of nesting down.
@@ -57,7 +73,10 @@ impl<'a> Cursor<'a> {
             );
             return Err(self.report(group.span_open().into(), message));
         }
-        Ok(Cursor { depth: self.depth + 1, ..self.inside(group) })
+        Ok(Cursor {
+            depth: self.depth + 1,
+            ..self.inside(group)
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -71,12 +90,16 @@ impl<'a> Cursor<'a> {
 
     /// The identifier `ahead` places on, or `""`.
     pub fn word_at(&self, ahead: usize) -> &str {
-        self.tokens.get(self.index + ahead).map_or("", |token| &token.word)
+        self.tokens
+            .get(self.index + ahead)
+            .map_or("", |token| &token.word)
     }
 
     /// The operator that starts `ahead` places on, or `""`.
     pub fn symbol_at(&self, ahead: usize) -> &'static str {
-        self.tokens.get(self.index + ahead).map_or("", |token| token.symbol)
+        self.tokens
+            .get(self.index + ahead)
+            .map_or("", |token| token.symbol)
     }
 
     pub fn word(&self) -> &str {
@@ -156,22 +179,35 @@ impl<'a> Cursor<'a> {
     }
 
     fn span(&self, index: usize) -> Span {
-        self.tokens.get(index).or(self.tokens.last()).map_or(self.enclosing, |token| token.tree.span())
+        self.tokens
+            .get(index)
+            .or(self.tokens.last())
+            .map_or(self.enclosing, |token| token.tree.span())
     }
 
     /// The next token or operator, or the last token if none is left.
     pub fn here(&self) -> Place {
-        Place { start: self.span(self.index), end: self.span(self.index + self.width() - 1) }
+        Place {
+            start: self.span(self.index),
+            end: self.span(self.index + self.width() - 1),
+        }
     }
 
     /// The tokens from `start` up to the cursor.
     pub fn since(&self, start: usize) -> Place {
-        Place { start: self.span(start), end: self.span(self.index.saturating_sub(1).max(start)) }
+        Place {
+            start: self.span(start),
+            end: self.span(self.index.saturating_sub(1).max(start)),
+        }
     }
 
     /// The trees from `start` up to the cursor.
     pub fn trees_since(&self, start: usize) -> impl Iterator<Item = &TokenTree> {
-        self.tokens.iter().take(self.index).skip(start).map(|token| &token.tree)
+        self.tokens
+            .iter()
+            .take(self.index)
+            .skip(start)
+            .map(|token| &token.tree)
     }
 
     /// The tokens from `start` up to the cursor, as a message quotes them.
@@ -192,9 +228,15 @@ impl<'a> Cursor<'a> {
 
 fn read(trees: impl Iterator<Item = TokenTree>) -> Vec<Token> {
     let trees: Vec<TokenTree> = trees.collect();
-    let symbols: Vec<&str> = (0..trees.len()).map(|index| symbol(&trees[index..])).collect();
+    let symbols: Vec<&str> = (0..trees.len())
+        .map(|index| symbol(&trees[index..]))
+        .collect();
     let token = |(tree, symbol)| {
-        let word = if let TokenTree::Ident(ident) = &tree { ident.to_string() } else { String::new() };
+        let word = if let TokenTree::Ident(ident) = &tree {
+            ident.to_string()
+        } else {
+            String::new()
+        };
         Token { tree, word, symbol }
     };
     trees.into_iter().zip(symbols).map(token).collect()
@@ -210,8 +252,15 @@ fn symbol(trees: &[TokenTree]) -> &'static str {
             break;
         }
     }
-    let Some(first) = run.chars().next() else { return "" };
-    let compound =
-        if run.len() > 1 { COMPOUND.into_iter().find(|symbol| run.starts_with(symbol)) } else { None };
-    compound.or_else(|| SINGLE.matches(first).next()).unwrap_or("")
+    let Some(first) = run.chars().next() else {
+        return "";
+    };
+    let compound = if run.len() > 1 {
+        COMPOUND.into_iter().find(|symbol| run.starts_with(symbol))
+    } else {
+        None
+    };
+    compound
+        .or_else(|| SINGLE.matches(first).next())
+        .unwrap_or("")
 }

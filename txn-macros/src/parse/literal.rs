@@ -45,7 +45,10 @@ fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
         if let Some(after) = braces.strip_prefix("{{").or(braces.strip_prefix("}}")) {
             text.extend(braces.chars().next());
             rest = after;
-        } else if let Some((inside, after)) = braces.strip_prefix('{').and_then(|open| open.split_once('}')) {
+        } else if let Some((inside, after)) = braces
+            .strip_prefix('{')
+            .and_then(|open| open.split_once('}'))
+        {
             let placeholder = placeholder(inside).ok_or_else(|| {
                 let advice = if inside.contains(['"', '{']) {
                     literal_braces(string)
@@ -71,12 +74,18 @@ fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
         return Ok(Form::Str(text));
     }
     pieces.push(Piece::Text(text));
-    Ok(Form::Template(Template { pieces, literal: literal.clone() }))
+    Ok(Form::Template(Template {
+        pieces,
+        literal: literal.clone(),
+    }))
 }
 
 /// How to keep the braces of `string`. A raw string would also keep any placeholder unfilled.
 fn literal_braces(string: &str) -> String {
-    let mut insides = string.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
+    let mut insides = string
+        .split('{')
+        .skip(1)
+        .filter_map(|rest| rest.split_once('}'));
     if insides.any(|(inside, _)| placeholder(inside).is_some()) {
         "beside a placeholder, write each literal brace twice: `{{`, `}}`; for JSON, `Json(…)` also does the escaping"
             .to_owned()
@@ -89,10 +98,18 @@ fn placeholder(inside: &str) -> Option<Piece> {
     let (path, spec) = inside.split_at(inside.find(':').unwrap_or(inside.len()));
     let path: Vec<String> = path.trim_end().split('.').map(str::to_owned).collect();
     let (variable, fields) = path.split_first()?;
-    let is_field =
-        |name: &String| is_name(name) || name.parse::<u16>().is_ok_and(|index| index.to_string() == *name);
-    (is_name(variable) && fields.iter().all(is_field) && is_spec(spec))
-        .then(|| Piece::Placeholder { spec: spec.trim_end().to_owned(), path })
+    let is_field = |name: &String| {
+        is_name(name)
+            || name
+                .parse::<u16>()
+                .is_ok_and(|index| index.to_string() == *name)
+    };
+    (is_name(variable) && fields.iter().all(is_field) && is_spec(spec)).then(|| {
+        Piece::Placeholder {
+            spec: spec.trim_end().to_owned(),
+            path,
+        }
+    })
 }
 
 fn is_name(name: &str) -> bool {
@@ -105,15 +122,27 @@ fn is_name(name: &str) -> bool {
 
 /// Whether `spec` is empty, or a colon and what `format!` takes after one, less positional arguments.
 fn is_spec(spec: &str) -> bool {
-    let Some(spec) = spec.trim_end().strip_prefix(':') else { return true };
+    let Some(spec) = spec.trim_end().strip_prefix(':') else {
+        return true;
+    };
     let aligns = ['<', '^', '>'];
     let mut past_fill = spec.chars();
     past_fill.next();
-    let rest = past_fill.as_str().strip_prefix(aligns).or(spec.strip_prefix(aligns)).unwrap_or(spec);
-    let rest =
-        past_count(rest.trim_start_matches(['+', '-']).trim_start_matches('#').trim_start_matches('0'));
+    let rest = past_fill
+        .as_str()
+        .strip_prefix(aligns)
+        .or(spec.strip_prefix(aligns))
+        .unwrap_or(spec);
+    let rest = past_count(
+        rest.trim_start_matches(['+', '-'])
+            .trim_start_matches('#')
+            .trim_start_matches('0'),
+    );
     let rest = rest.strip_prefix('.').map_or(rest, past_count);
-    matches!(rest, "" | "?" | "x?" | "X?" | "x" | "X" | "o" | "b" | "e" | "E" | "p")
+    matches!(
+        rest,
+        "" | "?" | "x?" | "X?" | "x" | "X" | "o" | "b" | "e" | "E" | "p"
+    )
 }
 
 /// What follows a width or a precision.

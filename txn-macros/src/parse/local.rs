@@ -22,7 +22,8 @@ pub fn parse<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Checked<Loc
         "when" => "when flag { … }` or `when let Some(x) = option { … }",
         _ => "match value { pattern => { … } }",
     };
-    let misused = |cursor: &Cursor| cursor.report(keyword, format!("`{word}` is written `{usage}`"));
+    let misused =
+        |cursor: &Cursor| cursor.report(keyword, format!("`{word}` is written `{usage}`"));
     let start = cursor.index;
     let mut pattern = TokenStream::new();
     if word == "for" {
@@ -34,7 +35,10 @@ pub fn parse<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Checked<Loc
     }
     let head_start = cursor.index;
     let head = head(cursor);
-    let (head_at, head_end) = (cursor.since(head_start), std::mem::replace(&mut cursor.index, head_start));
+    let (head_at, head_end) = (
+        cursor.since(head_start),
+        std::mem::replace(&mut cursor.index, head_start),
+    );
     let asks_the_server = mixups::asks_the_server(cursor, head_end);
     cursor.index = head_end;
     if asks_the_server {
@@ -42,25 +46,46 @@ pub fn parse<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Checked<Loc
             "for" => "read the keys first, and loop over what came back",
             _ => "to let the server decide, write `{ if key exists => ops }`",
         };
-        let message = format!("`{word}` is decided in Rust, which cannot see what is stored; {instead}");
+        let message =
+            format!("`{word}` is decided in Rust, which cannot see what is stored; {instead}");
         return Err(cursor.report(head_at, message));
     }
-    let Some(braces) = cursor.eat_group(Delimiter::Brace).filter(|_| !head.is_empty()) else {
+    let Some(braces) = cursor
+        .eat_group(Delimiter::Brace)
+        .filter(|_| !head.is_empty())
+    else {
         return Err(misused(cursor));
     };
     let mut inside = cursor.nested(&braces)?;
     match word.as_str() {
         "for" => {
             mixups::unfilled_placeholders(cursor, &head);
-            Ok(Local::For { pattern, items: head, body: Box::new(inner(&mut inside)) })
+            Ok(Local::For {
+                pattern,
+                items: head,
+                body: Box::new(inner(&mut inside)),
+            })
         }
-        "when" if cursor.word() == "else" && cursor.symbol_at(1) != "=>" && cursor.word_at(1) != "if" => {
+        "when"
+            if cursor.word() == "else"
+                && cursor.symbol_at(1) != "=>"
+                && cursor.word_at(1) != "if" =>
+        {
             let at = cursor.step();
-            Err(cursor
-                .report(at, "`when` has no `else`; write `match flag { true => { … }, false => { … } }`"))
+            Err(cursor.report(
+                at,
+                "`when` has no `else`; write `match flag { true => { … }, false => { … } }`",
+            ))
         }
-        "when" => Ok(Local::When { keyword, test: head, body: Box::new(inner(&mut inside)) }),
-        _ => Ok(Local::Match { subject: head, arms: arms(&mut inside, inner) }),
+        "when" => Ok(Local::When {
+            keyword,
+            test: head,
+            body: Box::new(inner(&mut inside)),
+        }),
+        _ => Ok(Local::Match {
+            subject: head,
+            arms: arms(&mut inside, inner),
+        }),
     }
 }
 
@@ -87,7 +112,9 @@ fn head(cursor: &mut Cursor) -> TokenStream {
                 }
             }
             "else" if cursor.word_at(1) == "if" => {}
-            "if" | "else" | "match" | "while" | "loop" | "unsafe" | "async" | "const" => claimed += 1,
+            "if" | "else" | "match" | "while" | "loop" | "unsafe" | "async" | "const" => {
+                claimed += 1
+            }
             _ => {}
         }
         wants_operand =
@@ -106,14 +133,23 @@ fn arms<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Vec<(TokenStream
         let guard = cursor.index;
         cursor.skip_to(&["=>"]);
         pattern.extend(keep_precedence(cursor.trees_since(guard)));
-        if let Some(braces) = cursor.group_at(2, Delimiter::Brace).filter(|_| guard > start) {
+        if let Some(braces) = cursor
+            .group_at(2, Delimiter::Brace)
+            .filter(|_| guard > start)
+        {
             cursor.index += 3;
-            arms.extend(cursor.nested(&braces).map(|mut inside| (pattern, inner(&mut inside))));
+            arms.extend(
+                cursor
+                    .nested(&braces)
+                    .map(|mut inside| (pattern, inner(&mut inside))),
+            );
         } else {
             cursor.eat("=>");
             cursor.skip_to(&[","]);
-            cursor
-                .report(cursor.since(start), "a `match` arm is written `pattern => { … }`, with the braces");
+            cursor.report(
+                cursor.since(start),
+                "a `match` arm is written `pattern => { … }`, with the braces",
+            );
         }
         cursor.eat(",");
     }

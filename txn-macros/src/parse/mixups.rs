@@ -22,7 +22,9 @@ pub fn asks_the_server(cursor: &Cursor, end: usize) -> bool {
             && !comes_before_a_name(cursor.word_at(at))
     };
     let is_call = |at: usize| {
-        [Delimiter::Parenthesis, Delimiter::Bracket].iter().any(|&kind| cursor.group_at(at, kind).is_some())
+        [Delimiter::Parenthesis, Delimiter::Bracket]
+            .iter()
+            .any(|&kind| cursor.group_at(at, kind).is_some())
     };
     (1..end.saturating_sub(cursor.index)).any(|at| {
         let is_test = TESTS.has(cursor.word_at(at)) || FIELDS.has(cursor.word_at(at));
@@ -48,7 +50,10 @@ fn visit(cursor: &Cursor, expression: &Expr, is_part: bool) {
         }
     };
     match expression {
-        Expr::Lit(ExprLit { lit: Lit::Str(string), .. }) if is_part => {
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(string),
+            ..
+        }) if is_part => {
             if let Ok(Form::Template(template)) = literal::form(&string.token(), false) {
                 let message = format!(
                     "placeholders are filled in only when the string is the whole operand\n\
@@ -70,7 +75,10 @@ fn visit(cursor: &Cursor, expression: &Expr, is_part: bool) {
         Expr::Match(choice) => choice.arms.iter().for_each(|arm| part(&arm.body)),
         Expr::If(choice) => {
             tail(&choice.then_branch, true);
-            choice.else_branch.iter().for_each(|(_, otherwise)| part(otherwise));
+            choice
+                .else_branch
+                .iter()
+                .for_each(|(_, otherwise)| part(otherwise));
         }
         Expr::Macro(call) if call.mac.path.is_ident("vec") => {
             let elements = &call.mac.tokens;

@@ -25,8 +25,7 @@ use cursor::Cursor;
 pub fn txn(tokens: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &Errors) -> Body {
     let mut cursor = Cursor::new(tokens, dialect, errors);
     if cursor.is_empty() {
-        let message =
-            "this transaction is empty; write ops (`put key = value`), or `if key absent => put key = value`";
+        let message = "this transaction is empty; write ops (`put key = value`), or `if key absent => put key = value`";
         cursor.report(cursor.here(), message);
     }
     body::parse(&mut cursor)
@@ -36,7 +35,10 @@ pub fn txn(tokens: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &E
 pub fn cond(tokens: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &Errors) -> Cond {
     let mut cursor = Cursor::new(tokens, dialect, errors);
     if cursor.word() == "if" {
-        cursor.report(cursor.here(), "`cond!` takes just the condition; remove this `if`");
+        cursor.report(
+            cursor.here(),
+            "`cond!` takes just the condition; remove this `if`",
+        );
         cursor.step();
     }
     cond::whole(&mut cursor)

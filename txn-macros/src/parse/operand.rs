@@ -12,7 +12,9 @@ use crate::errors::{Checked, Place};
 use crate::syntax::{Form, Operand};
 
 /// Words that start an expression that has no clear end.
-const OPEN_ENDED: [&str; 9] = ["if", "match", "loop", "while", "for", "move", "return", "break", "let"];
+const OPEN_ENDED: [&str; 9] = [
+    "if", "match", "loop", "while", "for", "move", "return", "break", "let",
+];
 
 /// The extent of an operand, before it is turned into one.
 pub struct Scanned {
@@ -30,7 +32,11 @@ pub fn parse(cursor: &mut Cursor, wanted: &str) -> Checked<Operand> {
 
 /// Steps over an operand.
 pub fn scan(cursor: &mut Cursor, wanted: &str) -> Checked<Scanned> {
-    let mut scanned = Scanned { start: cursor.index, binary: false, bitwise: None };
+    let mut scanned = Scanned {
+        start: cursor.index,
+        binary: false,
+        bitwise: None,
+    };
     loop {
         while matches!(cursor.symbol(), "-" | "!" | "*" | "&") || cursor.word() == "mut" {
             cursor.step();
@@ -95,7 +101,10 @@ pub fn finish(cursor: &Cursor, scanned: &Scanned) -> Checked<Operand> {
 /// Whether an operand could start at the cursor.
 pub fn starts(cursor: &Cursor) -> bool {
     !cursor.is_empty()
-        && matches!(cursor.symbol(), "" | "-" | "!" | "*" | "&" | "<" | "<<" | "::")
+        && matches!(
+            cursor.symbol(),
+            "" | "-" | "!" | "*" | "&" | "<" | "<<" | "::"
+        )
         && !matches!(cursor.word(), "else" | "as")
 }
 
@@ -135,7 +144,10 @@ fn primary(cursor: &mut Cursor) {
     path_tail(cursor);
     if cursor.symbol() == "!" && matches!(cursor.tree_at(1), Some(TokenTree::Group(_))) {
         cursor.index += 2;
-    } else if cursor.group_at(0, Delimiter::Brace).is_some_and(|group| holds_fields(&cursor.inside(&group))) {
+    } else if cursor
+        .group_at(0, Delimiter::Brace)
+        .is_some_and(|group| holds_fields(&cursor.inside(&group)))
+    {
         cursor.step();
     }
 }
@@ -205,7 +217,9 @@ pub fn skip_type(cursor: &mut Cursor) {
 /// `1 + 2` would come to 5.
 pub fn keep_precedence<'t>(trees: impl Iterator<Item = &'t TokenTree>) -> TokenStream {
     let protect = |tree: &TokenTree| match tree {
-        TokenTree::Group(group) if group.delimiter() == Delimiter::None && is_loose(group.stream()) => {
+        TokenTree::Group(group)
+            if group.delimiter() == Delimiter::None && is_loose(group.stream()) =>
+        {
             let mut parentheses = Group::new(Delimiter::Parenthesis, group.stream());
             parentheses.set_span(Span::mixed_site().located_at(group.span()));
             parentheses.into()
@@ -222,7 +236,9 @@ fn is_loose(tokens: TokenStream) -> bool {
         parsed = Ok(*group.expr);
     }
     match parsed {
-        Ok(Expr::Lit(literal)) => quote::ToTokens::to_token_stream(&literal).to_string().starts_with('-'),
+        Ok(Expr::Lit(literal)) => quote::ToTokens::to_token_stream(&literal)
+            .to_string()
+            .starts_with('-'),
         Ok(Expr::Path(_) | Expr::Paren(_) | Expr::Block(_) | Expr::Macro(_)) | Err(_) => false,
         Ok(_) => true,
     }

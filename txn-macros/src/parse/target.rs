@@ -19,16 +19,25 @@ type Follows = fn(&Cursor) -> bool;
 /// Reads an op's key or span. `wanted` completes the sentence "expected …".
 pub fn of_op(cursor: &mut Cursor, wanted: &str) -> Checked<Target> {
     let start = cursor.index;
-    let keys =
-        if at_span(cursor) { span(cursor, at_clause)? } else { Keys::One(operand::parse(cursor, wanted)?) };
-    Ok(Target { keys, at: cursor.since(start) })
+    let keys = if at_span(cursor) {
+        span(cursor, at_clause)?
+    } else {
+        Keys::One(operand::parse(cursor, wanted)?)
+    };
+    Ok(Target {
+        keys,
+        at: cursor.since(start),
+    })
 }
 
 /// Reads a compare's span.
 pub fn of_compare(cursor: &mut Cursor) -> Checked<Target> {
     let start = cursor.index;
     let keys = span(cursor, at_test)?;
-    Ok(Target { keys, at: cursor.since(start) })
+    Ok(Target {
+        keys,
+        at: cursor.since(start),
+    })
 }
 
 fn span(cursor: &mut Cursor, follows: Follows) -> Checked<Keys> {
@@ -36,7 +45,11 @@ fn span(cursor: &mut Cursor, follows: Follows) -> Checked<Keys> {
     let at = cursor.step();
     let is_range = keyword == "range";
     if follows(cursor) || !(operand::starts(cursor) || is_range && at_dots(cursor)) {
-        let example = if is_range { "range \"/a\"..\"/b\"" } else { "prefix \"/jobs/\"" };
+        let example = if is_range {
+            "range \"/a\"..\"/b\""
+        } else {
+            "prefix \"/jobs/\""
+        };
         let message = format!(
             "`{keyword}` starts a span, as in `{example}`; for a variable named `{keyword}`, write `({keyword})`"
         );
@@ -72,10 +85,14 @@ fn at_test(cursor: &Cursor) -> bool {
 /// Whether the next word can only start a clause. In `a..limit limit 5` the first is a variable.
 fn at_clause(cursor: &Cursor) -> bool {
     let next = cursor.word_at(1);
-    let is_variable = [&CLAUSES, &FIELDS, &TESTS].iter().any(|words| words.has(next)) || next == "else";
+    let is_variable = [&CLAUSES, &FIELDS, &TESTS]
+        .iter()
+        .any(|words| words.has(next))
+        || next == "else";
     cursor.word() == "where"
         || CLAUSES.has(cursor.word())
-            && (matches!(cursor.tree_at(1), Some(TokenTree::Literal(_))) || !next.is_empty() && !is_variable)
+            && (matches!(cursor.tree_at(1), Some(TokenTree::Literal(_)))
+                || !next.is_empty() && !is_variable)
 }
 
 fn at_dots(cursor: &Cursor) -> bool {
@@ -85,14 +102,30 @@ fn at_dots(cursor: &Cursor) -> bool {
 /// Reads `start..end`. Inside parentheses nothing `follows`, and only there may the end be open.
 fn bounds(cursor: &mut Cursor, follows: Option<Follows>) -> Checked<Keys> {
     let first = cursor.index;
-    let start = if at_dots(cursor) { None } else { Some(operand::parse(cursor, "the range's first key")?) };
+    let start = if at_dots(cursor) {
+        None
+    } else {
+        Some(operand::parse(cursor, "the range's first key")?)
+    };
     let inclusive = cursor.eat("..=");
     if !inclusive && !cursor.eat("..") {
-        let message = "a range is written `range start..end`, or `range start..=last` to include its end";
-        return Err(cursor.report(if at_dots(cursor) { cursor.here() } else { cursor.since(first) }, message));
+        let message =
+            "a range is written `range start..end`, or `range start..=last` to include its end";
+        return Err(cursor.report(
+            if at_dots(cursor) {
+                cursor.here()
+            } else {
+                cursor.since(first)
+            },
+            message,
+        ));
     }
     if operand::starts(cursor) && !follows.is_some_and(|follows| follows(cursor)) {
-        return Ok(Keys::Range { start, end: Some(operand::parse(cursor, "the range's end")?), inclusive });
+        return Ok(Keys::Range {
+            start,
+            end: Some(operand::parse(cursor, "the range's end")?),
+            inclusive,
+        });
     }
     if inclusive {
         return Err(cursor.report(
@@ -105,5 +138,9 @@ fn bounds(cursor: &mut Cursor, follows: Option<Follows>) -> Checked<Keys> {
         let message = format!("an open end needs parentheses: `range ({start}..)`");
         return Err(cursor.report(cursor.since(first), message));
     }
-    Ok(Keys::Range { start, end: None, inclusive })
+    Ok(Keys::Range {
+        start,
+        end: None,
+        inclusive,
+    })
 }

@@ -53,12 +53,17 @@ pub const SORT_FIELDS: Vocabulary = Vocabulary {
 };
 
 /// What `where` takes.
-pub const FILTER_FIELDS: Vocabulary =
-    Vocabulary { words: &["modrev", "createrev"], on_redis: 2, aliases: FIELD_ALIASES };
+pub const FILTER_FIELDS: Vocabulary = Vocabulary {
+    words: &["modrev", "createrev"],
+    on_redis: 2,
+    aliases: FIELD_ALIASES,
+};
 
 /// The first word of an op.
 pub const OPS: Vocabulary = Vocabulary {
-    words: &["put", "delete", "get", "run", "for", "when", "match", "keys", "count", "revision"],
+    words: &[
+        "put", "delete", "get", "run", "for", "when", "match", "keys", "count", "revision",
+    ],
     on_redis: 7,
     aliases: &[
         ("set", "put"),
@@ -74,7 +79,17 @@ pub const OPS: Vocabulary = Vocabulary {
 
 /// The first word of a clause.
 pub const CLAUSES: Vocabulary = Vocabulary {
-    words: &["as", "returning", "keep", "ttl", "lease", "at", "limit", "order", "where"],
+    words: &[
+        "as",
+        "returning",
+        "keep",
+        "ttl",
+        "lease",
+        "at",
+        "limit",
+        "order",
+        "where",
+    ],
     on_redis: 4,
     aliases: &[
         ("with_lease", "lease"),
@@ -92,7 +107,11 @@ pub const CLAUSES: Vocabulary = Vocabulary {
 
 impl Vocabulary {
     fn of(&self, dialect: Dialect) -> impl Iterator<Item = &'static str> {
-        let count = if dialect == Dialect::Redis { self.on_redis } else { self.words.len() };
+        let count = if dialect == Dialect::Redis {
+            self.on_redis
+        } else {
+            self.words.len()
+        };
         self.words.iter().copied().take(count)
     }
 
@@ -104,8 +123,15 @@ impl Vocabulary {
     /// The word that `unknown` was most likely meant to be.
     pub fn nearest(&self, unknown: &str, dialect: Dialect) -> Option<&'static str> {
         let unknown = unknown.to_lowercase();
-        let usable = |ours: &str| self.of(dialect).any(|word| ours.split(' ').next() == Some(word));
-        let aliases = self.aliases.iter().copied().filter(|(_, ours)| usable(ours));
+        let usable = |ours: &str| {
+            self.of(dialect)
+                .any(|word| ours.split(' ').next() == Some(word))
+        };
+        let aliases = self
+            .aliases
+            .iter()
+            .copied()
+            .filter(|(_, ours)| usable(ours));
         self.of(dialect)
             .map(|word| (word, word))
             .chain(aliases)
@@ -119,7 +145,11 @@ impl Vocabulary {
     pub fn list(&self, dialect: Dialect) -> String {
         let mut words: Vec<String> = self.of(dialect).map(|word| format!("`{word}`")).collect();
         let last = words.pop().unwrap_or_default();
-        if words.is_empty() { last } else { format!("{} or {last}", words.join(", ")) }
+        if words.is_empty() {
+            last
+        } else {
+            format!("{} or {last}", words.join(", "))
+        }
     }
 
     /// The message for finding `word`, which may be empty, where one of these belongs.

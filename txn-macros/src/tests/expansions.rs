@@ -12,7 +12,8 @@ fn snapshot(name: &str, dialect: Dialect, source: &str) {
     let expansion = expand(dialect, source);
     let code = prettyplease::unparse(&syn::parse2(quote!(fn expansion() #expansion)).unwrap());
     let text = format!("// txn! {{ {source} }}\n{code}");
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/tests/expansions/{name}.txt"));
+    let path =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/tests/expansions/{name}.txt"));
     if std::env::var_os("UPDATE_EXPANSIONS").is_some() {
         std::fs::write(&path, &text).unwrap();
     }
@@ -36,7 +37,11 @@ fn expansions_match_their_snapshots() {
         Dialect::Etcd,
         "if fence || !(k exists) => for key in keys { when let Some(v) = new { put key = v }, count key }",
     );
-    snapshot("redis_claim", Dialect::Redis, "if k absent => put k = me ttl ttl; else => get k as String");
+    snapshot(
+        "redis_claim",
+        Dialect::Redis,
+        "if k absent => put k = me ttl ttl; else => get k as String",
+    );
 }
 
 #[test]
@@ -50,6 +55,9 @@ fn a_half_typed_operand_is_passed_on() {
         ("for x in items. { delete x }", "items ."),
     ] {
         let expansion = expand(Dialect::Etcd, source).to_string();
-        assert!(expansion.contains(kept) && !expansion.contains("compile_error"), "{source}: {expansion}");
+        assert!(
+            expansion.contains(kept) && !expansion.contains("compile_error"),
+            "{source}: {expansion}"
+        );
     }
 }

@@ -46,7 +46,9 @@ fn feed(source: &str) -> bool {
     let run = || {
         crate::cond(Dialect::Etcd, format!("rt {source}").parse().unwrap());
         expand(Dialect::Redis, source);
-        !expand(Dialect::Etcd, source).to_string().contains("compile_error")
+        !expand(Dialect::Etcd, source)
+            .to_string()
+            .contains("compile_error")
     };
     std::panic::catch_unwind(run).unwrap_or_else(|_| panic!("it panicked on: {source}"))
 }
@@ -56,8 +58,10 @@ fn token_soup_gets_an_answer() {
     let (mut rng, tokens) = (Rng::with_seed(1), Vec::from_iter(TOKENS.split_whitespace()));
     let refused = (0..10_000).filter(|_| {
         let head = rng.choice(["if", "put", "get", "delete", "for", "match", ""]);
-        let words: Vec<&str> =
-            head.into_iter().chain((0..rng.usize(..16)).map(|_| tokens[rng.usize(..tokens.len())])).collect();
+        let words: Vec<&str> = head
+            .into_iter()
+            .chain((0..rng.usize(..16)).map(|_| tokens[rng.usize(..tokens.len())]))
+            .collect();
         !feed(&balanced(&words))
     });
     assert!(refused.count() > 9000);
@@ -70,8 +74,11 @@ fn mutated_transactions_get_an_answer() {
     let accepted = (0..10_000).filter(|case| {
         let mut words: Vec<&str> = VALID[case % VALID.len()].split(' ').collect();
         for _ in 0..rng.u8(1..4) {
-            let (at, other, token) =
-                (rng.usize(..words.len()), rng.usize(..words.len()), tokens[rng.usize(..tokens.len())]);
+            let (at, other, token) = (
+                rng.usize(..words.len()),
+                rng.usize(..words.len()),
+                tokens[rng.usize(..tokens.len())],
+            );
             match rng.u8(..5) {
                 0 if words.len() > 1 => drop(words.remove(at)),
                 1 => words.insert(at, token),
@@ -89,7 +96,14 @@ fn mutated_transactions_get_an_answer() {
 fn long_and_deep_input_does_not_exhaust_the_stack() {
     assert!(feed(&format!("if {}k", "!".repeat(20_000))));
     assert!(feed(&format!("if a{}", " && a".repeat(5000))));
-    assert!(!feed(&format!("if a => (){}", "; else if a => ()".repeat(5000))));
+    assert!(!feed(&format!(
+        "if a => (){}",
+        "; else if a => ()".repeat(5000)
+    )));
     assert!(feed(&format!("if {}a{}", "(".repeat(32), ")".repeat(32))));
-    assert!(!feed(&format!("if {}a{}", "(".repeat(500), ")".repeat(500))));
+    assert!(!feed(&format!(
+        "if {}a{}",
+        "(".repeat(500),
+        ")".repeat(500)
+    )));
 }

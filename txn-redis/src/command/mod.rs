@@ -17,14 +17,23 @@ use crate::send::{self, Connection, Script};
 use crate::shared::{Body, If, Term, mismatch};
 
 /// One script runs every transaction, so the server's script cache does not grow with their shapes.
-static INTERPRETER: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("interpreter.lua")));
+static INTERPRETER: LazyLock<Script> =
+    LazyLock::new(|| Script::new(include_str!("interpreter.lua")));
 
 /// Runs a validated plan, and reads its reply.
-pub async fn run<R>(body: &Body<Op>, reader: &Reader<R>, conn: &mut impl Connection) -> Result<R, Error> {
+pub async fn run<R>(
+    body: &Body<Op>,
+    reader: &Reader<R>,
+    conn: &mut impl Connection,
+) -> Result<R, Error> {
     if let Body::If(conditional) = body
         && let Some((key, set)) = claim(conditional)
     {
-        return match set.query_async(conn).await.map_err(|error| send::keyed_error(error, |_| Some(key)))? {
+        return match set
+            .query_async(conn)
+            .await
+            .map_err(|error| send::keyed_error(error, |_| Some(key)))?
+        {
             Value::Nil => reader.read_all(&mut [Value::Int(1)]),
             holder => reader.read_all(&mut [Value::Int(0), holder]),
         };
@@ -43,13 +52,20 @@ pub async fn run<R>(body: &Body<Op>, reader: &Reader<R>, conn: &mut impl Connect
 
 /// The key and the `SET` for `if k absent => put k = v [ttl d]; else => get k`.
 fn claim(conditional: &If<Op>) -> Option<(&[u8], redis::Cmd)> {
-    let Term::Compare(test) = &conditional.cond else { return None };
-    let If { then, otherwise, .. } = conditional;
-    let ([put], [], [get], [_]) = (&*then.ops, &*then.notes, &*otherwise.ops, &*otherwise.notes) else {
+    let Term::Compare(test) = &conditional.cond else {
+        return None;
+    };
+    let If {
+        then, otherwise, ..
+    } = conditional;
+    let ([put], [], [get], [_]) = (&*then.ops, &*then.notes, &*otherwise.ops, &*otherwise.notes)
+    else {
         return None;
     };
     // A `get` always yields, so that is the one note.
-    let (Action::Put(value, expiry), Action::Get) = (&put.action, &get.action) else { return None };
+    let (Action::Put(value, expiry), Action::Get) = (&put.action, &get.action) else {
+        return None;
+    };
     let tests_absent = test.target == CompareTarget::Version(0) && test.relation == Relation::Eq;
     if !(tests_absent && put.key == test.key && get.key == test.key) {
         return None;

@@ -60,7 +60,12 @@ const STEP_BYTES: usize = 13;
 const FEW: usize = 8;
 
 fn step(op: u8, key: usize, a: usize) -> Step {
-    Step { op, key, a, jump: 0 }
+    Step {
+        op,
+        key,
+        a,
+        jump: 0,
+    }
 }
 
 /// The steps whose jumps are to land at a place not yet reached.
@@ -100,7 +105,9 @@ impl<'a> Program<'a> {
 
     /// The key that the script knows by `number`.
     pub fn key(&self, number: i64) -> Option<&[u8]> {
-        self.keys.get(usize::try_from(number).ok()?.checked_sub(1)?).copied()
+        self.keys
+            .get(usize::try_from(number).ok()?.checked_sub(1)?)
+            .copied()
     }
 
     /// Adds `ARGV` to `command`.
@@ -110,7 +117,11 @@ impl<'a> Program<'a> {
         for step in &self.steps {
             code.push(step.op);
             let numbers = [step.key, step.a, STEP_BYTES * step.jump];
-            code.extend_from_slice(numbers.map(|number| (number as u32).to_le_bytes()).as_flattened());
+            code.extend_from_slice(
+                numbers
+                    .map(|number| (number as u32).to_le_bytes())
+                    .as_flattened(),
+            );
         }
         command.write_arg(&code);
         for argument in &self.arguments {
@@ -134,7 +145,8 @@ impl<'a> Program<'a> {
     fn op(&mut self, op: &'a Op, yields: bool) {
         let key = self.number(&op.key, yields);
         if yields {
-            self.steps.push(step(READ, key, self.usages[key - 1].written.into()));
+            self.steps
+                .push(step(READ, key, self.usages[key - 1].written.into()));
         }
         let write = match &op.action {
             Action::Get => return,
@@ -154,7 +166,11 @@ impl<'a> Program<'a> {
         let usage = &mut self.usages[key - 1];
         usage.written = true;
         if std::mem::replace(&mut self.after_write, true) {
-            usage.before |= if write.op == DELETE { CHECK_DELETE } else { CHECK_PUT };
+            usage.before |= if write.op == DELETE {
+                CHECK_DELETE
+            } else {
+                CHECK_PUT
+            };
         }
         self.steps.push(write);
     }
@@ -183,15 +199,20 @@ impl<'a> Program<'a> {
         match (term, wanted) {
             (Term::Compare(compare), _) => {
                 let (ways, key, value) = self.test(compare);
-                self.jump(step(if wanted { ways } else { ANY - ways }, key, value), jumps);
+                self.jump(
+                    step(if wanted { ways } else { ANY - ways }, key, value),
+                    jumps,
+                );
             }
             (Term::Not(inner), _) => self.jump_if(inner, !wanted, jumps),
-            (Term::All(terms), false) | (Term::Any(terms), true) => {
-                terms.iter().for_each(|term| self.jump_if(term, wanted, jumps))
-            }
+            (Term::All(terms), false) | (Term::Any(terms), true) => terms
+                .iter()
+                .for_each(|term| self.jump_if(term, wanted, jumps)),
             (Term::All(terms) | Term::Any(terms), _) => {
                 let mut past = Jumps::new();
-                terms.iter().for_each(|term| self.jump_if(term, !wanted, &mut past));
+                terms
+                    .iter()
+                    .for_each(|term| self.jump_if(term, !wanted, &mut past));
                 self.jump(step(JUMP, 0, 0), jumps);
                 self.land(past);
             }
@@ -204,7 +225,15 @@ impl<'a> Program<'a> {
         let key = self.number(&compare.key, true);
         // The macro allows no other test but `absent` and `exists`.
         let CompareTarget::Value(value) = &compare.target else {
-            return (if compare.relation == Relation::Eq { MISSING } else { ANY - MISSING }, key, 0);
+            return (
+                if compare.relation == Relation::Eq {
+                    MISSING
+                } else {
+                    ANY - MISSING
+                },
+                key,
+                0,
+            );
         };
         let ways = match compare.relation {
             Relation::Eq => EQUAL,
@@ -232,15 +261,22 @@ impl<'a> Program<'a> {
 
     /// The index of `key` in `KEYS`.
     fn number(&mut self, key: &'a [u8], needed: bool) -> usize {
-        let early = self.keys.iter().take(FEW).position(|known| *known == key).map(|index| index + 1);
-        let number = early.or_else(|| self.numbers.get(key).copied()).unwrap_or_else(|| {
-            self.keys.push(key);
-            self.usages.push(Usage::default());
-            if self.keys.len() > FEW {
-                self.numbers.insert(key, self.keys.len());
-            }
-            self.keys.len()
-        });
+        let early = self
+            .keys
+            .iter()
+            .take(FEW)
+            .position(|known| *known == key)
+            .map(|index| index + 1);
+        let number = early
+            .or_else(|| self.numbers.get(key).copied())
+            .unwrap_or_else(|| {
+                self.keys.push(key);
+                self.usages.push(Usage::default());
+                if self.keys.len() > FEW {
+                    self.numbers.insert(key, self.keys.len());
+                }
+                self.keys.len()
+            });
         self.usages[number - 1].before |= if needed { NEEDS_VALUE } else { 0 };
         number
     }

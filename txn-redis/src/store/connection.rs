@@ -16,8 +16,14 @@ use crate::{Error, Outcome, send};
 
 /// A new connection. Timeouts are the caller's.
 pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
-    let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
-    client.get_multiplexed_async_connection_with_config(&config).await.map_err(send::error).map_err(unwritten)
+    let config = AsyncConnectionConfig::new()
+        .set_response_timeout(None)
+        .set_connection_timeout(None);
+    client
+        .get_multiplexed_async_connection_with_config(&config)
+        .await
+        .map_err(send::error)
+        .map_err(unwritten)
 }
 
 pub struct Shared {
@@ -35,7 +41,10 @@ struct Current {
 impl Shared {
     /// Not yet connected.
     pub fn new(client: redis::Client) -> Shared {
-        Shared { client, current: Mutex::default() }
+        Shared {
+            client,
+            current: Mutex::default(),
+        }
     }
 
     /// Runs `request`, on a new connection if the last has failed or been silent for `timeout`.
@@ -47,7 +56,10 @@ impl Shared {
         // Noted before the caller's timer starts, so that a request that timed out always counts.
         let used = {
             let mut current = locked(&self.current);
-            if current.silent_since.is_some_and(|since| since.elapsed() >= timeout) {
+            if current
+                .silent_since
+                .is_some_and(|since| since.elapsed() >= timeout)
+            {
                 *current = Current::default();
             }
             current.silent_since.get_or_insert_with(Instant::now);

@@ -106,12 +106,23 @@ impl Claim {
         let Store { conn, limits, .. } = &self.store;
         let mut doubt = Doubt(Some((self, Handle::current())));
         let budget = limits.start().for_ttl(self.ttl);
-        let taken = budget.persist(true, || conn.send(limits.timeout, take)).await?;
+        let taken = budget
+            .persist(true, || conn.send(limits.timeout, take))
+            .await?;
         doubt.0 = None;
         Ok(taken.map(|(sent, token)| {
             let claim = self.clone();
-            let keeper = Keeper::start(self.ttl, sent, move || claim.clone().renew(), self.clone().release());
-            Guard { claim: self.clone(), token, keeper }
+            let keeper = Keeper::start(
+                self.ttl,
+                sent,
+                move || claim.clone().renew(),
+                self.clone().release(),
+            );
+            Guard {
+                claim: self.clone(),
+                token,
+                keeper,
+            }
         }))
     }
 
@@ -121,7 +132,13 @@ impl Claim {
 
     async fn renew(self) -> Renewal {
         let renew = txn! { if self.held() => put self.name = self.owner ttl self.ttl };
-        match self.store.limits.start().once(self.store.commit(renew)).await {
+        match self
+            .store
+            .limits
+            .start()
+            .once(self.store.commit(renew))
+            .await
+        {
             Ok(renewed) if renewed.succeeded() => Renewal::Confirmed,
             Ok(_) => Renewal::Gone,
             Err(_) => Renewal::Failed,
@@ -130,7 +147,10 @@ impl Claim {
 
     async fn release(self) -> Result<(), Error> {
         let release = txn! { if self.held() => delete self.name };
-        self.store.send(self.store.limits.start(), true, release).await.map(drop)
+        self.store
+            .send(self.store.limits.start(), true, release)
+            .await
+            .map(drop)
     }
 }
 
@@ -173,6 +193,11 @@ impl Guard {
 
 impl fmt::Debug for Guard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Guard({}, token {})", Literal(&self.claim.name), self.token)
+        write!(
+            f,
+            "Guard({}, token {})",
+            Literal(&self.claim.name),
+            self.token
+        )
     }
 }

@@ -15,7 +15,9 @@ pub use stm::Tx;
 use connection::Shared;
 use pool::Pool;
 
-use crate::shared::{Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, guarded, unwritten};
+use crate::shared::{
+    Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, guarded, unwritten,
+};
 use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, send, txn};
 
 /// Compare-and-swap loops, an STM and locks on one Redis.
@@ -39,20 +41,41 @@ impl Store {
     pub async fn connect(url: impl redis::IntoConnectionInfo) -> Result<Store, Error> {
         let client = redis::Client::open(url).map_err(send::error)?;
         let (limits, conn) = (Limits::default(), Arc::new(Shared::new(client.clone())));
-        limits.start().once(conn.send(limits.timeout, |_| async { Ok(()) })).await.map_err(unwritten)?;
-        Ok(Store { conn, limits, pool: Arc::new(Pool::new(client)), updates: Arc::default() })
+        limits
+            .start()
+            .once(conn.send(limits.timeout, |_| async { Ok(()) }))
+            .await
+            .map_err(unwritten)?;
+        Ok(Store {
+            conn,
+            limits,
+            pool: Arc::new(Pool::new(client)),
+            updates: Arc::default(),
+        })
     }
 
     /// Sets how long each request may wait for its reply. The default is 5 seconds.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Store {
-        Store { limits: Limits { timeout, ..self.limits }, ..self }
+        Store {
+            limits: Limits {
+                timeout,
+                ..self.limits
+            },
+            ..self
+        }
     }
 
     /// Sets how long each call may go on trying. The default is 30 seconds.
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Store {
-        Store { limits: Limits { deadline, ..self.limits }, ..self }
+        Store {
+            limits: Limits {
+                deadline,
+                ..self.limits
+            },
+            ..self
+        }
     }
 
     /// Replaces the value of `key` by what `change` makes of it, and returns that. `change` may run
@@ -93,10 +116,17 @@ impl Store {
         let budget = self.limits.start();
         let mut attempts = Attempts::until(budget.deadline);
         let _turn = self.updates.enter(key, &attempts).await?;
-        let mut seen = self.send(budget, true, txn! { get key }).await.map_err(unwritten)?;
+        let mut seen = self
+            .send(budget, true, txn! { get key })
+            .await
+            .map_err(unwritten)?;
         loop {
             attempts.begin().await?;
-            let old = seen.clone().map(|bytes| decode(key, bytes, "")).transpose().map_err(unwritten)?;
+            let old = seen
+                .clone()
+                .map(|bytes| decode(key, bytes, ""))
+                .transpose()
+                .map_err(unwritten)?;
             let (new, answer) = change(old)?;
             let swap = txn! {
                 if match &seen { Some(seen) => { key value == seen }, None => { key absent } }
@@ -128,7 +158,9 @@ impl Store {
 
     /// Sends `txn` once.
     fn commit<R>(&self, txn: Txn<R>) -> impl Future<Output = Result<R, Error>> {
-        self.conn.send(self.limits.timeout, |mut conn| async move { txn.commit(&mut conn).await })
+        self.conn.send(self.limits.timeout, |mut conn| async move {
+            txn.commit(&mut conn).await
+        })
     }
 }
 

@@ -32,22 +32,40 @@ pub struct Line {
 
 impl Pool {
     pub fn new(client: redis::Client) -> Pool {
-        Pool { client, permits: Arc::new(Semaphore::new(SIZE)), idle: Mutex::default() }
+        Pool {
+            client,
+            permits: Arc::new(Semaphore::new(SIZE)),
+            idle: Mutex::default(),
+        }
     }
 
     /// Waits, first come, first served, for the right to a connection.
-    pub async fn line(self: &Arc<Self>, budget: Budget, attempts: &Attempts) -> Result<Line, Error> {
-        let Ok(Ok(permit)) = timeout_at(budget.deadline, Arc::clone(&self.permits).acquire_owned()).await
+    pub async fn line(
+        self: &Arc<Self>,
+        budget: Budget,
+        attempts: &Attempts,
+    ) -> Result<Line, Error> {
+        let Ok(Ok(permit)) =
+            timeout_at(budget.deadline, Arc::clone(&self.permits).acquire_owned()).await
         else {
             return Err(attempts.contended());
         };
-        Ok(Line { pool: Arc::clone(self), budget, conn: locked(&self.idle).pop(), _permit: permit })
+        Ok(Line {
+            pool: Arc::clone(self),
+            budget,
+            conn: locked(&self.idle).pop(),
+            _permit: permit,
+        })
     }
 
     /// A connection that may use `MULTI`. Where that is refused, the writes behind it run unguarded.
     async fn open(&self) -> Result<MultiplexedConnection, Error> {
         let mut conn = connection::open(&self.client).await?;
-        let probe = redis::pipe().cmd("MULTI").cmd("EXEC").exec_async(&mut conn).await;
+        let probe = redis::pipe()
+            .cmd("MULTI")
+            .cmd("EXEC")
+            .exec_async(&mut conn)
+            .await;
         probe.map_err(send::error).map_err(unwritten)?;
         Ok(conn)
     }
@@ -70,13 +88,21 @@ impl Line {
                 let mut conn = match kept {
                     Some(conn) => conn,
                     None if first => pool.open().await?,
-                    None => return Err(refused(ErrorKind::Unavailable, "the attempt's connection was lost")),
+                    None => {
+                        return Err(refused(
+                            ErrorKind::Unavailable,
+                            "the attempt's connection was lost",
+                        ));
+                    }
                 };
                 Ok((commands.query_async(&mut conn).await.map_err(error)?, conn))
             }
         };
-        let (reply, conn) =
-            if first { self.budget.persist(true, send).await } else { self.budget.once(send()).await }?;
+        let (reply, conn) = if first {
+            self.budget.persist(true, send).await
+        } else {
+            self.budget.once(send()).await
+        }?;
         self.conn = Some(conn);
         Ok(reply)
     }

@@ -9,7 +9,8 @@ use tokio::sync::Mutex;
 
 use super::pool::{Line, Pool};
 use crate::shared::{
-    Attempts, Budget, Buffer, Holds, Pending, bytes_of, decode, invalid, is_transient, refused, unwritten,
+    Attempts, Budget, Buffer, Holds, Pending, bytes_of, decode, invalid, is_transient, refused,
+    unwritten,
 };
 use crate::{AsKey, Decode, Encode, Error, ErrorKind, KeyFor, Outcome, send};
 
@@ -38,9 +39,19 @@ pub async fn run<T, E: From<Error>>(
     let mut line = pool.line(budget, &attempts).await?;
     let mut outage = None;
     loop {
-        attempts.begin().await.map_err(|contended| outage.take().unwrap_or(contended))?;
-        let watch = Mutex::new(Watch { line, seen: BTreeMap::new(), failure: None });
-        let mut tx = Tx { watch, buffer: Buffer::default() };
+        attempts
+            .begin()
+            .await
+            .map_err(|contended| outage.take().unwrap_or(contended))?;
+        let watch = Mutex::new(Watch {
+            line,
+            seen: BTreeMap::new(),
+            failure: None,
+        });
+        let mut tx = Tx {
+            watch,
+            buffer: Buffer::default(),
+        };
         let answer = body.clone()(&mut tx).await;
         let mut watch = tx.watch.into_inner();
         let ended = match watch.failure.take().or(tx.buffer.failure) {
@@ -64,7 +75,10 @@ pub async fn run<T, E: From<Error>>(
 }
 
 fn conflict() -> Error {
-    refused(ErrorKind::Contended, "a key that this attempt read has changed, so it will run again")
+    refused(
+        ErrorKind::Contended,
+        "a key that this attempt read has changed, so it will run again",
+    )
 }
 
 impl Watch {
@@ -75,24 +89,39 @@ impl Watch {
         }
         let mut commands = watching([key])?;
         // Redis has no snapshots. The earlier keys are read again, so that no closure sees a mix of states.
-        commands.cmd("MGET").arg(self.seen.keys().collect::<Vec<_>>()).arg(key);
-        let sent =
-            self.line.send(&commands, self.seen.is_empty(), |error| send::keyed_error(error, |_| Some(key)));
+        commands
+            .cmd("MGET")
+            .arg(self.seen.keys().collect::<Vec<_>>())
+            .arg(key);
+        let sent = self.line.send(&commands, self.seen.is_empty(), |error| {
+            send::keyed_error(error, |_| Some(key))
+        });
         let (mut values,): (Vec<Option<Vec<u8>>>,) = sent.await.map_err(unwritten)?;
         let value = values.pop().flatten();
         let consistent = self.seen.values().eq(&values);
         self.seen.insert(key.to_vec(), value.clone());
-        if consistent { Ok(value) } else { Err(conflict()) }
+        if consistent {
+            Ok(value)
+        } else {
+            Err(conflict())
+        }
     }
 
     async fn commit(&mut self, writes: &BTreeMap<Vec<u8>, Pending>) -> Result<(), Error> {
         // `SET` would replace a key of another type, and `EXEC` cannot be made to look first.
-        let unread: Vec<&[u8]> =
-            writes.keys().filter(|key| !self.seen.contains_key(*key)).map(Vec::as_slice).collect();
+        let unread: Vec<&[u8]> = writes
+            .keys()
+            .filter(|key| !self.seen.contains_key(*key))
+            .map(Vec::as_slice)
+            .collect();
         if !unread.is_empty() {
-            let error = |error| send::keyed_error(error, |position| unread.get(position / 2).copied());
+            let error =
+                |error| send::keyed_error(error, |position| unread.get(position / 2).copied());
             let (commands, first) = (watching(unread.iter().copied())?, self.seen.is_empty());
-            self.line.send::<()>(&commands, first, error).await.map_err(unwritten)?;
+            self.line
+                .send::<()>(&commands, first, error)
+                .await
+                .map_err(unwritten)?;
         }
         let mut commands = redis::pipe();
         commands.cmd("MULTI").ignore();
@@ -106,7 +135,11 @@ impl Watch {
         }
         // `EXEC` ends the watches, whatever it answers.
         self.seen.clear();
-        match self.line.send(commands.cmd("EXEC"), false, send::exec_error).await? {
+        match self
+            .line
+            .send(commands.cmd("EXEC"), false, send::exec_error)
+            .await?
+        {
             (Value::Nil,) => Err(conflict()),
             _ => Ok(()),
         }
@@ -115,7 +148,10 @@ impl Watch {
     /// The line, with no key watched. If `UNWATCH` fails, the line has dropped its connection.
     async fn end(mut self) -> Line {
         if !self.seen.is_empty() {
-            let _ = self.line.send::<()>(redis::pipe().cmd("UNWATCH"), false, send::error).await;
+            let _ = self
+                .line
+                .send::<()>(redis::pipe().cmd("UNWATCH"), false, send::error)
+                .await;
         }
         self.line
     }
@@ -128,7 +164,13 @@ fn watching<'a>(keys: impl IntoIterator<Item = &'a [u8]>) -> Result<redis::Pipel
         if key.is_empty() {
             return Err(invalid("a key is empty"));
         }
-        commands.cmd("WATCH").arg(key).ignore().cmd("STRLEN").arg(key).ignore();
+        commands
+            .cmd("WATCH")
+            .arg(key)
+            .ignore()
+            .cmd("STRLEN")
+            .arg(key)
+            .ignore();
     }
     Ok(commands)
 }
@@ -148,8 +190,14 @@ impl Tx {
         if let Some(error) = &watch.failure {
             return Err(error.clone());
         }
-        let value = watch.read(&key).await.inspect_err(|error| watch.failure = Some(error.clone()))?;
-        value.map(|bytes| decode(&key, bytes, "")).transpose().map_err(unwritten)
+        let value = watch
+            .read(&key)
+            .await
+            .inspect_err(|error| watch.failure = Some(error.clone()))?;
+        value
+            .map(|bytes| decode(&key, bytes, ""))
+            .transpose()
+            .map_err(unwritten)
     }
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any

@@ -9,14 +9,17 @@ use crate::kv::Kv;
 use crate::txn::Txn;
 use crate::wire::{
     Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
-    RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder,
-    SortTarget,
+    RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp,
+    SortOrder, SortTarget,
 };
 
 /// Takes replies of any size.
 impl Kv for etcd::Client {
     fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
-        send(self.kv_client().max_decoding_message_size(usize::MAX), request)
+        send(
+            self.kv_client().max_decoding_message_size(usize::MAX),
+            request,
+        )
     }
 }
 
@@ -28,16 +31,21 @@ impl Kv for etcd::KvClient {
 }
 
 async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, Error> {
-    client.txn(request.into()).await.map(Response::from).map_err(error)
+    client
+        .txn(request.into())
+        .await
+        .map(Response::from)
+        .map_err(error)
 }
 
 /// Our error for one of etcd-client's.
 pub fn error(source: etcd::Error) -> Error {
     let ((kind, outcome), message) = match &source {
         etcd::Error::GRpcStatus(status) => (status::classify(status), status.message().to_owned()),
-        etcd::Error::IoError(_) | etcd::Error::TransportError(_) => {
-            ((ErrorKind::Unavailable, Outcome::Unknown), source.to_string())
-        }
+        etcd::Error::IoError(_) | etcd::Error::TransportError(_) => (
+            (ErrorKind::Unavailable, Outcome::Unknown),
+            source.to_string(),
+        ),
         _ => ((ErrorKind::Other, Outcome::Unknown), source.to_string()),
     };
     described(kind, outcome, message, Some(source.into()))
@@ -57,12 +65,20 @@ impl From<Request> for etcd::Txn {
     fn from(request: Request) -> Self {
         let ops = |ops: Vec<RequestOp>| ops.into_iter().map(op).collect::<Vec<TxnOp>>();
         let compares: Vec<etcd::Compare> = request.compare.into_iter().map(compare).collect();
-        etcd::Txn::new().when(compares).and_then(ops(request.success)).or_else(ops(request.failure))
+        etcd::Txn::new()
+            .when(compares)
+            .and_then(ops(request.success))
+            .or_else(ops(request.failure))
     }
 }
 
 fn compare(compare: Compare) -> etcd::Compare {
-    let Compare { result, target, key, range_end } = compare;
+    let Compare {
+        result,
+        target,
+        key,
+        range_end,
+    } = compare;
     let operator = match result {
         CompareResult::Equal => CompareOp::Equal,
         CompareResult::Greater => CompareOp::Greater,
@@ -85,7 +101,10 @@ fn op(op: RequestOp) -> TxnOp {
         RequestOp::Put(request) => put(request),
         RequestOp::DeleteRange(delete) => {
             let options = DeleteOptions::new().with_range(delete.range_end);
-            TxnOp::delete(delete.key, Some(flag(options, delete.prev_kv, DeleteOptions::with_prev_key)))
+            TxnOp::delete(
+                delete.key,
+                Some(flag(options, delete.prev_kv, DeleteOptions::with_prev_key)),
+            )
         }
         RequestOp::Txn(nested) => TxnOp::txn(nested.into()),
     }
@@ -133,7 +152,9 @@ fn get(range: RangeRequest) -> TxnOp {
 
 impl From<etcd::TxnResponse> for Response {
     fn from(reply: etcd::TxnResponse) -> Self {
-        let header = ResponseHeader { revision: reply.header().map_or(0, etcd::ResponseHeader::revision) };
+        let header = ResponseHeader {
+            revision: reply.header().map_or(0, etcd::ResponseHeader::revision),
+        };
         Response {
             header,
             succeeded: reply.succeeded(),
@@ -145,19 +166,39 @@ impl From<etcd::TxnResponse> for Response {
 fn response(op: TxnOpResponse) -> ResponseOp {
     let entries = |kvs: Vec<PbKeyValue>| kvs.into_iter().map(key_value).collect();
     match op {
-        TxnOpResponse::Get(etcd::GetResponse(range)) => {
-            ResponseOp::Range(RangeResponse { kvs: entries(range.kvs), more: range.more, count: range.count })
-        }
-        TxnOpResponse::Put(put) => ResponseOp::Put(PutResponse { prev_kv: put.0.prev_kv.map(key_value) }),
-        TxnOpResponse::Delete(etcd::DeleteResponse(delete)) => ResponseOp::DeleteRange(DeleteRangeResponse {
-            deleted: delete.deleted,
-            prev_kvs: entries(delete.prev_kvs),
+        TxnOpResponse::Get(etcd::GetResponse(range)) => ResponseOp::Range(RangeResponse {
+            kvs: entries(range.kvs),
+            more: range.more,
+            count: range.count,
         }),
+        TxnOpResponse::Put(put) => ResponseOp::Put(PutResponse {
+            prev_kv: put.0.prev_kv.map(key_value),
+        }),
+        TxnOpResponse::Delete(etcd::DeleteResponse(delete)) => {
+            ResponseOp::DeleteRange(DeleteRangeResponse {
+                deleted: delete.deleted,
+                prev_kvs: entries(delete.prev_kvs),
+            })
+        }
         TxnOpResponse::Txn(nested) => ResponseOp::Txn(nested.into()),
     }
 }
 
 fn key_value(kv: PbKeyValue) -> KeyValue {
-    let PbKeyValue { key, create_revision, mod_revision, version, value, lease } = kv;
-    KeyValue { key, create_revision, mod_revision, version, value, lease }
+    let PbKeyValue {
+        key,
+        create_revision,
+        mod_revision,
+        version,
+        value,
+        lease,
+    } = kv;
+    KeyValue {
+        key,
+        create_revision,
+        mod_revision,
+        version,
+        value,
+        lease,
+    }
 }

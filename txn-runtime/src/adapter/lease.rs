@@ -9,7 +9,11 @@ use crate::loops::Renewal;
 
 /// A new lease that lives for at least `seconds`.
 pub async fn grant(client: &Client, seconds: u32) -> Result<LeaseId, Error> {
-    let reply = client.lease_client().grant(seconds.into(), None).await.map_err(error)?;
+    let reply = client
+        .lease_client()
+        .grant(seconds.into(), None)
+        .await
+        .map_err(error)?;
     Ok(reply.id().into())
 }
 
@@ -17,14 +21,21 @@ pub async fn grant(client: &Client, seconds: u32) -> Result<LeaseId, Error> {
 pub async fn renew(client: &Client, lease: LeaseId) -> Renewal {
     match client.lease_client().keep_alive(lease.get()).await {
         Ok(_) => Renewal::Confirmed,
-        Err(etcd_client::Error::LeaseKeepAliveError(why)) if why == "lease not found" => Renewal::Gone,
+        Err(etcd_client::Error::LeaseKeepAliveError(why)) if why == "lease not found" => {
+            Renewal::Gone
+        }
         Err(_) => Renewal::Failed,
     }
 }
 
 /// Ends a lease, unless it has ended already.
 pub async fn revoke(client: &Client, lease: LeaseId) -> Result<(), Error> {
-    match client.lease_client().revoke(lease.get()).await.map_err(error) {
+    match client
+        .lease_client()
+        .revoke(lease.get())
+        .await
+        .map_err(error)
+    {
         Err(error) if error.kind() != ErrorKind::LeaseNotFound => Err(error),
         _ => Ok(()),
     }

@@ -15,7 +15,10 @@ macro_rules! version {
         mod $module {
             use ::$library as etcd;
 
-            #[allow(clippy::duplicate_mod, reason = "each copy is for another version of etcd-client")]
+            #[allow(
+                clippy::duplicate_mod,
+                reason = "each copy is for another version of etcd-client"
+            )]
             #[path = "client.rs"]
             pub mod client;
 

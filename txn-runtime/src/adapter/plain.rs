@@ -12,11 +12,20 @@ pub fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
     let mut body = txn.plan.validate()?;
     // In `flag && key absent`, a false flag must fail the condition rather than the conversion. The
     // key is one of the transaction's own, because the user may have no right to read any other.
-    if let Body::If(conditional @ If { cond: Term::Const(false), .. }) = &mut body
+    if let Body::If(
+        conditional @ If {
+            cond: Term::Const(false),
+            ..
+        },
+    ) = &mut body
         && let Some(key) = first_key(conditional).map(<[u8]>::to_vec)
     {
-        let never =
-            Compare { relation: Relation::Lt, target: CompareTarget::Version(0), key, range_end: Vec::new() };
+        let never = Compare {
+            relation: Relation::Lt,
+            target: CompareTarget::Version(0),
+            key,
+            range_end: Vec::new(),
+        };
         conditional.cond = Term::Compare(never);
     }
     let lowered = lower(body, txn.serializable)?;
@@ -30,12 +39,16 @@ pub fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
 }
 
 fn first_key(conditional: &If<RequestOp>) -> Option<&[u8]> {
-    conditional.then.items().chain(conditional.otherwise.items()).find_map(|item| match item {
-        Item::Op(RequestOp::Range(read), _) => Some(&read.key[..]),
-        Item::Op(op, _) => op.write().map(|write| write.keys.key),
-        Item::If(nested) => first_key(nested),
-        Item::Revision => None,
-    })
+    conditional
+        .then
+        .items()
+        .chain(conditional.otherwise.items())
+        .find_map(|item| match item {
+            Item::Op(RequestOp::Range(read), _) => Some(&read.key[..]),
+            Item::Op(op, _) => op.write().map(|write| write.keys.key),
+            Item::If(nested) => first_key(nested),
+            Item::Revision => None,
+        })
 }
 
 fn is_plain(root: &Root) -> bool {
@@ -43,7 +56,10 @@ fn is_plain(root: &Root) -> bool {
         Root::Fork(fork) => return is_plain_fork(fork),
         Root::List(layout) | Root::Hoisted(layout) => layout,
     };
-    let first_condition = layout.slots.iter().find(|slot| matches!(slot, Slot::Fork(..) | Slot::Decided(_)));
+    let first_condition = layout
+        .slots
+        .iter()
+        .find(|slot| matches!(slot, Slot::Fork(..) | Slot::Decided(_)));
     match (root, first_condition) {
         (_, None) | (Root::List(_), Some(Slot::Decided(true))) => true,
         (Root::Hoisted(_), Some(Slot::Fork(_, fork))) => is_plain_fork(fork),
@@ -58,6 +74,8 @@ fn is_plain_fork(fork: &Fork) -> bool {
 fn leads_only_to(exit: &Exit, held: bool) -> bool {
     match exit {
         Exit::Arm(arm) => *arm == held,
-        Exit::Nested(route) => leads_only_to(&route.success, held) && leads_only_to(&route.failure, held),
+        Exit::Nested(route) => {
+            leads_only_to(&route.success, held) && leads_only_to(&route.failure, held)
+        }
     }
 }

@@ -42,9 +42,13 @@ pub fn cond(term: Term) -> Cond {
 
 #[inline]
 fn delete<S>(target: Target<S>, prev_kv: bool) -> Result<RequestOp, Error> {
-    target
-        .into_parts()
-        .map(|(key, range_end)| RequestOp::DeleteRange(DeleteRangeRequest { key, range_end, prev_kv }))
+    target.into_parts().map(|(key, range_end)| {
+        RequestOp::DeleteRange(DeleteRangeRequest {
+            key,
+            range_end,
+            prev_kv,
+        })
+    })
 }
 
 impl List {
@@ -99,12 +103,20 @@ impl List {
 
     /// `keys span`
     pub fn keys(&mut self, read: Draft<RangeRequest>) -> Yield<Page<()>> {
-        self.replied(read.with(|range| range.keys_only = true).0.map(RequestOp::Range))
+        self.replied(
+            read.with(|range| range.keys_only = true)
+                .0
+                .map(RequestOp::Range),
+        )
     }
 
     /// `count …`
     pub fn count(&mut self, read: Draft<RangeRequest>) -> Yield<u64> {
-        self.replied(read.with(|range| range.count_only = true).0.map(RequestOp::Range))
+        self.replied(
+            read.with(|range| range.count_only = true)
+                .0
+                .map(RequestOp::Range),
+        )
     }
 
     /// `revision`
@@ -162,7 +174,11 @@ pub struct Each<R> {
 
 /// Starts a `for`.
 pub fn each<R>() -> Each<R> {
-    Each { rounds: Plan::list(0), count: 0, output: PhantomData }
+    Each {
+        rounds: Plan::list(0),
+        count: 0,
+        output: PhantomData,
+    }
 }
 
 impl<R> Each<R> {

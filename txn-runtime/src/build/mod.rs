@@ -11,4 +11,6 @@ pub use list::{applied, branch, cond, each, fragment, list, nothing, skipped, te
 pub(crate) use numbers::AsLease;
 pub use numbers::{lease, limit, revision, seen, version};
 pub use ops::{put, put_same, read};
-pub use target::{As, Probe, Target, decode, decode_as, first_key, key, ordered, str_key, string_key, value};
+pub use target::{
+    As, Probe, Target, decode, decode_as, first_key, key, ordered, str_key, string_key, value,
+};

@@ -22,9 +22,13 @@ impl<T> Draft<T> {
 /// `put key = value`
 #[inline]
 pub fn put<S>(key: Target<S>, value: Result<Vec<u8>, Error>) -> Draft<PutRequest> {
-    Draft(
-        key.into_parts().and_then(|(key, _)| Ok(PutRequest { key, value: value?, ..PutRequest::default() })),
-    )
+    Draft(key.into_parts().and_then(|(key, _)| {
+        Ok(PutRequest {
+            key,
+            value: value?,
+            ..PutRequest::default()
+        })
+    }))
 }
 
 /// `put key keep value`
@@ -58,12 +62,14 @@ pub fn read<S>(target: Target<S>) -> Draft<RangeRequest> {
 impl Draft<RangeRequest> {
     /// `at revision`
     pub fn at(self, revision: i64) -> Self {
-        self.positive("at", revision).with(|range| range.revision = revision)
+        self.positive("at", revision)
+            .with(|range| range.revision = revision)
     }
 
     /// `limit entries`
     pub fn limit(self, entries: i64) -> Self {
-        self.positive("limit", entries).with(|range| range.limit = entries)
+        self.positive("limit", entries)
+            .with(|range| range.limit = entries)
     }
 
     /// etcd would take 0 as "not set".
@@ -92,14 +98,24 @@ impl Draft<RangeRequest> {
     /// `where modrev …`
     pub fn modrev(self, relation: Relation, revision: i64) -> Self {
         self.with(|range| {
-            narrow(&mut range.min_mod_revision, &mut range.max_mod_revision, relation, revision)
+            narrow(
+                &mut range.min_mod_revision,
+                &mut range.max_mod_revision,
+                relation,
+                revision,
+            )
         })
     }
 
     /// `where createrev …`
     pub fn createrev(self, relation: Relation, revision: i64) -> Self {
         self.with(|range| {
-            narrow(&mut range.min_create_revision, &mut range.max_create_revision, relation, revision)
+            narrow(
+                &mut range.min_create_revision,
+                &mut range.max_create_revision,
+                relation,
+                revision,
+            )
         })
     }
 }
@@ -108,7 +124,9 @@ impl Draft<RangeRequest> {
 fn narrow(min: &mut i64, max: &mut i64, relation: Relation, revision: i64) {
     match relation {
         Relation::Gt | Relation::Ge => {
-            *min = revision.saturating_add(i64::from(relation == Relation::Gt)).max(*min)
+            *min = revision
+                .saturating_add(i64::from(relation == Relation::Gt))
+                .max(*min)
         }
         _ => {
             let bound = revision.saturating_sub(i64::from(relation == Relation::Lt));

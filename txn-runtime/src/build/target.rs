@@ -83,7 +83,10 @@ impl<K: ?Sized> Generic<'_, K> {
 
 /// Encodes a value to put, or to compare by `==` or `!=`.
 #[inline]
-pub fn value<S: Holds<T>, T: Encode + ?Sized>(target: &Target<S>, value: &T) -> Result<Vec<u8>, Error> {
+pub fn value<S: Holds<T>, T: Encode + ?Sized>(
+    target: &Target<S>,
+    value: &T,
+) -> Result<Vec<u8>, Error> {
     codec::encode(&target.key, value)
 }
 
@@ -148,17 +151,27 @@ fn empty(is_span: bool) -> Error {
 impl<S> Target<S> {
     #[inline]
     fn new(key: Vec<u8>) -> Self {
-        Target { key, range_end: Vec::new(), typing: PhantomData }
+        Target {
+            key,
+            range_end: Vec::new(),
+            typing: PhantomData,
+        }
     }
 
     /// `prefix self`
     pub fn prefix(self) -> Self {
-        Target { range_end: prefix_end(&self.key), ..self }
+        Target {
+            range_end: prefix_end(&self.key),
+            ..self
+        }
     }
 
     /// `range (self..)`
     pub fn onward(self) -> Self {
-        Target { range_end: ZERO.to_vec(), ..self }
+        Target {
+            range_end: ZERO.to_vec(),
+            ..self
+        }
     }
 
     /// `range self..=last`
@@ -173,12 +186,18 @@ impl<S> Target<S> {
             return self.onward(); // Which `into_parts` refuses, as a span.
         }
         if end.key > self.key {
-            return Target { range_end: end.key, ..self };
+            return Target {
+                range_end: end.key,
+                ..self
+            };
         }
         // The range is empty, but an end of "" would mean one key, and "\0" every later one. Just
         // past the start, both ends are neither, and are inside any prefix grant that covers it.
         self.key.push(0);
-        Target { range_end: self.key.clone(), ..self }
+        Target {
+            range_end: self.key.clone(),
+            ..self
+        }
     }
 
     /// The `key` and the `range_end`, unless the key is empty.
@@ -194,7 +213,12 @@ impl<S> Target<S> {
     #[inline]
     fn compare(self, relation: Relation, target: CompareTarget) -> Term {
         match self.into_parts() {
-            Ok((key, range_end)) => Term::Compare(Compare { relation, target, key, range_end }),
+            Ok((key, range_end)) => Term::Compare(Compare {
+                relation,
+                target,
+                key,
+                range_end,
+            }),
             Err(error) => Term::Failed(error),
         }
     }
@@ -214,7 +238,9 @@ impl<S> Target<S> {
     /// `self value …`
     #[inline]
     pub fn value(self, relation: Relation, value: Result<Vec<u8>, Error>) -> Term {
-        value.map_or_else(Term::Failed, |value| self.compare(relation, CompareTarget::Value(value)))
+        value.map_or_else(Term::Failed, |value| {
+            self.compare(relation, CompareTarget::Value(value))
+        })
     }
 
     /// `self version …`

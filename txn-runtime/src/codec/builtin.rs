@@ -60,7 +60,9 @@ macro_rules! as_text {
     )*};
 }
 
-as_text!(bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+as_text!(
+    bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize
+);
 
 #[diagnostic::do_not_recommend]
 impl Decode for String {
@@ -87,6 +89,7 @@ impl Decode for Bytes {
 #[diagnostic::do_not_recommend]
 impl<const N: usize> Decode for [u8; N] {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        Ok(Self::try_from(bytes).map_err(|bytes| format!("expected {N} bytes, found {}", bytes.len()))?)
+        Ok(Self::try_from(bytes)
+            .map_err(|bytes| format!("expected {N} bytes, found {}", bytes.len()))?)
     }
 }

@@ -74,16 +74,28 @@ pub trait ByteOrdered {}
 /// Encodes the value of `key`.
 pub fn encode<T: Encode + ?Sized>(key: &[u8], value: &T) -> Result<Vec<u8>, Error> {
     value.encode().map_err(|source| {
-        let message = format!("cannot encode a `{}` for {}: {source}", type_name::<T>(), Literal(key));
-        described(ErrorKind::Encode, Outcome::NotExecuted, message, Some(source))
+        let message = format!(
+            "cannot encode a `{}` for {}: {source}",
+            type_name::<T>(),
+            Literal(key)
+        );
+        described(
+            ErrorKind::Encode,
+            Outcome::NotExecuted,
+            message,
+            Some(source),
+        )
     })
 }
 
 /// Decodes the value of `key`. In an error, `when` follows the key.
 pub fn decode<T: Decode>(key: &[u8], bytes: Vec<u8>, when: impl Display) -> Result<T, Error> {
     T::decode(bytes).map_err(|source| {
-        let message =
-            format!("cannot decode the value of {}{when} as `{}`: {source}", Literal(key), type_name::<T>());
+        let message = format!(
+            "cannot decode the value of {}{when} as `{}`: {source}",
+            Literal(key),
+            type_name::<T>()
+        );
         described(ErrorKind::Decode, Outcome::Executed, message, Some(source))
     })
 }

@@ -46,7 +46,10 @@ impl<T: Display> Encode for Text<T> {
 #[diagnostic::do_not_recommend]
 impl<T: FromStr<Err: Into<BoxError>>> Decode for Text<T> {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        str::from_utf8(&bytes)?.parse().map(Text).map_err(Into::into)
+        str::from_utf8(&bytes)?
+            .parse()
+            .map(Text)
+            .map_err(Into::into)
     }
 }
 

@@ -20,7 +20,9 @@ pub fn after(duration: Duration) -> Instant {
 
 /// A random pause of at most `2^round` milliseconds, and at most `max`.
 pub fn jitter(round: usize, max: Duration) -> Duration {
-    Duration::from_millis(1 << round.min(16)).min(max).mul_f64(fastrand::f64())
+    Duration::from_millis(1 << round.min(16))
+        .min(max)
+        .mul_f64(fastrand::f64())
 }
 
 /// Counts the attempts of one call.

@@ -20,7 +20,9 @@ impl Pending {
     pub fn decode<V: Decode>(&self, key: &[u8]) -> Result<Option<V>, Error> {
         match self {
             Pending::Put(value) | Pending::Recreate(value) => {
-                codec::decode(key, value.clone(), ", put by this attempt,").map(Some).map_err(unwritten)
+                codec::decode(key, value.clone(), ", put by this attempt,")
+                    .map(Some)
+                    .map_err(unwritten)
             }
             Pending::Delete => Ok(None),
         }
@@ -39,12 +41,19 @@ pub struct Buffer {
 impl Buffer {
     /// Notes a put.
     pub fn put(&mut self, key: &[u8], value: &impl Encode) {
-        let recreates = matches!(self.writes.get(key), Some(Pending::Delete | Pending::Recreate(_)));
+        let recreates = matches!(
+            self.writes.get(key),
+            Some(Pending::Delete | Pending::Recreate(_))
+        );
         match codec::encode(key, value) {
             Ok(value) => {
                 self.writes.insert(
                     key.to_vec(),
-                    if recreates { Pending::Recreate(value) } else { Pending::Put(value) },
+                    if recreates {
+                        Pending::Recreate(value)
+                    } else {
+                        Pending::Put(value)
+                    },
                 );
             }
             Err(error) => {

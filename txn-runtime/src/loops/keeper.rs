@@ -68,7 +68,10 @@ impl Keeper {
             phase.send_replace(Phase::Releasing);
             phase.send_replace(Phase::Released(release.await));
         });
-        Keeper { stop, ending: Ending(ending) }
+        Keeper {
+            stop,
+            ending: Ending(ending),
+        }
     }
 
     /// Its end, by loss or by `close`.
@@ -80,7 +83,11 @@ impl Keeper {
     pub async fn close(&self) -> Result<(), Error> {
         self.stop.send_replace(true);
         let mut phase = self.ending.0.clone();
-        match phase.wait_for(|phase| matches!(phase, Phase::Released(_))).await.as_deref() {
+        match phase
+            .wait_for(|phase| matches!(phase, Phase::Released(_)))
+            .await
+            .as_deref()
+        {
             Ok(Phase::Released(result)) => result.clone(),
             _ => Err(runtime_gone()),
         }
@@ -90,11 +97,16 @@ impl Keeper {
 impl Ending {
     /// Waits for the end. A runtime that shuts down ends the renewals too.
     pub async fn wait(&self) {
-        let mut told = pin!(async { drop(self.0.clone().wait_for(|phase| !phase.is_live()).await) });
+        let mut told =
+            pin!(async { drop(self.0.clone().wait_for(|phase| !phase.is_live()).await) });
         // After a pause of the process, the clock knows before the renewing task has had its turn.
         poll_fn(|cx| {
             let is_live = self.0.borrow().is_live();
-            if is_live { told.as_mut().poll(cx) } else { Poll::Ready(()) }
+            if is_live {
+                told.as_mut().poll(cx)
+            } else {
+                Poll::Ready(())
+            }
         })
         .await;
     }

@@ -50,7 +50,13 @@ impl<T: Default> Lanes<T> {
         let mut lanes = locked(&self.0);
         let lane = Arc::clone(lanes.entry(key.to_vec()).or_default());
         let waited = lane.members.fetch_add(1, Ordering::Relaxed) > 0;
-        Turn { lanes: self, key: key.to_vec(), lane, head: None, waited }
+        Turn {
+            lanes: self,
+            key: key.to_vec(),
+            lane,
+            head: None,
+            waited,
+        }
     }
 
     /// Waits for the calls that are ahead at `key`.
@@ -59,7 +65,8 @@ impl<T: Default> Lanes<T> {
         let mut head = pin!(Arc::clone(&turn.lane.head).lock_owned());
         loop {
             let served = turn.lane.served.load(Ordering::Relaxed);
-            if let Ok(head) = timeout_at(after(PATIENCE).min(attempts.deadline()), &mut head).await {
+            if let Ok(head) = timeout_at(after(PATIENCE).min(attempts.deadline()), &mut head).await
+            {
                 turn.lane.served.fetch_add(1, Ordering::Relaxed);
                 turn.head = Some(head);
                 return Ok(turn);
@@ -100,7 +107,10 @@ pub struct Turns<'a, T> {
 impl<'a, T: Default> Turns<'a, T> {
     /// In no queue yet.
     pub fn new(lanes: &'a Lanes<T>) -> Self {
-        Turns { lanes, held: Vec::new() }
+        Turns {
+            lanes,
+            held: Vec::new(),
+        }
     }
 
     /// The [`state`](Turn::state) of each queue that this call heads.
@@ -109,8 +119,15 @@ impl<'a, T: Default> Turns<'a, T> {
     }
 
     /// Gets to the head of the queues of all `keys`, and says whether any had a call ahead.
-    pub async fn cover(&mut self, keys: BTreeSet<Vec<u8>>, attempts: &Attempts) -> Result<bool, Error> {
-        if keys.iter().all(|key| self.held.binary_search_by(|turn| turn.key.cmp(key)).is_ok()) {
+    pub async fn cover(
+        &mut self,
+        keys: BTreeSet<Vec<u8>>,
+        attempts: &Attempts,
+    ) -> Result<bool, Error> {
+        if keys
+            .iter()
+            .all(|key| self.held.binary_search_by(|turn| turn.key.cmp(key)).is_ok())
+        {
             return Ok(false);
         }
         // Calls that all enter in key order cannot wait for each other in a circle.
@@ -134,7 +151,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_call_that_stalls_on_many_keys_delays_the_next_once() -> Result<(), Error> {
-        let (lanes, attempts) = (Lanes::<()>::default(), Attempts::until(after(30 * PATIENCE)));
+        let (lanes, attempts) = (
+            Lanes::<()>::default(),
+            Attempts::until(after(30 * PATIENCE)),
+        );
         let keys: BTreeSet<Vec<u8>> = (0..40).map(|key| vec![key]).collect();
         let (mut stalled, began) = (Turns::new(&lanes), Instant::now());
         assert!(!stalled.cover(keys.clone(), &attempts).await?);

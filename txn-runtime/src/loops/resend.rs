@@ -27,14 +27,20 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { timeout: Duration::from_secs(5), deadline: Duration::from_secs(30) }
+        Limits {
+            timeout: Duration::from_secs(5),
+            deadline: Duration::from_secs(30),
+        }
     }
 }
 
 impl Limits {
     /// The time of a call that starts now.
     pub fn start(self) -> Budget {
-        Budget { timeout: self.timeout, deadline: after(self.deadline) }
+        Budget {
+            timeout: self.timeout,
+            deadline: after(self.deadline),
+        }
     }
 }
 
@@ -51,18 +57,32 @@ impl Budget {
     /// For a request that makes something live for `ttl`. A later answer would hand it out dead.
     #[must_use]
     pub fn for_ttl(self, ttl: Duration) -> Budget {
-        Budget { timeout: self.timeout.min(ttl), ..self }
+        Budget {
+            timeout: self.timeout.min(ttl),
+            ..self
+        }
     }
 
     /// Waits for one request's answer.
-    pub async fn once<T>(self, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let limit = self.timeout.min(self.deadline.saturating_duration_since(Instant::now()) + GRACE);
-        timeout(limit, request).await.map_err(|_| timed_out(limit))?
+    pub async fn once<T>(
+        self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let limit = self
+            .timeout
+            .min(self.deadline.saturating_duration_since(Instant::now()) + GRACE);
+        timeout(limit, request)
+            .await
+            .map_err(|_| timed_out(limit))?
     }
 
     /// Sends until there is an answer, or the deadline passes. Only a request that is `harmless`
     /// when it runs twice is sent again after a try that may have run.
-    pub async fn persist<T, F>(self, harmless: bool, mut send: impl FnMut() -> F) -> Result<T, Error>
+    pub async fn persist<T, F>(
+        self,
+        harmless: bool,
+        mut send: impl FnMut() -> F,
+    ) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
@@ -74,11 +94,17 @@ impl Budget {
                 Err(error) => error,
             };
             let refused = error.outcome() == Outcome::NotExecuted;
-            let pause = resends.checked_sub(QUICK_RESENDS).map(|round| jitter(round, MAX_RESEND_PAUSE));
+            let pause = resends
+                .checked_sub(QUICK_RESENDS)
+                .map(|round| jitter(round, MAX_RESEND_PAUSE));
             if !(is_transient(&error) && (harmless || refused))
                 || after(pause.unwrap_or_default()) >= self.deadline
             {
-                return Err(if in_doubt && refused { doubtful(error) } else { error });
+                return Err(if in_doubt && refused {
+                    doubtful(error)
+                } else {
+                    error
+                });
             }
             in_doubt |= !refused;
             resends += 1;

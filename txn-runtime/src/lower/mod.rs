@@ -34,7 +34,11 @@ pub fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered, Error
     if serializable {
         make_serializable(&mut request)?;
     }
-    Ok(Lowered { request, shape: Shape { root, padded }, size })
+    Ok(Lowered {
+        request,
+        shape: Shape { root, padded },
+        size,
+    })
 }
 
 /// etcd answers a request with no ops from the member's own state, which may be stale. The key is
@@ -84,10 +88,19 @@ fn root(body: Body<RequestOp>) -> Result<(Request, Root), Error> {
         Body::If(conditional) => flat.add_if(conditional, meter)?,
         Body::List(list) => flat.add_list(list, meter)?,
     }
-    let layout = Layout { ops: flat.ops.len(), slots: flat.slots };
+    let layout = Layout {
+        ops: flat.ops.len(),
+        slots: flat.slots,
+    };
     Ok(match flat.ops.as_mut_slice() {
         [RequestOp::Txn(only)] => (std::mem::take(only), Root::Hoisted(layout)),
-        _ => (Request { success: flat.ops, ..Request::default() }, Root::List(layout)),
+        _ => (
+            Request {
+                success: flat.ops,
+                ..Request::default()
+            },
+            Root::List(layout),
+        ),
     })
 }
 
@@ -96,14 +109,31 @@ fn fork(conditional: If<RequestOp>, meter: &mut Meter) -> Result<(Test, Fork), E
     let (no, otherwise) = arm(conditional.otherwise, false, meter)?;
     let mut test = meter.decide(Conjunction::of(conditional.cond), yes, no)?;
     let route = std::mem::take(&mut test.route);
-    Ok((test, Fork { route, then, otherwise }))
+    Ok((
+        test,
+        Fork {
+            route,
+            then,
+            otherwise,
+        },
+    ))
 }
 
 fn arm(list: List<RequestOp>, held: bool, meter: &mut Meter) -> Result<(Arm, Layout), Error> {
     let mut flat = Flat::default();
     flat.add_list(list, meter)?;
-    let layout = Layout { ops: flat.ops.len(), slots: flat.slots };
-    Ok((Arm { ops: flat.ops, exit: Exit::Arm(held), cost: flat.cost }, layout))
+    let layout = Layout {
+        ops: flat.ops.len(),
+        slots: flat.slots,
+    };
+    Ok((
+        Arm {
+            ops: flat.ops,
+            exit: Exit::Arm(held),
+            cost: flat.cost,
+        },
+        layout,
+    ))
 }
 
 /// One list of the request, being built.
@@ -119,7 +149,12 @@ impl Flat {
         meter.spend(list.ops.len(), Cost::default())?;
         let in_place = self.ops.is_empty() && !list.nests();
         let List { ops, notes } = list;
-        let mut rest = if in_place { std::mem::replace(&mut self.ops, ops) } else { ops }.into_iter();
+        let mut rest = if in_place {
+            std::mem::replace(&mut self.ops, ops)
+        } else {
+            ops
+        }
+        .into_iter();
         let mut taken = 0;
         for (at, note) in notes {
             if !in_place {
@@ -127,7 +162,10 @@ impl Flat {
                 taken = at;
             }
             match note {
-                Note::Reply => self.slots.push(Slot::Reply(if in_place { at } else { self.ops.len() })),
+                Note::Reply => {
+                    self.slots
+                        .push(Slot::Reply(if in_place { at } else { self.ops.len() }))
+                }
                 Note::Revision => self.slots.push(Slot::Revision),
                 Note::Len(len) => self.slots.push(Slot::Len(len)),
                 Note::If(conditional) => self.add_if(*conditional, meter)?,
@@ -140,7 +178,14 @@ impl Flat {
     fn add_if(&mut self, conditional: If<RequestOp>, meter: &mut Meter) -> Result<(), Error> {
         if let Term::Const(held) = conditional.cond {
             self.slots.push(Slot::Decided(held));
-            return self.add_list(if held { conditional.then } else { conditional.otherwise }, meter);
+            return self.add_list(
+                if held {
+                    conditional.then
+                } else {
+                    conditional.otherwise
+                },
+                meter,
+            );
         }
         let (test, fork) = fork(conditional, meter)?;
         meter.spend(1, test.cost)?;

@@ -27,12 +27,18 @@ impl Conjunction {
             (Term::Compare(compare), _) => self.add_compare(compare, wanted),
             (Term::Not(inner), _) => self.add(*inner, !wanted),
             (Term::All(terms), true) | (Term::Any(terms), false) => {
-                self.compares.reserve_exact(if self.compares.is_empty() { terms.len() } else { 0 });
+                self.compares.reserve_exact(if self.compares.is_empty() {
+                    terms.len()
+                } else {
+                    0
+                });
                 terms.into_iter().for_each(|term| self.add(term, wanted));
             }
             (Term::All(terms) | Term::Any(terms), _) => {
                 let mut opposite = Conjunction::default();
-                terms.into_iter().for_each(|term| opposite.add(term, !wanted));
+                terms
+                    .into_iter()
+                    .for_each(|term| opposite.add(term, !wanted));
                 self.unless.push(opposite);
             }
             (Term::Const(_) | Term::Failed(_), _) => {}
@@ -44,10 +50,16 @@ impl Conjunction {
         if is_value && compare.relation == Relation::Ge {
             // No byte string comes just before another, so `>` cannot stand in for `>=`. Of the
             // two ways to split it, each is the one that adds no alternative to this conjunction.
-            let with = |relation| plan::Compare { relation, ..compare.clone() };
+            let with = |relation| plan::Compare {
+                relation,
+                ..compare.clone()
+            };
             if wanted {
                 self.add_compare(
-                    plan::Compare { target: CompareTarget::Version(0), ..with(Relation::Gt) },
+                    plan::Compare {
+                        target: CompareTarget::Version(0),
+                        ..with(Relation::Gt)
+                    },
                     true,
                 );
                 self.add_compare(with(Relation::Lt), false);
@@ -59,9 +71,15 @@ impl Conjunction {
             self.compares.push(on_wire(compare));
         } else if is_value || !compare.range_end.is_empty() {
             // On a missing key or a mixed span, a compare and its opposite are both false.
-            self.unless.push(Conjunction { compares: vec![on_wire(compare)], unless: Vec::new() });
+            self.unless.push(Conjunction {
+                compares: vec![on_wire(compare)],
+                unless: Vec::new(),
+            });
         } else {
-            self.compares.push(on_wire(plan::Compare { relation: opposite(compare.relation), ..compare }));
+            self.compares.push(on_wire(plan::Compare {
+                relation: opposite(compare.relation),
+                ..compare
+            }));
         }
     }
 
@@ -85,7 +103,12 @@ fn opposite(relation: Relation) -> Relation {
 /// Turns `<=` into `<` and `>=` into `>`, by moving the operand one step.
 #[inline]
 fn on_wire(compare: plan::Compare) -> Compare {
-    let plan::Compare { relation, mut target, key, range_end } = compare;
+    let plan::Compare {
+        relation,
+        mut target,
+        key,
+        range_end,
+    } = compare;
     let (mut result, step) = match relation {
         Relation::Eq => (CompareResult::Equal, 0),
         Relation::Ne => (CompareResult::NotEqual, 0),
@@ -108,5 +131,10 @@ fn on_wire(compare: plan::Compare) -> Compare {
             }
         }
     }
-    Compare { result, target, key, range_end }
+    Compare {
+        result,
+        target,
+        key,
+        range_end,
+    }
 }

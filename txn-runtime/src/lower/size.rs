@@ -24,10 +24,18 @@ impl Size {
         size.add_ops(&request.failure);
         size.compares += request.compare.len();
         for compare in &request.compare {
-            let value = if let CompareTarget::Value(value) = &compare.target { value.len() } else { 0 };
+            let value = if let CompareTarget::Value(value) = &compare.target {
+                value.len()
+            } else {
+                0
+            };
             size.bytes += compare.key.len() + compare.range_end.len() + value;
         }
-        size.budget += request.compare.len().max(request.success.len()).max(request.failure.len());
+        size.budget += request
+            .compare
+            .len()
+            .max(request.success.len())
+            .max(request.failure.len());
         size
     }
 
@@ -61,7 +69,13 @@ impl Size {
 
     /// Adds these counts, and the flag that sets the limit, to a server's refusal.
     pub fn explain(self, error: Error) -> Error {
-        let Size { compares, ops, bytes, budget, .. } = self;
+        let Size {
+            compares,
+            ops,
+            bytes,
+            budget,
+            ..
+        } = self;
         match (error.kind(), error.outcome()) {
             (ErrorKind::TooManyOps, _) => error.adding(format_args!(
                 "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {budget}"

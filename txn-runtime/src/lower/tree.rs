@@ -39,7 +39,10 @@ pub struct Cost {
 
 impl Cost {
     pub fn beside(self, other: Cost) -> Cost {
-        Cost { budget: self.budget.max(other.budget), levels: self.levels.max(other.levels) }
+        Cost {
+            budget: self.budget.max(other.budget),
+            levels: self.levels.max(other.levels),
+        }
     }
 }
 
@@ -78,15 +81,27 @@ impl Meter {
     }
 
     /// The test that runs `yes` if `conjunction` holds, and `no` if it does not.
-    pub fn decide(&mut self, conjunction: Conjunction, mut yes: Arm, no: Arm) -> Result<Test, Error> {
-        let Conjunction { compares, mut unless } = conjunction;
+    pub fn decide(
+        &mut self,
+        conjunction: Conjunction,
+        mut yes: Arm,
+        no: Arm,
+    ) -> Result<Test, Error> {
+        let Conjunction {
+            compares,
+            mut unless,
+        } = conjunction;
         if unless.is_empty() {
             return self.test(compares, yes, no);
         }
         // A test is copied for each exit of those before it, so those with few exits go first.
         unless.sort_by_key(Conjunction::exits);
         let mut unless = unless.into_iter();
-        let outermost = if compares.is_empty() { unless.next() } else { None };
+        let outermost = if compares.is_empty() {
+            unless.next()
+        } else {
+            None
+        };
         for exception in unless.rev() {
             let no = self.copy(&no)?;
             let test = self.decide(exception, no, yes)?;
@@ -124,7 +139,12 @@ impl Meter {
 
     /// A level costs its longest list, and etcd charges that to everything nested below it. So a
     /// long arm beside a nested one is cheaper as a single nested op.
-    fn test(&mut self, compare: Vec<Compare>, mut success: Arm, mut failure: Arm) -> Result<Test, Error> {
+    fn test(
+        &mut self,
+        compare: Vec<Compare>,
+        mut success: Arm,
+        mut failure: Arm,
+    ) -> Result<Test, Error> {
         self.spend(compare.len(), Cost::default())?;
         let cost = |success: (usize, usize), failure: (usize, usize)| {
             compare.len().max(success.0).max(failure.0) + success.1.max(failure.1)
@@ -144,17 +164,36 @@ impl Meter {
             failure = self.wrap(failure)?;
         }
         Ok(Test {
-            cost: Cost { budget, levels: success.cost.beside(failure.cost).levels + 1 },
-            route: Route { success: success.exit, failure: failure.exit },
-            request: Request { compare, success: success.ops, failure: failure.ops },
+            cost: Cost {
+                budget,
+                levels: success.cost.beside(failure.cost).levels + 1,
+            },
+            route: Route {
+                success: success.exit,
+                failure: failure.exit,
+            },
+            request: Request {
+                compare,
+                success: success.ops,
+                failure: failure.ops,
+            },
         })
     }
 
     fn wrap(&mut self, arm: Arm) -> Result<Arm, Error> {
         self.nest(Test {
-            cost: Cost { budget: arm.ops.len() + arm.cost.budget, levels: arm.cost.levels + 1 },
-            route: Route { success: arm.exit.clone(), failure: arm.exit },
-            request: Request { success: arm.ops, ..Request::default() },
+            cost: Cost {
+                budget: arm.ops.len() + arm.cost.budget,
+                levels: arm.cost.levels + 1,
+            },
+            route: Route {
+                success: arm.exit.clone(),
+                failure: arm.exit,
+            },
+            request: Request {
+                success: arm.ops,
+                ..Request::default()
+            },
         })
     }
 }

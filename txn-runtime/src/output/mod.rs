@@ -22,7 +22,10 @@ pub struct Decoder<R> {
 
 impl<R> Decoder<R> {
     pub(crate) fn new(shape: Shape) -> Self {
-        Decoder { shape, output: PhantomData }
+        Decoder {
+            shape,
+            output: PhantomData,
+        }
     }
 }
 

@@ -41,31 +41,54 @@ pub struct Parts {
 
 /// The error for a reply that cannot be the answer to its request.
 pub fn mismatch() -> Error {
-    described(ErrorKind::Decode, Outcome::Executed, "the reply does not fit the request".to_owned(), None)
+    described(
+        ErrorKind::Decode,
+        Outcome::Executed,
+        "the reply does not fit the request".to_owned(),
+        None,
+    )
 }
 
 impl Parts {
     pub(super) fn new(parts: Vec<Part>, revision: i64) -> Parts {
-        Parts { rest: parts.into_iter(), revision }
+        Parts {
+            rest: parts.into_iter(),
+            revision,
+        }
     }
 
     /// Whether the first condition held, if the output starts with one.
     pub(crate) fn first_condition(&self) -> Option<bool> {
-        if let Some(Part::Held(held)) = self.rest.as_slice().first() { Some(*held) } else { None }
+        if let Some(Part::Held(held)) = self.rest.as_slice().first() {
+            Some(*held)
+        } else {
+            None
+        }
     }
 
     fn reply(&mut self) -> Result<ResponseOp, Error> {
-        if let Some(Part::Reply(reply)) = self.rest.next() { Ok(reply) } else { Err(mismatch()) }
+        if let Some(Part::Reply(reply)) = self.rest.next() {
+            Ok(reply)
+        } else {
+            Err(mismatch())
+        }
     }
 
     fn len(&mut self) -> Result<usize, Error> {
-        if let Some(Part::Len(len)) = self.rest.next() { Ok(len) } else { Err(mismatch()) }
+        if let Some(Part::Len(len)) = self.rest.next() {
+            Ok(len)
+        } else {
+            Err(mismatch())
+        }
     }
 
     fn entry<V: Decode>(&self, kv: KeyValue) -> Result<Entry<V>, Error> {
-        Entry::from_wire(kv)
-            .decoded()
-            .map_err(|error| error.adding(format_args!("the transaction ran at revision {}", self.revision)))
+        Entry::from_wire(kv).decoded().map_err(|error| {
+            error.adding(format_args!(
+                "the transaction ran at revision {}",
+                self.revision
+            ))
+        })
     }
 
     fn page<V>(
@@ -75,8 +98,15 @@ impl Parts {
         let ResponseOp::Range(RangeResponse { kvs, more, count }) = self.reply()? else {
             return Err(mismatch());
         };
-        let entries = kvs.into_iter().map(|kv| entry(self, kv)).collect::<Result<_, _>>()?;
-        Ok(Page { entries, more, total: count.try_into().map_err(|_| mismatch())? })
+        let entries = kvs
+            .into_iter()
+            .map(|kv| entry(self, kv))
+            .collect::<Result<_, _>>()?;
+        Ok(Page {
+            entries,
+            more,
+            total: count.try_into().map_err(|_| mismatch())?,
+        })
     }
 }
 
@@ -94,14 +124,24 @@ impl<V: Decode> Output for Option<Entry<V>> {
             ResponseOp::DeleteRange(delete) => delete.prev_kvs,
             ResponseOp::Txn(_) => return Err(mismatch()),
         };
-        if kvs.len() > 1 { Err(mismatch()) } else { kvs.pop().map(|kv| parts.entry(kv)).transpose() }
+        if kvs.len() > 1 {
+            Err(mismatch())
+        } else {
+            kvs.pop().map(|kv| parts.entry(kv)).transpose()
+        }
     }
 }
 
 impl<V: Decode> Output for Vec<Entry<V>> {
     fn read(parts: &mut Parts) -> Result<Self, Error> {
-        let ResponseOp::DeleteRange(delete) = parts.reply()? else { return Err(mismatch()) };
-        delete.prev_kvs.into_iter().map(|kv| parts.entry(kv)).collect()
+        let ResponseOp::DeleteRange(delete) = parts.reply()? else {
+            return Err(mismatch());
+        };
+        delete
+            .prev_kvs
+            .into_iter()
+            .map(|kv| parts.entry(kv))
+            .collect()
     }
 }
 
@@ -130,7 +170,11 @@ impl Output for u64 {
 
 impl Output for Revision {
     fn read(parts: &mut Parts) -> Result<Revision, Error> {
-        if let Some(Part::Revision) = parts.rest.next() { Ok(parts.revision.into()) } else { Err(mismatch()) }
+        if let Some(Part::Revision) = parts.rest.next() {
+            Ok(parts.revision.into())
+        } else {
+            Err(mismatch())
+        }
     }
 }
 

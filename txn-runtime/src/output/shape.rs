@@ -68,7 +68,10 @@ pub enum Exit {
 
 impl Default for Route {
     fn default() -> Route {
-        Route { success: Exit::Arm(true), failure: Exit::Arm(false) }
+        Route {
+            success: Exit::Arm(true),
+            failure: Exit::Arm(false),
+        }
     }
 }
 
@@ -82,7 +85,9 @@ impl Shape {
         let mut parts = Vec::new();
         match &self.root {
             Root::Fork(fork) => fork.unpack(response, &mut parts)?,
-            Root::List(layout) if response.succeeded => layout.unpack(response.responses, &mut parts)?,
+            Root::List(layout) if response.succeeded => {
+                layout.unpack(response.responses, &mut parts)?
+            }
             Root::List(_) => return Err(mismatch()),
             Root::Hoisted(layout) => layout.unpack(vec![ResponseOp::Txn(response)], &mut parts)?,
         }
@@ -94,14 +99,19 @@ impl Fork {
     fn unpack(&self, mut response: Response, parts: &mut Vec<Part>) -> Result<(), Error> {
         let mut route = &self.route;
         loop {
-            match if response.succeeded { &route.success } else { &route.failure } {
+            match if response.succeeded {
+                &route.success
+            } else {
+                &route.failure
+            } {
                 Exit::Arm(held) => {
                     parts.push(Part::Held(*held));
                     return if *held { &self.then } else { &self.otherwise }
                         .unpack(response.responses, parts);
                 }
                 Exit::Nested(next) => {
-                    let Ok([ResponseOp::Txn(nested)]) = <[_; 1]>::try_from(response.responses) else {
+                    let Ok([ResponseOp::Txn(nested)]) = <[_; 1]>::try_from(response.responses)
+                    else {
                         return Err(mismatch());
                     };
                     (route, response) = (next, nested);
@@ -117,8 +127,12 @@ impl Layout {
             return Err(mismatch());
         }
         let mut replies = replies.into_iter().enumerate();
-        let mut take =
-            |index| replies.find(|(at, _)| *at == index).map(|(_, reply)| reply).ok_or_else(mismatch);
+        let mut take = |index| {
+            replies
+                .find(|(at, _)| *at == index)
+                .map(|(_, reply)| reply)
+                .ok_or_else(mismatch)
+        };
         for slot in &self.slots {
             match slot {
                 Slot::Reply(index) => parts.push(Part::Reply(take(*index)?)),

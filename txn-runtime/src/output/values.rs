@@ -71,14 +71,33 @@ impl<V> Entry<V> {
     pub fn key_str(&self) -> Result<&str, Error> {
         str::from_utf8(&self.key).map_err(|source| {
             let message = format!("the key {} is not UTF-8", Literal(&self.key));
-            described(ErrorKind::Decode, Outcome::Executed, message, Some(source.into()))
+            described(
+                ErrorKind::Decode,
+                Outcome::Executed,
+                message,
+                Some(source.into()),
+            )
         })
     }
 
     #[inline]
     pub(super) fn with_value<T>(self, value: T) -> Entry<T> {
-        let Entry { key, version, create_revision, mod_revision, lease, .. } = self;
-        Entry { key, value, version, create_revision, mod_revision, lease }
+        let Entry {
+            key,
+            version,
+            create_revision,
+            mod_revision,
+            lease,
+            ..
+        } = self;
+        Entry {
+            key,
+            value,
+            version,
+            create_revision,
+            mod_revision,
+            lease,
+        }
     }
 }
 

@@ -26,7 +26,9 @@ impl<O: PlanOp> Display for If<O> {
             self.then.fmt(f)?;
         }
         match self.otherwise.notes.as_slice() {
-            [(_, Note::If(next))] if self.otherwise.ops.is_empty() && next.then.items().next().is_some() => {
+            [(_, Note::If(next))]
+                if self.otherwise.ops.is_empty() && next.then.items().next().is_some() =>
+            {
                 f.write_str("; else ")?;
                 next.fmt(f)
             }
@@ -50,7 +52,11 @@ impl<O: PlanOp> Display for List<O> {
                 Item::If(conditional) => enclosed("{ ", conditional, " }", f)?,
             }
         }
-        if separator.is_empty() { f.write_str("()") } else { Ok(()) }
+        if separator.is_empty() {
+            f.write_str("()")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -67,7 +73,11 @@ impl Display for Term {
         let mut separator = "";
         for term in terms {
             f.write_str(std::mem::replace(&mut separator, joint))?;
-            if matches!(term, Term::Any(_)) { enclosed("(", term, ")", f)? } else { term.fmt(f)? }
+            if matches!(term, Term::Any(_)) {
+                enclosed("(", term, ")", f)?
+            } else {
+                term.fmt(f)?
+            }
         }
         Ok(())
     }

@@ -10,10 +10,14 @@ impl PlanOp for RequestOp {
     #[inline]
     fn write(&self) -> Option<Write<'_>> {
         match self {
-            RequestOp::Put(put) => Some(Write { keys: Span::new(&put.key, &[]), is_put: true }),
-            RequestOp::DeleteRange(delete) => {
-                Some(Write { keys: Span::new(&delete.key, &delete.range_end), is_put: false })
-            }
+            RequestOp::Put(put) => Some(Write {
+                keys: Span::new(&put.key, &[]),
+                is_put: true,
+            }),
+            RequestOp::DeleteRange(delete) => Some(Write {
+                keys: Span::new(&delete.key, &delete.range_end),
+                is_put: false,
+            }),
             // Only lowering makes a `Txn`. In a plan, nesting is a note.
             RequestOp::Range(_) | RequestOp::Txn(_) => None,
         }
@@ -25,7 +29,8 @@ impl PlanOp for RequestOp {
             RequestOp::Txn(_) => return f.write_str("{ … }"),
             RequestOp::Put(put) => print_put(put, f).map(|()| put.prev_kv)?,
             RequestOp::DeleteRange(delete) => {
-                write!(f, "delete {}", Span::new(&delete.key, &delete.range_end)).map(|()| delete.prev_kv)?
+                write!(f, "delete {}", Span::new(&delete.key, &delete.range_end))
+                    .map(|()| delete.prev_kv)?
             }
         };
         match (yields, prev_kv) {
@@ -53,8 +58,12 @@ fn print_put(put: &PutRequest, f: &mut Formatter<'_>) -> Result {
 
 fn print_range(range: &RangeRequest, f: &mut Formatter<'_>) -> Result {
     let verb = match range {
-        RangeRequest { count_only: true, .. } => "count",
-        RangeRequest { keys_only: true, .. } => "keys",
+        RangeRequest {
+            count_only: true, ..
+        } => "count",
+        RangeRequest {
+            keys_only: true, ..
+        } => "keys",
         _ => "get",
     };
     write!(f, "{verb} {}", Span::new(&range.key, &range.range_end))?;
@@ -71,7 +80,15 @@ fn print_range(range: &RangeRequest, f: &mut Formatter<'_>) -> Result {
             SortTarget::Mod => "modrev",
             SortTarget::Value => "value",
         };
-        write!(f, " order by {field}{}", if range.sort_order == SortOrder::Descend { " desc" } else { "" })?;
+        write!(
+            f,
+            " order by {field}{}",
+            if range.sort_order == SortOrder::Descend {
+                " desc"
+            } else {
+                ""
+            }
+        )?;
     }
     let filters = [
         ("modrev >=", range.min_mod_revision),
@@ -81,7 +98,12 @@ fn print_range(range: &RangeRequest, f: &mut Formatter<'_>) -> Result {
     ];
     let mut joint = "where";
     for (filter, revision) in filters.into_iter().filter(|(_, revision)| *revision != 0) {
-        write!(f, " {} {filter} {}", std::mem::replace(&mut joint, "&&"), revision.max(0))?;
+        write!(
+            f,
+            " {} {filter} {}",
+            std::mem::replace(&mut joint, "&&"),
+            revision.max(0)
+        )?;
     }
     Ok(())
 }

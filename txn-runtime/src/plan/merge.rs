@@ -11,9 +11,15 @@ impl<O: PlanOp> Plan<O> {
     }
 }
 
-fn merged<O: PlanOp>(parts: impl Iterator<Item = Plan<O>>, counted: bool) -> Result<Plan<O>, Error> {
+fn merged<O: PlanOp>(
+    parts: impl Iterator<Item = Plan<O>>,
+    counted: bool,
+) -> Result<Plan<O>, Error> {
     let mut conds = Terms::default();
-    let mut arms = [(); 2].map(|()| List { ops: Vec::new(), notes: Vec::new() });
+    let mut arms = [(); 2].map(|()| List {
+        ops: Vec::new(),
+        notes: Vec::new(),
+    });
     let mut extent = Extent { size: 0, depth: 1 };
     let mut count = 0;
     for part in parts {
@@ -39,9 +45,17 @@ fn merged<O: PlanOp>(parts: impl Iterator<Item = Plan<O>>, counted: bool) -> Res
         count += 1;
     }
     if counted {
-        arms.iter_mut().for_each(|arm| arm.notes.insert(0, (0, Note::Len(count))));
+        arms.iter_mut()
+            .for_each(|arm| arm.notes.insert(0, (0, Note::Len(count))));
     }
     let (cond, [then, otherwise]) = (conds.all(), arms);
     cond.count()?;
-    Ok(Plan { body: Ok(Body::If(super::If { cond, then, otherwise })), extent })
+    Ok(Plan {
+        body: Ok(Body::If(super::If {
+            cond,
+            then,
+            otherwise,
+        })),
+        extent,
+    })
 }

@@ -110,7 +110,10 @@ struct Extent {
 impl Extent {
     #[inline]
     fn beside(self, other: Extent) -> Extent {
-        Extent { size: self.size + other.size, depth: self.depth.max(other.depth) }
+        Extent {
+            size: self.size + other.size,
+            depth: self.depth.max(other.depth),
+        }
     }
 
     #[inline]
@@ -126,25 +129,38 @@ impl Extent {
 /// The error for a transaction past [`MAX_SIZE`].
 #[cold]
 pub fn too_many() -> Error {
-    invalid(format!("the transaction has more than {MAX_SIZE} compares and ops; split it up"))
+    invalid(format!(
+        "the transaction has more than {MAX_SIZE} compares and ops; split it up"
+    ))
 }
 
 #[cold]
 fn too_deep() -> Error {
-    invalid(format!("the transaction nests more than {MAX_WRITTEN_DEPTH} levels deep"))
+    invalid(format!(
+        "the transaction nests more than {MAX_WRITTEN_DEPTH} levels deep"
+    ))
 }
 
 impl<O> Plan<O> {
     /// An empty list with room for `capacity` ops.
     #[inline]
     pub fn list(capacity: usize) -> Self {
-        let list = List { ops: Vec::with_capacity(capacity), notes: Vec::new() };
-        Plan { body: Ok(Body::List(list)), extent: Extent::default() }
+        let list = List {
+            ops: Vec::with_capacity(capacity),
+            notes: Vec::new(),
+        };
+        Plan {
+            body: Ok(Body::List(list)),
+            extent: Extent::default(),
+        }
     }
 
     /// A plan that can only fail.
     pub fn failed(error: Error) -> Self {
-        Plan { body: Err(error), extent: Extent::default() }
+        Plan {
+            body: Err(error),
+            extent: Extent::default(),
+        }
     }
 
     /// `if cond => then; else => otherwise`.
@@ -153,8 +169,20 @@ impl<O> Plan<O> {
         match (cond.count(), then.into_list(), otherwise.into_list()) {
             (Ok(compares), Ok((then, first)), Ok((otherwise, second))) => {
                 let arms = first.beside(second);
-                let extent = Extent { size: arms.size + compares, depth: arms.depth + 1 };
-                Plan { body: extent.check().map(|()| Body::If(If { cond, then, otherwise })), extent }
+                let extent = Extent {
+                    size: arms.size + compares,
+                    depth: arms.depth + 1,
+                };
+                Plan {
+                    body: extent.check().map(|()| {
+                        Body::If(If {
+                            cond,
+                            then,
+                            otherwise,
+                        })
+                    }),
+                    extent,
+                }
             }
             (Err(error), ..) | (_, Err(error), _) | (.., Err(error)) => Plan::failed(error),
         }
@@ -218,7 +246,11 @@ impl<O> Plan<O> {
             self.extent = Extent::default();
             self.fail(error);
         }
-        if let Ok(Body::List(list)) = &mut self.body { Some(list) } else { None }
+        if let Ok(Body::List(list)) = &mut self.body {
+            Some(list)
+        } else {
+            None
+        }
     }
 
     /// Keeps the first error.
@@ -235,8 +267,14 @@ impl<O> Plan<O> {
         Ok(match self.body? {
             Body::List(list) => (list, self.extent),
             Body::If(conditional) => (
-                List { ops: Vec::new(), notes: vec![(0, Note::If(Box::new(conditional)))] },
-                Extent { size: self.extent.size + 1, ..self.extent },
+                List {
+                    ops: Vec::new(),
+                    notes: vec![(0, Note::If(Box::new(conditional)))],
+                },
+                Extent {
+                    size: self.extent.size + 1,
+                    ..self.extent
+                },
             ),
         })
     }
@@ -255,13 +293,20 @@ impl<O: PlanOp> Plan<O> {
 impl<O> List<O> {
     fn append(&mut self, mut other: List<O>) {
         let before = self.ops.len();
-        self.notes.extend(other.notes.into_iter().map(|(at, note)| (before + at, note)));
+        self.notes.extend(
+            other
+                .notes
+                .into_iter()
+                .map(|(at, note)| (before + at, note)),
+        );
         self.ops.append(&mut other.ops);
     }
 
     /// Whether it holds an `if`.
     pub fn nests(&self) -> bool {
-        self.notes.iter().any(|(_, note)| matches!(note, Note::If(_)))
+        self.notes
+            .iter()
+            .any(|(_, note)| matches!(note, Note::If(_)))
     }
 
     /// The ops and notes, in the order in which they were written.
@@ -290,9 +335,10 @@ impl<O: PlanOp> List<O> {
         self.items().find_map(|item| match item {
             Item::Op(op, _) => op.write(),
             Item::Revision => None,
-            Item::If(conditional) => {
-                conditional.then.first_write().or_else(|| conditional.otherwise.first_write())
-            }
+            Item::If(conditional) => conditional
+                .then
+                .first_write()
+                .or_else(|| conditional.otherwise.first_write()),
         })
     }
 }

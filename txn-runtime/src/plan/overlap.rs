@@ -18,7 +18,9 @@ pub fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
     let is_lone = |list: &List<O>| list.ops.len() < 2 && !list.nests();
     let writes = &mut Writes::new();
     match body {
-        Body::If(If { then, otherwise, .. }) if is_lone(then) && is_lone(otherwise) => Ok(()),
+        Body::If(If {
+            then, otherwise, ..
+        }) if is_lone(then) && is_lone(otherwise) => Ok(()),
         Body::List(list) => check_list(list, writes),
         Body::If(conditional) => check_arms(conditional, writes),
     }
@@ -36,16 +38,25 @@ fn check_list<'a, O: PlanOp>(list: &'a List<O>, writes: &mut Writes<'a>) -> Resu
     for (position, item) in list.items().enumerate() {
         let before = writes.len();
         match item {
-            Item::Op(op, _) => op.write().into_iter().for_each(|write| writes.push((write, position))),
+            Item::Op(op, _) => op
+                .write()
+                .into_iter()
+                .for_each(|write| writes.push((write, position))),
             Item::If(conditional) => {
                 check_arms(conditional, writes)?;
-                writes[before..].iter_mut().for_each(|write| write.1 = position);
+                writes[before..]
+                    .iter_mut()
+                    .for_each(|write| write.1 = position);
             }
             Item::Revision => {}
         }
         writers += usize::from(writes.len() > before);
     }
-    if writers > 1 { sweep(&mut writes[start..]) } else { Ok(()) }
+    if writers > 1 {
+        sweep(&mut writes[start..])
+    } else {
+        Ok(())
+    }
 }
 
 /// Passes over the writes in key order, meeting each delete before any put inside it.
@@ -56,7 +67,9 @@ fn sweep(writes: &mut [Placed<'_>]) -> Result<(), Error> {
     let mut deletes: [Option<(Span<'_>, usize)>; 2] = [None; 2];
     for &mut (Write { keys, is_put }, position) in writes {
         if !is_put {
-            let same = deletes.iter().position(|delete| delete.is_some_and(|(_, other)| other == position));
+            let same = deletes
+                .iter()
+                .position(|delete| delete.is_some_and(|(_, other)| other == position));
             let reach = |slot: usize| deletes[slot].map(|(span, _)| span.reach());
             let slot = same.unwrap_or_else(|| usize::from(reach(1) < reach(0)));
             if reach(slot) < Some(keys.reach()) {
@@ -68,10 +81,14 @@ fn sweep(writes: &mut [Placed<'_>]) -> Result<(), Error> {
             .replace((keys.key, position))
             .is_some_and(|(key, other)| other != position && key == keys.key)
         {
-            return Err(invalid(format!("{keys} is put twice; a transaction writes a key once")));
+            return Err(invalid(format!(
+                "{keys} is put twice; a transaction writes a key once"
+            )));
         }
-        if let Some((span, _)) =
-            deletes.iter().flatten().find(|(span, other)| *other != position && span.contains(keys.key))
+        if let Some((span, _)) = deletes
+            .iter()
+            .flatten()
+            .find(|(span, other)| *other != position && span.contains(keys.key))
         {
             return Err(invalid(format!(
                 "{keys} is put, and also deleted by `delete {span}`; a transaction writes a key once"

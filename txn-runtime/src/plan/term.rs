@@ -121,8 +121,14 @@ impl Term {
             Term::Compare(_) => Extent { size: 1, depth: 0 },
             Term::Not(inner) => inner.extent(),
             Term::All(terms) | Term::Any(terms) => {
-                let inner = terms.iter().map(Term::extent).fold(Extent::default(), Extent::beside);
-                Extent { depth: inner.depth + 1, ..inner }
+                let inner = terms
+                    .iter()
+                    .map(Term::extent)
+                    .fold(Extent::default(), Extent::beside);
+                Extent {
+                    depth: inner.depth + 1,
+                    ..inner
+                }
             }
         }
     }
@@ -147,6 +153,10 @@ impl Terms {
 
     /// The terms joined by `&&`.
     pub fn all(self) -> Term {
-        if self.compares > MAX_SIZE { Term::Failed(too_many()) } else { join(self.terms, true) }
+        if self.compares > MAX_SIZE {
+            Term::Failed(too_many())
+        } else {
+            join(self.terms, true)
+        }
     }
 }

@@ -14,11 +14,17 @@ use crate::wire::{Request, Response};
 
 /// A `Kv` of any type.
 trait AnyKv: Send + Sync {
-    fn boxed(&self, request: Request) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + '_>>;
+    fn boxed(
+        &self,
+        request: Request,
+    ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + '_>>;
 }
 
 impl<K: Kv> AnyKv for K {
-    fn boxed(&self, request: Request) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + '_>> {
+    fn boxed(
+        &self,
+        request: Request,
+    ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + '_>> {
         Box::pin(self.execute(request))
     }
 }
@@ -56,13 +62,19 @@ pub enum Commit<E> {
     /// The guard did not hold, and this is what the `else` arm read.
     Refused(E),
     /// It was in doubt, and has been settled: it did not run, and cannot any more.
-    #[cfg_attr(not(feature = "etcd-client-0_21"), expect(dead_code, reason = "only markers settle"))]
+    #[cfg_attr(
+        not(feature = "etcd-client-0_21"),
+        expect(dead_code, reason = "only markers settle")
+    )]
     Void,
 }
 
 impl Call {
     pub fn start(link: &Arc<Link>) -> Call {
-        Call { link: Arc::clone(link), budget: link.limits.start() }
+        Call {
+            link: Arc::clone(link),
+            budget: link.limits.start(),
+        }
     }
 
     pub fn attempts(&self) -> Attempts {
@@ -117,7 +129,9 @@ impl Call {
     }
 
     async fn send(&self, harmless: bool, request: Request) -> Result<Response, Error> {
-        self.budget.persist(harmless, || self.link.kv.boxed(request.clone())).await
+        self.budget
+            .persist(harmless, || self.link.kv.boxed(request.clone()))
+            .await
     }
 }
 

@@ -85,9 +85,20 @@ impl Counters {
 }
 
 impl Counter {
-    pub(super) fn new<K: CounterKey>(key: &K, link: &Arc<Link>, counters: &Arc<Counters>) -> Counter {
-        let place = Place { key: bytes_of(key).into(), big_endian: K::BIG_ENDIAN };
-        Counter { place, link: Arc::clone(link), counters: Arc::clone(counters) }
+    pub(super) fn new<K: CounterKey>(
+        key: &K,
+        link: &Arc<Link>,
+        counters: &Arc<Counters>,
+    ) -> Counter {
+        let place = Place {
+            key: bytes_of(key).into(),
+            big_endian: K::BIG_ENDIAN,
+        };
+        Counter {
+            place,
+            link: Arc::clone(link),
+            counters: Arc::clone(counters),
+        }
     }
 
     /// Adds `delta`, and returns the count that this very add produced.
@@ -95,20 +106,40 @@ impl Counter {
     /// # Errors
     /// [`Invalid`](ErrorKind::Invalid) if this add would overflow; those beside it still count.
     pub async fn add(&self, delta: i64) -> Result<i64, Error> {
-        let Limits { timeout: per_request, deadline } = self.link.limits;
+        let Limits {
+            timeout: per_request,
+            deadline,
+        } = self.link.limits;
         let (reply, replied) = oneshot::channel();
-        if let Some(memo) = self.enqueue(Add { delta, deadline: after(deadline), reply }) {
+        if let Some(memo) = self.enqueue(Add {
+            delta,
+            deadline: after(deadline),
+            reply,
+        }) {
             // No caller does the work itself: dropping that one would leave the others in doubt.
-            tokio::spawn(Worker { counter: self.clone(), memo, retired: false }.run());
+            tokio::spawn(
+                Worker {
+                    counter: self.clone(),
+                    memo,
+                    retired: false,
+                }
+                .run(),
+            );
         }
         // The worker answers sooner, unless it is on a runtime that nobody drives.
-        let limit = deadline.saturating_add(per_request).saturating_add(3 * GRACE);
-        timeout(limit, replied).await.map_err(|_| timed_out(limit))?.map_err(|_| runtime_gone())?
+        let limit = deadline
+            .saturating_add(per_request)
+            .saturating_add(3 * GRACE);
+        timeout(limit, replied)
+            .await
+            .map_err(|_| timed_out(limit))?
+            .map_err(|_| runtime_gone())?
     }
 
     /// The current count.
     pub async fn get(&self) -> Result<i64, Error> {
-        self.place.count(&Seen::read(&Call::start(&self.link), &self.place.key).await?)
+        self.place
+            .count(&Seen::read(&Call::start(&self.link), &self.place.key).await?)
     }
 
     /// Returns what to start a worker with, if the counter has none.
@@ -157,7 +188,11 @@ impl Place {
     fn sum(&self, mut count: i64, batch: &[Add]) -> Result<(Change, Counts), Error> {
         let add = |add: &Add| {
             let overflow = || {
-                invalid(format!("adding {} to the counter {} would overflow", add.delta, Literal(&self.key)))
+                invalid(format!(
+                    "adding {} to the counter {} would overflow",
+                    add.delta,
+                    Literal(&self.key)
+                ))
             };
             count = count.checked_add(add.delta).ok_or_else(overflow)?;
             Ok(count)
@@ -193,10 +228,21 @@ impl Worker {
 
     /// Answers the adds at the front of `batch`. The rest have time left for another try.
     async fn swap(&mut self, batch: &mut Vec<Add>) -> Counts {
-        let Some(oldest) = batch.first() else { return Vec::new() };
+        let Some(oldest) = batch.first() else {
+            return Vec::new();
+        };
         let Counter { place, link, .. } = &self.counter;
-        let budget = Budget { timeout: link.limits.timeout, deadline: oldest.deadline };
-        let (call, span) = (Call { link: Arc::clone(link), budget }, Span::add());
+        let budget = Budget {
+            timeout: link.limits.timeout,
+            deadline: oldest.deadline,
+        };
+        let (call, span) = (
+            Call {
+                link: Arc::clone(link),
+                budget,
+            },
+            Span::add(),
+        );
         let mut attempts = call.attempts();
         let swap = self.memo.swap(&call, &place.key, &mut attempts, |seen| {
             let count = place.count(seen)?;
@@ -231,7 +277,9 @@ impl Worker {
             if state.idle.len() == MAX_IDLE {
                 state.idle.clear();
             }
-            state.idle.insert(place.clone(), std::mem::take(&mut self.memo));
+            state
+                .idle
+                .insert(place.clone(), std::mem::take(&mut self.memo));
             self.retired = true;
         }
     }
@@ -241,7 +289,9 @@ impl Drop for Worker {
     /// After a panic in the `Kv`, or the end of the runtime, the next add starts a new worker.
     fn drop(&mut self) {
         if !self.retired {
-            locked(&self.counter.counters.0).waiting.remove(&self.counter.place);
+            locked(&self.counter.counters.0)
+                .waiting
+                .remove(&self.counter.place);
         }
     }
 }

@@ -73,7 +73,13 @@ impl<K: Kv + 'static> Store<K> {
     pub fn new(kv: K) -> Self {
         let kv = Arc::new(kv);
         let link = Arc::new(Link::new(Arc::clone(&kv)));
-        Store { kv, link, counters: Arc::default(), updates: Arc::default(), stms: Arc::default() }
+        Store {
+            kv,
+            link,
+            counters: Arc::default(),
+            updates: Arc::default(),
+            stms: Arc::default(),
+        }
     }
 }
 
@@ -93,7 +99,10 @@ impl<K> Store<K> {
     /// Adds are combined only with those that have the same settings.
     fn relinked(mut self, change: impl FnOnce(&mut Link)) -> Self {
         change(Arc::make_mut(&mut self.link));
-        Store { counters: Arc::default(), ..self }
+        Store {
+            counters: Arc::default(),
+            ..self
+        }
     }
 
     /// Replaces the value of `key` by what `change` makes of it, and returns that.
@@ -119,9 +128,11 @@ impl<K> Store<K> {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        self.swap(bytes_of(&key).to_vec(), move |key, old| match change(old)? {
-            Some(new) => Ok((Change::Put(codec::encode(key, &new)?), Some(new))),
-            None => Ok((Change::Delete, None)),
+        self.swap(bytes_of(&key).to_vec(), move |key, old| {
+            match change(old)? {
+                Some(new) => Ok((Change::Put(codec::encode(key, &new)?), Some(new))),
+                None => Ok((Change::Delete, None)),
+            }
         })
         .await
     }
@@ -137,7 +148,10 @@ impl<K> Store<K> {
             let mut turn = self.updates.enter(&key, &attempts).await?;
             let mut own = Memo::default();
             let memo = turn.state().unwrap_or(&mut own);
-            memo.swap(&call, &key, &mut attempts, |seen| change(&key, seen.decode(&key)?)).await
+            memo.swap(&call, &key, &mut attempts, |seen| {
+                change(&key, seen.decode(&key)?)
+            })
+            .await
         };
         let result = span.around(run).await;
         span.end(&attempts, &result);
@@ -163,7 +177,9 @@ impl<K> Store<K> {
 
     /// The entry of the election's current leader. Its value is what that leader campaigned with.
     pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
-        queue::Queue::named(bytes_of(&name))?.first(&Call::start(&self.link)).await
+        queue::Queue::named(bytes_of(&name))?
+            .first(&Call::start(&self.link))
+            .await
     }
 }
 
@@ -175,7 +191,13 @@ impl<K: Kv> Kv for Store<K> {
 
 impl<K> Clone for Store<K> {
     fn clone(&self) -> Self {
-        let Store { kv, link, counters, updates, stms } = self;
+        let Store {
+            kv,
+            link,
+            counters,
+            updates,
+            stms,
+        } = self;
         Store {
             kv: kv.clone(),
             link: link.clone(),
@@ -191,7 +213,10 @@ impl<K> fmt::Debug for Store<K> {
         f.debug_struct("Store")
             .field("timeout", &self.link.limits.timeout)
             .field("deadline", &self.link.limits.deadline)
-            .field("queues", &(self.counters.in_use() + self.updates.in_use() + self.stms.in_use()))
+            .field(
+                "queues",
+                &(self.counters.in_use() + self.updates.in_use() + self.stms.in_use()),
+            )
             .finish_non_exhaustive()
     }
 }

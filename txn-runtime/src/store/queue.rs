@@ -19,21 +19,28 @@ impl Queue {
         if name.is_empty() {
             return Err(invalid("the name of a lock or an election is empty"));
         }
-        Ok(Queue { prefix: [name, b"/"].concat() })
+        Ok(Queue {
+            prefix: [name, b"/"].concat(),
+        })
     }
 
     /// The first entry of `page` that is in this queue.
     pub fn member<V>(&self, page: Page<V>, wanted: impl Fn(&Entry<V>) -> bool) -> Option<Entry<V>> {
-        let is_member =
-            |key: &[u8]| key.strip_prefix(self.prefix.as_slice()).is_some_and(|rest| !rest.contains(&b'/'));
-        page.into_iter().find(|entry| is_member(&entry.key) && wanted(entry))
+        let is_member = |key: &[u8]| {
+            key.strip_prefix(self.prefix.as_slice())
+                .is_some_and(|rest| !rest.contains(&b'/'))
+        };
+        page.into_iter()
+            .find(|entry| is_member(&entry.key) && wanted(entry))
     }
 
     /// The holder of the lock, or the leader.
     pub async fn first(&self, call: &Call) -> Result<Option<Entry>, Error> {
         let mut limit = FEW;
         loop {
-            let page = call.read(txn! { get prefix self.prefix order by createrev limit limit }).await?;
+            let page = call
+                .read(txn! { get prefix self.prefix order by createrev limit limit })
+                .await?;
             let more = page.more;
             match self.member(page, |_| true) {
                 None if more && limit == FEW => limit = usize::MAX,

@@ -32,6 +32,10 @@ impl Seen {
 
     pub fn decode<V: Decode>(&self, key: &[u8]) -> Result<Option<V>, Error> {
         let decode = |bytes| codec::decode_at(key, bytes, self.modrev.into());
-        self.value.clone().map(decode).transpose().map_err(unwritten)
+        self.value
+            .clone()
+            .map(decode)
+            .transpose()
+            .map_err(unwritten)
     }
 }

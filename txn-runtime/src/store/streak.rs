@@ -29,8 +29,13 @@ impl Streak {
     pub fn won(&mut self, attempt: Duration) {
         let now = Instant::now();
         let rivals_ready = now + (2 * attempt).min(LONGEST_PAUSE);
-        self.0.get_or_insert(Run { began: now, allowed: SHORTEST_STREAK, rivals_ready }).rivals_ready =
-            rivals_ready;
+        self.0
+            .get_or_insert(Run {
+                began: now,
+                allowed: SHORTEST_STREAK,
+                rivals_ready,
+            })
+            .rivals_ready = rivals_ready;
     }
 
     pub fn lost(&mut self) {

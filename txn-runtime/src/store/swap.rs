@@ -42,7 +42,9 @@ impl Memo {
         let mut read = None;
         loop {
             attempts.begin().await?;
-            let guess = remembered.take().and_then(|seen| Some((change(&seen).ok()?, seen)));
+            let guess = remembered
+                .take()
+                .and_then(|seen| Some((change(&seen).ok()?, seen)));
             let is_guess = guess.is_some();
             let ((change, answer), seen) = match guess {
                 Some(guess) => guess,
@@ -62,7 +64,11 @@ impl Memo {
                 Commit::Applied(revision) => {
                     self.streak.won(sent.elapsed());
                     self.written = Some(match change {
-                        Change::Put(value) => Seen { value: Some(value), modrev: revision.get(), ..seen },
+                        Change::Put(value) => Seen {
+                            value: Some(value),
+                            modrev: revision.get(),
+                            ..seen
+                        },
                         Change::Delete => Seen::default(),
                         Change::Keep => seen,
                     });
@@ -84,8 +90,12 @@ async fn commit(
     change: &Change,
 ) -> Result<Commit<Option<Entry>>, Error> {
     // A counter's memo may be older than a restore from backup, after which revisions repeat.
-    let short = seen.value.as_ref().filter(|value| is_guess && value.len() <= SHORT_VALUE);
-    let guard = cond! { key modrev == seen.modrev && when let Some(value) = short { key value == value } };
+    let short = seen
+        .value
+        .as_ref()
+        .filter(|value| is_guess && value.len() <= SHORT_VALUE);
+    let guard =
+        cond! { key modrev == seen.modrev && when let Some(value) = short { key value == value } };
     let write = match change {
         Change::Put(value) if seen.leased => txn! { put key = value keep lease },
         Change::Put(value) => txn! { put key = value },

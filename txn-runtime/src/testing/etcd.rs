@@ -20,10 +20,14 @@ impl TestEtcd {
     /// does not come up.
     pub async fn start() -> Result<TestEtcd, Error> {
         let start = || async {
-            let [endpoint, peer] = process::free_ports()?.map(|port| format!("http://127.0.0.1:{port}"));
+            let [endpoint, peer] =
+                process::free_ports()?.map(|port| format!("http://127.0.0.1:{port}"));
             let mut process = Process::spawn(|dir| process::etcd(dir, "test", &endpoint, &peer))?;
             process.logs(ETCD_READY).await?;
-            Ok(TestEtcd { endpoint, _process: process })
+            Ok(TestEtcd {
+                endpoint,
+                _process: process,
+            })
         };
         process::retrying(start).await.map_err(|source| {
             let message = format!(
@@ -44,6 +48,8 @@ impl TestEtcd {
     /// Those of `Client::connect`.
     #[cfg(feature = "etcd-client-0_21")]
     pub async fn client(&self) -> Result<etcd_client::Client, Error> {
-        etcd_client::Client::connect([&self.endpoint], None).await.map_err(crate::adapter::error)
+        etcd_client::Client::connect([&self.endpoint], None)
+            .await
+            .map_err(crate::adapter::error)
     }
 }

@@ -26,7 +26,9 @@ pub struct Process {
 /// The program that `variable` names, or else `name` from `PATH`.
 pub fn program(variable: &str, name: &str) -> Command {
     Command::new(
-        std::env::var_os(variable).filter(|path| !path.is_empty()).unwrap_or_else(|| OsString::from(name)),
+        std::env::var_os(variable)
+            .filter(|path| !path.is_empty())
+            .unwrap_or_else(|| OsString::from(name)),
     )
 }
 
@@ -35,7 +37,11 @@ pub fn free_ports<const N: usize>() -> io::Result<[u16; N]> {
     let listeners = [(); N].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
     let mut ports = [0; N];
     for (port, listener) in ports.iter_mut().zip(&listeners) {
-        *port = listener.as_ref().map_err(|error| io::Error::from(error.kind()))?.local_addr()?.port();
+        *port = listener
+            .as_ref()
+            .map_err(|error| io::Error::from(error.kind()))?
+            .local_addr()?
+            .port();
     }
     Ok(ports)
 }
@@ -45,15 +51,30 @@ impl Process {
     pub fn spawn(command: impl FnOnce(&Path) -> Command) -> io::Result<Process> {
         let dir = tempfile::Builder::new().prefix("txn-test-").tempdir()?;
         let log = File::create(dir.path().join("log"))?;
-        let child = command(dir.path()).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
-        let mut process = Process { child, watchdog: None, dir };
+        let child = command(dir.path())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()?;
+        let mut process = Process {
+            child,
+            watchdog: None,
+            dir,
+        };
         if cfg!(unix) {
             // `read` returns when our end of its pipe closes, however this process ends.
             let script = r#"trap '' INT TERM HUP; read -r _; kill -9 "$1"; rm -rf "$2""#;
             let mut watchdog = Command::new("/bin/sh");
-            watchdog.args(["-c", script, "watchdog", &process.id().to_string()]).arg(process.dir.path());
-            process.watchdog =
-                Some(watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+            watchdog
+                .args(["-c", script, "watchdog", &process.id().to_string()])
+                .arg(process.dir.path());
+            process.watchdog = Some(
+                watchdog
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()?,
+            );
         }
         Ok(process)
     }
@@ -79,7 +100,10 @@ impl Process {
                 } else {
                     io::ErrorKind::Other
                 };
-                return Err(io::Error::new(kind, format!("it never became ready, and logged:\n{log}")));
+                return Err(io::Error::new(
+                    kind,
+                    format!("it never became ready, and logged:\n{log}"),
+                ));
             }
             sleep(Duration::from_millis(10)).await;
         }
@@ -87,7 +111,9 @@ impl Process {
 }
 
 /// Runs `start` again if another process took one of its ports first.
-pub async fn retrying<T, F: Future<Output = io::Result<T>>>(mut start: impl FnMut() -> F) -> io::Result<T> {
+pub async fn retrying<T, F: Future<Output = io::Result<T>>>(
+    mut start: impl FnMut() -> F,
+) -> io::Result<T> {
     for _ in 0..4 {
         match start().await {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
@@ -114,14 +140,29 @@ pub const ETCD_READY: &str = "ready to serve client requests";
 pub fn etcd(dir: &Path, name: &str, client_url: &str, peer_url: &str) -> Command {
     let mut command = program("ETCD_BIN", "etcd");
     for (variable, _) in std::env::vars_os() {
-        if variable.to_str().is_some_and(|name| name.starts_with("ETCD_") && name != "ETCD_UNSUPPORTED_ARCH")
+        if variable
+            .to_str()
+            .is_some_and(|name| name.starts_with("ETCD_") && name != "ETCD_UNSUPPORTED_ARCH")
         {
             command.env_remove(variable);
         }
     }
-    command.arg("--data-dir").arg(dir.join("data")).args(["--name", name]);
-    command.args(["--listen-client-urls", client_url, "--advertise-client-urls", client_url]);
-    command.args(["--listen-peer-urls", peer_url, "--initial-advertise-peer-urls", peer_url]);
+    command
+        .arg("--data-dir")
+        .arg(dir.join("data"))
+        .args(["--name", name]);
+    command.args([
+        "--listen-client-urls",
+        client_url,
+        "--advertise-client-urls",
+        client_url,
+    ]);
+    command.args([
+        "--listen-peer-urls",
+        peer_url,
+        "--initial-advertise-peer-urls",
+        peer_url,
+    ]);
     command.args(["--initial-cluster", &format!("{name}={peer_url}")]);
     // A quick election, which also lets a lease be as short as one second.
     command.args(["--heartbeat-interval", "10", "--election-timeout", "100"]);

@@ -53,7 +53,8 @@ impl Guard {
     /// Waits until the lock can no longer be counted on: the session is lost, the key is gone, or
     /// etcd refuses to say.
     pub async fn lost(&self) {
-        let gone = async { while matches!(self.session.linger(&self.key, self.token).await, Ok(true)) {} };
+        let gone =
+            async { while matches!(self.session.linger(&self.key, self.token).await, Ok(true)) {} };
         tokio::select! {
             () = self.session.lost() => {}
             () = gone => {}
@@ -73,7 +74,10 @@ impl Guard {
     fn release(&mut self) -> oneshot::Receiver<Result<(), Error>> {
         self.released = true;
         let (report, reported) = oneshot::channel();
-        let (link, ending) = (self.session.0.link.clone(), self.session.0.keeper.ending().clone());
+        let (link, ending) = (
+            self.session.0.link.clone(),
+            self.session.0.keeper.ending().clone(),
+        );
         let (remove, stray) = (txn! { delete self.key }, self.stray);
         let session = Arc::downgrade(&self.session.0);
         self.session.0.runtime.spawn(async move {
@@ -87,8 +91,11 @@ impl Guard {
                 last = delete().await;
                 pause = pause.saturating_mul(2);
                 // Renewals need no login, so they outlive an expired one.
-                refusals =
-                    if last.as_ref().is_err_and(|error| !is_transient(error)) { refusals + 1 } else { 0 };
+                refusals = if last.as_ref().is_err_and(|error| !is_transient(error)) {
+                    refusals + 1
+                } else {
+                    0
+                };
                 if refusals == MAX_REFUSALS
                     && let Some(session) = session.upgrade()
                 {
@@ -103,10 +110,18 @@ impl Guard {
 impl Session {
     /// Waits until the key that `created` made may have gone. False if it already had.
     pub(super) async fn linger(&self, key: &[u8], created: Revision) -> Result<bool, Error> {
-        let deletion =
-            timeout(self.0.link.limits.timeout, Deletion::watch(&self.0.client, key)).await.ok().flatten();
+        let deletion = timeout(
+            self.0.link.limits.timeout,
+            Deletion::watch(&self.0.client, key),
+        )
+        .await
+        .ok()
+        .flatten();
         // Asked once the watch is on, so that no delete falls between the two.
-        match txn! { if key createrev == created }.commit(Call::start(&self.0.link)).await {
+        match txn! { if key createrev == created }
+            .commit(Call::start(&self.0.link))
+            .await
+        {
             Ok(there) if !there.succeeded() => return Ok(false),
             Err(error) if !is_transient(&error) => return Err(error),
             _ => {}

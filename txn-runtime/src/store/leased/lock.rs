@@ -83,17 +83,27 @@ impl Session {
         // In a task of its own, so that a caller who gives up releases after this request, not beside it.
         let task = self.0.runtime.spawn(Span::inherit(async move {
             let mut result = enqueue.clone().commit(&call).await;
-            let stray = result.as_ref().is_err_and(|error| error.outcome() != Outcome::NotExecuted);
+            let stray = result
+                .as_ref()
+                .is_err_and(|error| error.outcome() != Outcome::NotExecuted);
             if stray && result.as_ref().is_err_and(is_transient) {
                 result = enqueue.commit(call.repeating()).await;
             }
-            let mut guard =
-                Guard { session, key, token: 0.into(), stray, released: result.is_err() && !stray };
-            let ahead;
-            (guard.token, ahead) = match result.map_err(|error| if stray { queued(error) } else { error })? {
-                Branch::Then((revision, page)) => (revision, Some(page)),
-                Branch::Else(entry) => (entry.ok_or_else(|| guard.removed())?.create_revision, None),
+            let mut guard = Guard {
+                session,
+                key,
+                token: 0.into(),
+                stray,
+                released: result.is_err() && !stray,
             };
+            let ahead;
+            (guard.token, ahead) =
+                match result.map_err(|error| if stray { queued(error) } else { error })? {
+                    Branch::Then((revision, page)) => (revision, Some(page)),
+                    Branch::Else(entry) => {
+                        (entry.ok_or_else(|| guard.removed())?.create_revision, None)
+                    }
+                };
             Ok((guard, ahead))
         }));
         task.await.map_err(|_| runtime_gone())?
@@ -103,7 +113,11 @@ impl Session {
 /// `error` as the failure of an acquisition that may have a key in the queue. Until that is removed it
 /// can still come to lead, unless the error says that it has gone.
 fn queued(error: Error) -> Error {
-    if error.kind() == ErrorKind::LeaseNotFound { error } else { doubtful(error) }
+    if error.kind() == ErrorKind::LeaseNotFound {
+        error
+    } else {
+        doubtful(error)
+    }
 }
 
 impl Guard {
@@ -119,14 +133,20 @@ impl Guard {
                     woken = self.session.linger(&before.key, before.create_revision) => woken?,
                     woken = self.session.linger(&self.key, self.token) => woken?,
                 },
-                Err(error) if is_transient(&error) => self.session.linger(&self.key, self.token).await?,
+                Err(error) if is_transient(&error) => {
+                    self.session.linger(&self.key, self.token).await?
+                }
                 Err(error) => return Err(error),
             };
         }
     }
 
     /// The key just ahead of ours. `None` comes from a transaction that also saw our own key.
-    async fn predecessor(&self, queue: &Queue, mut ahead: Ahead) -> Result<Option<Entry<()>>, Error> {
+    async fn predecessor(
+        &self,
+        queue: &Queue,
+        mut ahead: Ahead,
+    ) -> Result<Option<Entry<()>>, Error> {
         let mut limit = FEW;
         loop {
             let page = match ahead.take() {

@@ -38,7 +38,13 @@ pub struct Markers {
 impl Markers {
     pub fn new(client: Arc<Client>, prefix: &[u8]) -> Markers {
         let (lease, granting, next) = Default::default();
-        Markers { client, prefix: prefix.to_vec(), lease, granting, next }
+        Markers {
+            client,
+            prefix: prefix.to_vec(),
+            lease,
+            granting,
+            next,
+        }
     }
 
     /// [`Call::commit`], with a doubt settled.
@@ -53,7 +59,11 @@ impl Markers {
             return Err(invalid("the prefix given to `with_exactly_once` is empty"));
         }
         let lease = self.lease(call).await.map_err(unwritten)?;
-        let name = format!("{:x}-{:x}", lease.get(), self.next.fetch_add(1, Ordering::Relaxed));
+        let name = format!(
+            "{:x}-{:x}",
+            lease.get(),
+            self.next.fetch_add(1, Ordering::Relaxed)
+        );
         let marker = [&self.prefix, name.as_bytes()].concat();
         // A late copy finds the marker. One that is later than the marker finds no lease.
         let guard = cond! { guard && marker absent };
@@ -71,19 +81,27 @@ impl Markers {
         }
         match settle(call, &marker, lease).await {
             Ok(Some(revision)) => Ok(Commit::Applied(revision)),
-            Ok(None) if is_transient(&error) && Instant::now() < call.budget.deadline => Ok(Commit::Void),
+            Ok(None) if is_transient(&error) && Instant::now() < call.budget.deadline => {
+                Ok(Commit::Void)
+            }
             Ok(None) => Err(unwritten(error)),
-            Err(why) => Err(error.adding(format_args!("settling it failed too: {}", why.message()))),
+            Err(why) => {
+                Err(error.adding(format_args!("settling it failed too: {}", why.message())))
+            }
         }
     }
 
     /// A lease that outlasts this call.
     async fn lease(&self, call: &Call) -> Result<LeaseId, Error> {
-        let window =
-            u32::try_from(call.link.limits.deadline.as_secs()).unwrap_or(MAX_WINDOW).min(MAX_WINDOW) + 2;
+        let window = u32::try_from(call.link.limits.deadline.as_secs())
+            .unwrap_or(MAX_WINDOW)
+            .min(MAX_WINDOW)
+            + 2;
         let current = || {
             let needed = after(Duration::from_secs(window.into()));
-            locked(&self.lease).filter(|(_, expiry)| *expiry > needed).map(|(lease, _)| lease)
+            locked(&self.lease)
+                .filter(|(_, expiry)| *expiry > needed)
+                .map(|(lease, _)| lease)
         };
         if let Some(lease) = current() {
             return Ok(lease);
@@ -111,8 +129,10 @@ impl Markers {
 async fn settle(call: &Call, marker: &[u8], lease: LeaseId) -> Result<Option<Revision>, Error> {
     // A doubt that arose at the deadline still gets the time of one request.
     let mut call = call.clone();
-    call.budget.deadline =
-        call.budget.deadline.max(after(call.budget.timeout.min(call.link.limits.deadline)));
+    call.budget.deadline = call
+        .budget
+        .deadline
+        .max(after(call.budget.timeout.min(call.link.limits.deadline)));
     let claim = txn! { if marker absent => put marker = VOID lease lease; else => get marker };
     Ok(match claim.commit(call.repeating()).await? {
         Branch::Else(Some(entry)) if entry.value == APPLIED.as_bytes() => Some(entry.mod_revision),

@@ -49,17 +49,31 @@ impl Session {
         let ttl = Duration::from_secs(seconds.into());
         // A lease that is granted twice leaves one that nobody knows, which expires.
         let grant = || async { Ok((Instant::now(), lease::grant(client, seconds).await?)) };
-        let (sent, id) = link.limits.start().for_ttl(ttl).persist(true, grant).await?;
+        let (sent, id) = link
+            .limits
+            .start()
+            .for_ttl(ttl)
+            .persist(true, grant)
+            .await?;
         let renew = {
             let (client, limit) = (Arc::clone(client), link.limits.timeout);
             move || {
                 let client = Arc::clone(&client);
-                async move { timeout(limit, lease::renew(&client, id)).await.unwrap_or(Renewal::Failed) }
+                async move {
+                    timeout(limit, lease::renew(&client, id))
+                        .await
+                        .unwrap_or(Renewal::Failed)
+                }
             }
         };
         let revoke = {
             let (client, limits) = (Arc::clone(client), link.limits);
-            async move { limits.start().persist(true, || lease::revoke(&client, id)).await }
+            async move {
+                limits
+                    .start()
+                    .persist(true, || lease::revoke(&client, id))
+                    .await
+            }
         };
         Ok(Session(Arc::new(Inner {
             id,
@@ -90,7 +104,11 @@ impl Session {
 
     /// The last part of a key that no other acquisition has.
     pub(super) fn next_name(&self) -> String {
-        format!("{:x}-{:x}", self.0.id.get(), self.0.acquisitions.fetch_add(1, Ordering::Relaxed))
+        format!(
+            "{:x}-{:x}",
+            self.0.id.get(),
+            self.0.acquisitions.fetch_add(1, Ordering::Relaxed)
+        )
     }
 }
 
@@ -103,6 +121,8 @@ impl AsLease for Session {
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("id", &self.id()).finish_non_exhaustive()
+        f.debug_struct("Session")
+            .field("id", &self.id())
+            .finish_non_exhaustive()
     }
 }

@@ -51,8 +51,11 @@ impl Attempt {
                 return Ok(Verdict::Held);
             }
         } else if let Commit::Applied(revision) = call.commit(guard, writes, txn! { () }).await? {
-            let put =
-                |value: &Vec<u8>, leased| Seen { value: Some(value.clone()), modrev: revision.get(), leased };
+            let put = |value: &Vec<u8>, leased| Seen {
+                value: Some(value.clone()),
+                modrev: revision.get(),
+                leased,
+            };
             let written = self.writes.iter().map(|(key, write)| {
                 let seen = match write {
                     Pending::Put(value) => put(value, leased(key)),
@@ -61,7 +64,10 @@ impl Attempt {
                 };
                 (key.clone(), seen)
             });
-            return Ok(Verdict::Wrote(Snapshot { revision, known: written.collect() }));
+            return Ok(Verdict::Wrote(Snapshot {
+                revision,
+                known: written.collect(),
+            }));
         }
         if !self.fences.is_empty() && !call.read(txn! { if fences }).await?.succeeded() {
             return Err(refused(
@@ -78,11 +84,20 @@ impl Attempt {
         let is_unread = |(key, write): &(&Vec<u8>, &Pending)| {
             matches!(write, Pending::Put(_)) && !self.reads.keys.contains_key(*key)
         };
-        let keys: Vec<&Vec<u8>> = self.writes.iter().filter(is_unread).map(|(key, _)| key).collect();
+        let keys: Vec<&Vec<u8>> = self
+            .writes
+            .iter()
+            .filter(is_unread)
+            .map(|(key, _)| key)
+            .collect();
         if keys.is_empty() {
             return Ok(BTreeMap::new());
         }
         let counts = call.read(txn! { for key in &keys { count key } }).await?;
-        Ok(keys.into_iter().zip(counts).map(|(key, count)| (key, count > 0)).collect())
+        Ok(keys
+            .into_iter()
+            .zip(counts)
+            .map(|(key, count)| (key, count > 0))
+            .collect())
     }
 }

@@ -49,7 +49,12 @@ pub async fn run<T, E: From<Error>>(
             recorded.count("reads", attempt.reads.keys.len());
             recorded.count("writes", attempt.writes.len());
             match &attempt.failure {
-                Some(error) if matches!(error.kind(), ErrorKind::Compacted | ErrorKind::FutureRevision) => {
+                Some(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Compacted | ErrorKind::FutureRevision
+                    ) =>
+                {
                     continue;
                 }
                 Some(error) if answer.is_ok() => return Err(error.clone()),
@@ -64,8 +69,10 @@ pub async fn run<T, E: From<Error>>(
             for state in turns.states() {
                 state.streak.give_way(call.budget.deadline).await;
             }
-            let left =
-                turns.states().filter_map(|state| state.snapshot.take()).max_by_key(|left| left.revision);
+            let left = turns
+                .states()
+                .filter_map(|state| state.snapshot.take())
+                .max_by_key(|left| left.revision);
             if let Some(ours) = attempt.snapshot
                 && waited
                 && counted.made() == 1
@@ -99,7 +106,12 @@ pub async fn run<T, E: From<Error>>(
 impl Attempt {
     /// The keys to queue for. Calls that only share reads run side by side until one is refused.
     fn contested(&self, conflicted: bool) -> BTreeSet<Vec<u8>> {
-        let reads = self.reads.keys.keys().chain(&self.reads.prefixes).filter(|_| conflicted);
+        let reads = self
+            .reads
+            .keys
+            .keys()
+            .chain(&self.reads.prefixes)
+            .filter(|_| conflicted);
         self.writes.keys().chain(reads).cloned().collect()
     }
 }

@@ -60,7 +60,9 @@ impl Tx {
     pub(super) fn new(call: Call, start: Option<Arc<Snapshot>>) -> Tx {
         Tx {
             call,
-            snapshot: start.as_ref().map_or_else(OnceLock::new, |start| start.revision.into()),
+            snapshot: start
+                .as_ref()
+                .map_or_else(OnceLock::new, |start| start.revision.into()),
             start,
             failure: OnceLock::new(),
             reads: Mutex::default(),
@@ -71,9 +73,17 @@ impl Tx {
 
     pub(super) fn finish(self) -> Attempt {
         let reads = std::mem::take(&mut *locked(&self.reads));
-        let (snapshot, failure) =
-            (self.snapshot.into_inner(), self.failure.into_inner().or(self.buffer.failure));
-        Attempt { snapshot, failure, reads, writes: self.buffer.writes, fences: self.fences }
+        let (snapshot, failure) = (
+            self.snapshot.into_inner(),
+            self.failure.into_inner().or(self.buffer.failure),
+        );
+        Attempt {
+            snapshot,
+            failure,
+            reads,
+            writes: self.buffer.writes,
+            fences: self.fences,
+        }
     }
 
     /// The value of `key`.
@@ -101,22 +111,34 @@ impl Tx {
 
     /// Every key that starts with `prefix`, in order, with its value. An insert, an update or a
     /// delete under it by anyone else restarts the attempt.
-    pub async fn get_prefix<V: Decode>(&self, prefix: impl KeyFor<V>) -> Result<Vec<(Vec<u8>, V)>, Error> {
+    pub async fn get_prefix<V: Decode>(
+        &self,
+        prefix: impl KeyFor<V>,
+    ) -> Result<Vec<(Vec<u8>, V)>, Error> {
         let start = bytes_of(&prefix).to_vec();
         let read = |at: Option<Revision>| txn! { match at { Some(at) => { get prefix start at at }, None => { get prefix start } } };
         let page = self.read(read).await?;
         {
             let mut reads = locked(&self.reads);
-            reads.keys.extend(page.iter().map(|entry| (entry.key.clone(), Seen::of(Some(entry.clone())))));
+            reads.keys.extend(
+                page.iter()
+                    .map(|entry| (entry.key.clone(), Seen::of(Some(entry.clone())))),
+            );
             reads.prefixes.insert(start.clone());
         }
         let mut found = BTreeMap::new();
-        for entry in page.into_iter().filter(|entry| !self.buffer.writes.contains_key(&entry.key)) {
+        for entry in page
+            .into_iter()
+            .filter(|entry| !self.buffer.writes.contains_key(&entry.key))
+        {
             let value = entry.decode().map_err(unwritten)?;
             found.insert(entry.key, value);
         }
-        for (key, write) in
-            self.buffer.writes.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start))
+        for (key, write) in self
+            .buffer
+            .writes
+            .range(start.clone()..)
+            .take_while(|(key, _)| key.starts_with(&start))
         {
             found.extend(write.decode(key)?.map(|value| (key.clone(), value)));
         }
@@ -144,7 +166,8 @@ impl Tx {
         loop {
             let at = self.snapshot.get().copied();
             let result = self.call.read(txn! { run read(at), revision }).await;
-            let (found, revision) = result.inspect_err(|error| drop(self.failure.set(error.clone())))?;
+            let (found, revision) =
+                result.inspect_err(|error| drop(self.failure.set(error.clone())))?;
             if at.is_some() || *self.snapshot.get_or_init(|| revision) == revision {
                 return Ok(found);
             }
@@ -154,6 +177,8 @@ impl Tx {
 
 impl fmt::Debug for Tx {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tx").field("snapshot", &self.snapshot.get()).finish_non_exhaustive()
+        f.debug_struct("Tx")
+            .field("snapshot", &self.snapshot.get())
+            .finish_non_exhaustive()
     }
 }

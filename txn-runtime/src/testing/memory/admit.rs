@@ -20,16 +20,28 @@ const FRAMING: usize = 12;
 pub fn check(request: &Request) -> Result<(), Error> {
     let size = Size::of(request);
     let bytes = size.bytes + FRAMING * (size.compares + size.ops + 1);
-    let too_large = || Err(refused(ErrorKind::TooLarge, "etcdserver: request is too large"));
+    let too_large = || {
+        Err(refused(
+            ErrorKind::TooLarge,
+            "etcdserver: request is too large",
+        ))
+    };
     if bytes > MAX_REQUEST_BYTES + GRPC_ALLOWANCE {
         return too_large();
     }
     if size.budget > MAX_TXN_OPS {
-        return Err(refused(ErrorKind::TooManyOps, "etcdserver: too many operations in txn request"));
+        return Err(refused(
+            ErrorKind::TooManyOps,
+            "etcdserver: too many operations in txn request",
+        ));
     }
     plan(request)?.validate()?;
     let through_raft = size.writes || size.depth > 0;
-    if through_raft && bytes > MAX_REQUEST_BYTES { too_large() } else { Ok(()) }
+    if through_raft && bytes > MAX_REQUEST_BYTES {
+        too_large()
+    } else {
+        Ok(())
+    }
 }
 
 /// Checks each op, and gathers them for the overlap check. That also refuses the overlaps that
@@ -58,5 +70,9 @@ fn plan(request: &Request) -> Result<Plan<RequestOp>, Error> {
     if request.compare.iter().any(|compare| compare.key.is_empty()) {
         return no_key();
     }
-    Ok(Plan::branch(Term::Const(true), arm(&request.success)?, arm(&request.failure)?))
+    Ok(Plan::branch(
+        Term::Const(true),
+        arm(&request.success)?,
+        arm(&request.failure)?,
+    ))
 }

@@ -8,8 +8,8 @@ use crate::error::{Error, ErrorKind, refused};
 use crate::span::{Span, ZERO};
 use crate::wire::{
     Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
-    RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp, SortOrder,
-    SortTarget,
+    RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp,
+    SortOrder, SortTarget,
 };
 
 /// As a revision to read at, "including what the running transaction has written".
@@ -65,11 +65,19 @@ impl State {
         self.check(&ops)?;
         let response = self.apply(request);
         self.finish();
-        Ok(Response { header: ResponseHeader { revision: self.revision }, ..response })
+        Ok(Response {
+            header: ResponseHeader {
+                revision: self.revision,
+            },
+            ..response
+        })
     }
 
     fn write(&mut self, key: Vec<u8>, entry: Option<KeyValue>) {
-        self.history.entry(key).or_default().push((self.revision + 1, entry));
+        self.history
+            .entry(key)
+            .or_default()
+            .push((self.revision + 1, entry));
         self.changed = true;
     }
 
@@ -81,7 +89,9 @@ impl State {
         self.history
             .range::<[u8], _>((Bound::Included(span.key), Bound::Unbounded))
             .take_while(move |(key, _)| span.contains(key))
-            .filter_map(move |(_, changes)| changes.iter().rfind(|(at, _)| *at <= revision)?.1.as_ref())
+            .filter_map(move |(_, changes)| {
+                changes.iter().rfind(|(at, _)| *at <= revision)?.1.as_ref()
+            })
     }
 
     fn current(&self, key: &[u8]) -> Option<KeyValue> {
@@ -105,16 +115,27 @@ impl State {
                 CompareResult::NotEqual => order.is_ne(),
             }
         };
-        let mut entries = self.entries(Span::new(&compare.key, &compare.range_end), self.revision).peekable();
+        let mut entries = self
+            .entries(Span::new(&compare.key, &compare.range_end), self.revision)
+            .peekable();
         match entries.peek() {
             Some(_) => entries.all(test),
-            None => !matches!(compare.target, CompareTarget::Value(_)) && test(&KeyValue::default()),
+            None => {
+                !matches!(compare.target, CompareTarget::Value(_)) && test(&KeyValue::default())
+            }
         }
     }
 
     fn arm<'r>(&self, request: &'r Request) -> (bool, &'r [RequestOp]) {
         let succeeded = request.compare.iter().all(|compare| self.holds(compare));
-        (succeeded, if succeeded { &request.success } else { &request.failure })
+        (
+            succeeded,
+            if succeeded {
+                &request.success
+            } else {
+                &request.failure
+            },
+        )
     }
 
     fn ops_taken<'r>(&self, request: &'r Request, taken: &mut Vec<&'r RequestOp>) {
@@ -134,10 +155,16 @@ impl State {
                 return Err(refused(ErrorKind::KeyNotFound, "etcdserver: key not found"));
             }
             if put.lease != 0 && !self.leases.contains(&put.lease) {
-                return Err(refused(ErrorKind::LeaseNotFound, "etcdserver: requested lease not found"));
+                return Err(refused(
+                    ErrorKind::LeaseNotFound,
+                    "etcdserver: requested lease not found",
+                ));
             }
         }
-        if ops.iter().any(|op| matches!(op, RequestOp::Range(range) if range.revision > self.revision)) {
+        if ops
+            .iter()
+            .any(|op| matches!(op, RequestOp::Range(range) if range.revision > self.revision))
+        {
             return Err(refused(
                 ErrorKind::FutureRevision,
                 "etcdserver: mvcc: required revision is a future revision",
@@ -152,16 +179,24 @@ impl State {
             RequestOp::Range(range) => ResponseOp::Range(self.range(range)),
             RequestOp::Put(put) => ResponseOp::Put(self.put(put)),
             RequestOp::DeleteRange(delete) => {
-                let mut prev_kvs: Vec<KeyValue> =
-                    self.entries(Span::new(&delete.key, &delete.range_end), LATEST).cloned().collect();
-                prev_kvs.iter().for_each(|kv| self.write(kv.key.clone(), None));
+                let mut prev_kvs: Vec<KeyValue> = self
+                    .entries(Span::new(&delete.key, &delete.range_end), LATEST)
+                    .cloned()
+                    .collect();
+                prev_kvs
+                    .iter()
+                    .for_each(|kv| self.write(kv.key.clone(), None));
                 let deleted = count(&prev_kvs);
                 prev_kvs.retain(|_| delete.prev_kv);
                 ResponseOp::DeleteRange(DeleteRangeResponse { deleted, prev_kvs })
             }
             RequestOp::Txn(nested) => ResponseOp::Txn(self.apply(nested)),
         });
-        Response { header: ResponseHeader::default(), succeeded, responses: responses.collect() }
+        Response {
+            header: ResponseHeader::default(),
+            succeeded,
+            responses: responses.collect(),
+        }
     }
 
     fn put(&mut self, put: &PutRequest) -> PutResponse {
@@ -175,33 +210,68 @@ impl State {
         let new = KeyValue {
             mod_revision: revision,
             version: old.version + 1,
-            value: if put.ignore_value { old.value } else { put.value.clone() },
-            lease: if put.ignore_lease { old.lease } else { put.lease },
+            value: if put.ignore_value {
+                old.value
+            } else {
+                put.value.clone()
+            },
+            lease: if put.ignore_lease {
+                old.lease
+            } else {
+                put.lease
+            },
             ..old
         };
         self.write(put.key.clone(), Some(new));
-        PutResponse { prev_kv: previous.filter(|_| put.prev_kv) }
+        PutResponse {
+            prev_kv: previous.filter(|_| put.prev_kv),
+        }
     }
 
     fn range(&self, range: &RangeRequest) -> RangeResponse {
-        let revision = if range.revision > 0 { range.revision } else { LATEST };
-        let mut found: Vec<&KeyValue> =
-            self.entries(Span::new(&range.key, &range.range_end), revision).collect();
+        let revision = if range.revision > 0 {
+            range.revision
+        } else {
+            LATEST
+        };
+        let mut found: Vec<&KeyValue> = self
+            .entries(Span::new(&range.key, &range.range_end), revision)
+            .collect();
         let count = count(&found);
-        let within = |revision: i64, min: i64, max: i64| revision >= min && (max == 0 || revision <= max);
+        let within =
+            |revision: i64, min: i64, max: i64| revision >= min && (max == 0 || revision <= max);
         found.retain(|kv| {
             !range.count_only
-                && within(kv.mod_revision, range.min_mod_revision, range.max_mod_revision)
-                && within(kv.create_revision, range.min_create_revision, range.max_create_revision)
+                && within(
+                    kv.mod_revision,
+                    range.min_mod_revision,
+                    range.max_mod_revision,
+                )
+                && within(
+                    kv.create_revision,
+                    range.min_create_revision,
+                    range.max_create_revision,
+                )
         });
         found.sort_by(|a, b| order(range, a, b));
-        let limit = usize::try_from(range.limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+        let limit = usize::try_from(range.limit)
+            .ok()
+            .filter(|limit| *limit > 0)
+            .unwrap_or(usize::MAX);
         let entry = |kv: &&KeyValue| KeyValue {
-            value: if range.keys_only { Vec::new() } else { kv.value.clone() },
+            value: if range.keys_only {
+                Vec::new()
+            } else {
+                kv.value.clone()
+            },
             key: kv.key.clone(),
             ..**kv
         };
-        RangeResponse { kvs: found.iter().take(limit).map(entry).collect(), more: found.len() > limit, count }
+        RangeResponse {
+            kvs: found.iter().take(limit).map(entry).collect(),
+            more: found.len() > limit,
+            count,
+        }
     }
 }
 
@@ -213,7 +283,11 @@ fn order(range: &RangeRequest, a: &KeyValue, b: &KeyValue) -> Ordering {
         SortTarget::Mod => a.mod_revision.cmp(&b.mod_revision),
         SortTarget::Value => a.value.cmp(&b.value),
     };
-    if range.sort_order == SortOrder::Descend { order.reverse() } else { order }
+    if range.sort_order == SortOrder::Descend {
+        order.reverse()
+    } else {
+        order
+    }
 }
 
 fn count<T>(items: &[T]) -> i64 {
