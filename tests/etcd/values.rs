@@ -48,6 +48,131 @@ fn numbers_decode_with_blanks_around_them_and_nothing_else() {
     assert!(BigEndian::<u64>::decode(b"5".to_vec()).is_err());
 }
 
+/// What shells and editors put before and after a value.
+const PADDING: [(&str, &str); 7] = [
+    ("", "\n"),
+    ("", "\r\n"),
+    ("", " \r\n"),
+    (" \t", " \n\n"),
+    ("\u{a0}", "\u{a0}"),
+    ("\u{feff}", ""),
+    ("\u{feff}", "\r\n"),
+];
+
+#[track_caller]
+fn reads_padded<T: Decode + PartialEq + std::fmt::Debug>(text: &str, value: T) {
+    for (before, after) in PADDING {
+        let stored = format!("{before}{text}{after}");
+        let read = T::decode(stored.clone().into()).map_err(|error| error.to_string());
+        assert_eq!(read.as_ref(), Ok(&value), "{stored:?}");
+    }
+}
+
+/// Checks that `stored` is no `T`, and that the error has `words` but not the value's "4711".
+#[track_caller]
+fn refused_naming<T: Decode + std::fmt::Debug>(stored: impl AsRef<[u8]>, words: &str) {
+    let error = T::decode(stored.as_ref().to_vec()).unwrap_err();
+    assert!(
+        error.to_string().contains(words),
+        "no {words:?} in: {error}"
+    );
+    assert!(!format!("{error} {error:?}").contains("4711"), "{error:?}");
+}
+
+#[test]
+fn text_is_read_through_what_tools_put_around_it() {
+    reads_padded("-5", -5_i64);
+    reads_padded("true", true);
+    reads_padded("0.5", Text(0.5));
+    reads_padded("127.0.0.1", Text(Ipv4Addr::LOCALHOST));
+    reads_padded(r#"{"replicas":3}"#, Json(Config { replicas: 3 }));
+}
+
+#[test]
+fn one_and_zero_are_read_as_bool() {
+    reads_padded("1", true);
+    reads_padded("0", false);
+    for bad in ["", "2", "01", "-1"] {
+        assert!(bool::decode(bad.into()).is_err(), "{bad:?}");
+    }
+}
+
+#[test]
+fn padding_stays_where_the_type_can_hold_it() {
+    let padded = "\u{feff} a\r\n";
+    assert_eq!(String::decode(padded.into()).unwrap(), padded);
+    assert_eq!(Text::<String>::decode(padded.into()).unwrap().0, padded);
+    assert_eq!(Text::<char>::decode("\n".into()).unwrap().0, '\n');
+    assert_eq!(Text::<char>::decode(" \n".into()).unwrap().0, ' ');
+    assert_eq!(<[u8; 2]>::decode("a\n".into()).unwrap(), *b"a\n");
+    stored_as(BigEndian(10_u64), b"\0\0\0\0\0\0\0\n");
+}
+
+#[test]
+fn quotes_and_other_encodings_are_named() {
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+        text.encode_utf16().flat_map(unit).collect()
+    };
+    for (stored, words) in [
+        ("\"4711\"".into(), "quotes"),
+        ("'4711' \r\n".into(), "quotes"),
+        ("\u{201c}4711\u{201d}".into(), "quotes"),
+        (utf16("\u{feff}4711\r\n", u16::to_le_bytes), "UTF-16"),
+        (utf16("\u{feff}4711", u16::to_be_bytes), "UTF-16"),
+        (utf16("4711\n", u16::to_le_bytes), "UTF-16"),
+        (utf16("4711\n", u16::to_be_bytes), "UTF-16"),
+    ] {
+        refused_naming::<u32>(&stored, words);
+        refused_naming::<bool>(&stored, words);
+        refused_naming::<Text<f64>>(&stored, words);
+        refused_naming::<Json<u32>>(&stored, words);
+        refused_naming::<BigEndian<u64>>(&stored, words);
+        refused_naming::<[u8; 4]>(&stored, words);
+    }
+    refused_naming::<String>(utf16("\u{feff}4711", u16::to_le_bytes), "UTF-16");
+    refused_naming::<u32>("4711\0", "NUL");
+}
+
+#[test]
+fn padding_around_a_fixed_size_is_named() {
+    for (stored, words) in [
+        ("47114711\n", "found 9; the value ends with a line end"),
+        ("47114711\r\n", "found 10; the value ends with a line end"),
+        (" 47114711", "blank"),
+        ("\u{feff}47114711", "byte-order mark"),
+    ] {
+        refused_naming::<[u8; 8]>(stored, words);
+        refused_naming::<BigEndian<u64>>(stored, words);
+        refused_naming::<BigEndian<i64>>(stored, words);
+    }
+    refused_naming::<BigEndian<u64>>("4711\n", "a number as text");
+}
+
+#[test]
+fn a_json_error_says_where_and_why_without_the_value() {
+    #[derive(Debug, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Bare {}
+    type Either = Json<Result<u8, u8>>;
+
+    refused_naming::<Json<Config>>(
+        r#"{"replicas":"a, expected 4711"}"#,
+        "invalid type: string, expected u8 at line 1 column 30",
+    );
+    refused_naming::<Json<Config>>(r#"{"replicas":4711}"#, "integer, expected u8");
+    refused_naming::<Json<Config>>("{}", "missing field `replicas`");
+    refused_naming::<Either>(r#"{"4711":1}"#, "unknown variant, expected `Ok` or `Err`");
+    refused_naming::<Json<Bare>>(r#"{", expected 4711":1}"#, "unknown field, there are no");
+}
+
+#[test]
+fn a_plain_mistake_keeps_the_parsers_own_error() {
+    let error = u8::decode("x\n".into()).unwrap_err();
+    assert!(error.is::<std::num::ParseIntError>());
+    let error = Text::<f64>::decode("x\n".into()).unwrap_err();
+    assert!(error.is::<std::num::ParseFloatError>());
+}
+
 #[tokio::test]
 async fn every_kind_of_key_names_the_same_bytes() -> TestResult {
     let (_etcd, client) = etcd().await;

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::rc::Rc;
+use std::str::ParseBoolError;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::surroundings::{explain_encoding, read_text, trim, wrong_size};
 use super::{ByteOrdered, Decode, Encode};
 use crate::error::BoxError;
 
@@ -42,7 +44,7 @@ macro_rules! pointer {
 pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);
 
 macro_rules! as_text {
-    ($($type:ty),*) => {$(
+    ($parse:path: $($type:ty),*) => {$(
         #[diagnostic::do_not_recommend]
         impl Encode for $type {
             fn encode(&self) -> Result<Vec<u8>, BoxError> {
@@ -50,25 +52,35 @@ macro_rules! as_text {
             }
         }
 
-        /// Blanks and line ends around the text are ignored, as `echo 5 | etcdctl put` leaves one.
+        /// Blanks, line ends and a byte-order mark around the text are ignored, as shells and
+        /// editors add them.
         #[diagnostic::do_not_recommend]
         impl Decode for $type {
             fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-                Ok(str::from_utf8(bytes.trim_ascii())?.parse()?)
+                read_text(&bytes, |text| Ok($parse(trim(text))?))
             }
         }
     )*};
 }
 
-as_text!(
-    bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize
-);
+as_text!(str::parse: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+as_text!(parse_bool: bool);
+
+/// Also takes `1` and `0`, which is how the `redis` crate stores a `bool`.
+fn parse_bool(text: &str) -> Result<bool, ParseBoolError> {
+    match text {
+        "1" => Ok(true),
+        "0" => Ok(false),
+        _ => text.parse(),
+    }
+}
 
 #[diagnostic::do_not_recommend]
 impl Decode for String {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
         // `FromUtf8Error` would carry the value into the `Debug` form of our error.
-        Ok(String::from_utf8(bytes).map_err(|error| error.utf8_error())?)
+        String::from_utf8(bytes)
+            .map_err(|error| explain_encoding(error.utf8_error().into(), error.as_bytes()))
     }
 }
 
@@ -89,7 +101,6 @@ impl Decode for Bytes {
 #[diagnostic::do_not_recommend]
 impl<const N: usize> Decode for [u8; N] {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        Ok(Self::try_from(bytes)
-            .map_err(|bytes| format!("expected {N} bytes, found {}", bytes.len()))?)
+        Self::try_from(bytes).map_err(|bytes| wrong_size(&bytes, N))
     }
 }

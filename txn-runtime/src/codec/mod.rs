@@ -1,6 +1,9 @@
 //! Values to bytes and back.
 
 mod builtin;
+#[cfg(feature = "json")]
+mod json;
+mod surroundings;
 mod wrappers;
 
 use std::any::type_name;

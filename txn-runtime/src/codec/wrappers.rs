@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::ops::{Deref, DerefMut};
 use std::str::FromStr;
 
+use super::surroundings::{BOM, read_text, trim};
 use super::{ByteOrdered, Decode, Encode};
 use crate::error::BoxError;
 
@@ -31,6 +32,9 @@ macro_rules! wrapper {
 
 wrapper! {
     /// Stores a value by its `Display`, and reads it by its `FromStr`.
+    ///
+    /// Text that does not parse as it is gets another try without the line end, blanks and
+    /// byte-order mark that shells and editors add.
     Text
 }
 
@@ -46,11 +50,23 @@ impl<T: Display> Encode for Text<T> {
 #[diagnostic::do_not_recommend]
 impl<T: FromStr<Err: Into<BoxError>>> Decode for Text<T> {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        str::from_utf8(&bytes)?
-            .parse()
-            .map(Text)
-            .map_err(Into::into)
+        read_text(&bytes, |text| {
+            parse_padded(text).map(Text).map_err(Into::into)
+        })
     }
+}
+
+/// Parses `text`, removing no more padding than it must. To some types a blank is part of the value.
+fn parse_padded<T: FromStr>(text: &str) -> Result<T, T::Err> {
+    let mut parsed = text.parse();
+    let mut tried = text;
+    let line = text.trim_start_matches(BOM).trim_end_matches(['\r', '\n']);
+    for shorter in [line, trim(text)] {
+        if parsed.is_err() && shorter.len() < tried.len() {
+            (parsed, tried) = (shorter.parse(), shorter);
+        }
+    }
+    parsed
 }
 
 wrapper! {
@@ -89,7 +105,8 @@ wrapper! {
     /// Stores a value as compact JSON. `Json(&x)` can be written to a `Key<Json<X>>`.
     ///
     /// `value ==` compares bytes, so another spelling of the same JSON is not equal. To guard
-    /// against a change, use `unchanged since`. A decoding error may quote the part that did not fit.
+    /// against a change, use `unchanged since`. A decoding error gives the line and the column,
+    /// and does not quote the value.
     Json
 }
 
@@ -105,6 +122,6 @@ impl<T: serde::Serialize> Encode for Json<T> {
 #[diagnostic::do_not_recommend]
 impl<T: serde::de::DeserializeOwned> Decode for Json<T> {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        Ok(Json(serde_json::from_slice(&bytes)?))
+        super::json::read(&bytes).map(Json)
     }
 }
