@@ -148,7 +148,7 @@ async fn a_range_that_does_not_end_after_its_start_is_empty() -> TestResult {
     txn! { put "a" = 1, put "b" = 1, put "b\0" = 1, put "c" = 1 }
         .commit(&client)
         .await?;
-    for (start, end) in [("b", "b"), ("b", "a"), ("b", ""), ("b", "\0"), ("\0", "\0")] {
+    for (start, end) in [("b", "b"), ("b", "a"), ("b", ""), ("b", "\0\0"), ("\0", "")] {
         let probe = txn! { if range start..end absent => count range start..end, delete range start..end returning count };
         assert_eq!(
             probe.commit(&client).await?,
@@ -159,6 +159,11 @@ async fn a_range_that_does_not_end_after_its_start_is_empty() -> TestResult {
     let counts =
         txn! { count range "b"..="b", count range .."b", count range ..="b", count range (..) };
     assert_eq!(counts.commit(&client).await?, (1, 1, 2, 4));
+
+    // Neither of these is etcd's open end, though each comes close.
+    let (empty, lowest) = ("", "\0");
+    let counts = txn! { put lowest = 1, count range "b"..=empty, count range ..=lowest };
+    assert_eq!(counts.commit(&client).await?, (0, 1));
     Ok(())
 }
 

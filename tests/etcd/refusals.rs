@@ -96,6 +96,25 @@ fn zero_and_empty_do_not_pass_for_unset() {
 }
 
 #[test]
+fn etcds_open_end_is_refused_as_the_end_of_a_range() {
+    let (start, end) = ("/k", "\0");
+    macro_rules! refused {
+        ($words:literal: $($span:tt)*) => {
+            assert_invalid(txn! { if $($span)* absent => put "/a" = 1 }.into_request(), $words);
+            assert_invalid(txn! { if true || $($span)* value == 1 }.into_request(), $words);
+            assert_invalid(txn! { get $($span)* limit 1 }.into_request(), $words);
+            assert_invalid(txn! { count $($span)* }.into_request(), $words);
+            assert_invalid(txn! { delete $($span)* }.into_request(), $words);
+        };
+    }
+    refused!("`range (\"/k\"..)`": range start..end);
+    refused!("`range (\"/k\"..)`": range start..=end);
+    refused!("`range (k..)`": range start..end);
+    refused!("`range (..)`": range ..end);
+    refused!("`range (..)`": range end..end);
+}
+
+#[test]
 fn serializable_is_for_flat_reads() {
     assert_invalid(
         txn! { if "/a" exists => get "/a"; else => delete "/k" }

@@ -362,6 +362,15 @@ impl Template {
 }
 
 impl Operand {
+    /// Whether this is the literal `"\0"`, which etcd takes as "no end" at the end of a range.
+    pub fn is_zero_byte(&self) -> bool {
+        match &self.form {
+            Form::Str(text) => text == "\0",
+            Form::ByteStr(bytes) => bytes == b"\0",
+            _ => false,
+        }
+    }
+
     /// The operand as a message quotes it.
     pub fn text(&self) -> String {
         quoted(&self.tokens)

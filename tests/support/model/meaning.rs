@@ -66,7 +66,7 @@ impl Model {
                 )]
             }
         };
-        if overlaps(&ops) {
+        if overlaps(&ops) || has_open_end(&ops) {
             return Err(vec![ErrorKind::Invalid]);
         }
         let mut run = Run {
@@ -136,6 +136,39 @@ fn overlaps(ops: &[Op]) -> bool {
         };
         writes(&ops[..index]).iter().any(|a| writes(&ops[index..=index]).iter().any(|b| collide(a, b)))
             || matches!(&ops[index], Op::If(If(_, then, otherwise)) if overlaps(then) || overlaps(otherwise))
+    })
+}
+
+/// Whether any range, in either arm of any `if`, is given etcd's "no end" as its end.
+fn has_open_end(ops: &[Op]) -> bool {
+    fn in_target(target: &Target) -> bool {
+        match target {
+            Target::Range(_, end) | Target::Until(end) => end == b"\0",
+            Target::Through(start, last) => last == b"\0" && start != last,
+            _ => false,
+        }
+    }
+    fn in_cond(cond: &Cond) -> bool {
+        match cond {
+            Cond::Absent(target)
+            | Cond::Exists(target)
+            | Cond::Value(target, ..)
+            | Cond::Number(target, ..) => in_target(target),
+            Cond::Bool(_) => false,
+            Cond::Not(inner) => in_cond(inner),
+            Cond::And(a, b) | Cond::Or(a, b) => in_cond(a) || in_cond(b),
+        }
+    }
+    ops.iter().any(|op| match op {
+        Op::Delete(target)
+        | Op::DeleteCount(target)
+        | Op::DeletePrev(target)
+        | Op::Scan(target, _)
+        | Op::Count(target, _) => in_target(target),
+        Op::If(If(cond, then, otherwise)) => {
+            in_cond(cond) || has_open_end(then) || has_open_end(otherwise)
+        }
+        Op::Put { .. } | Op::Get(..) | Op::Revision => false,
     })
 }
 

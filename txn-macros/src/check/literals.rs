@@ -168,11 +168,14 @@ fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
         .and_then(|(start, end)| start.order(&end))
         == Some(Ordering::Greater)
     {
-        let message = format!(
-            "this range is backwards, so it holds no key; {} sorts before {}, and goes first",
-            end.text(),
-            start.text()
-        );
+        let (first, last) = (start.text(), end.text());
+        let message = if end.is_zero_byte() {
+            format!("{last} does not mean \"no end\" here; write `range ({first}..)`")
+        } else {
+            format!(
+                "this range is backwards, so it holds no key; {last} sorts before {first}, and goes first"
+            )
+        };
         errors.report(start.at.to(end.at), message);
     }
 }

@@ -14,7 +14,17 @@ impl Block {
         };
         let returns_prev = has(|kind| matches!(kind, ClauseKind::ReturningPrev));
         let decodes = returns_prev || access.verb == Verb::Get;
-        let target = self.target(&access.target, decodes || access.verb == Verb::Put);
+        let value_order = access.clauses.iter().find(|clause| {
+            matches!(
+                clause.kind,
+                ClauseKind::OrderBy {
+                    field: Some(Field::Value),
+                    ..
+                }
+            )
+        });
+        let typed = decodes || access.verb == Verb::Put || value_order.is_some();
+        let target = self.target(&access.target, typed);
 
         let mut op = match access.verb {
             Verb::Put => TokenStream::new(),
@@ -38,6 +48,10 @@ impl Block {
         if decodes && decoder.is_none() {
             let at = access.target.at;
             decoder = Some(self.bind(self.call_at("decode", self.borrow_at(&target, at), at)));
+        }
+        if let Some(clause) = value_order {
+            // `keys` decodes nothing, so only a typed key says what the values are.
+            self.warn_of_value_order(decoder.as_ref().unwrap_or(&target), clause.at);
         }
 
         let method = word(match (access.verb, access.target.is_span()) {

@@ -8,6 +8,7 @@ mod access;
 mod body;
 mod cond;
 mod operand;
+mod warnings;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};

@@ -39,6 +39,9 @@ impl Block {
                 end,
                 inclusive,
             } => {
+                if let Some(end) = end {
+                    self.warn_of_open_end(start.as_ref(), end, *inclusive);
+                }
                 let start = match start {
                     Some(start) => self.key(start, typed).into_token_stream(),
                     None => self.call("first_key", TokenStream::new()),

@@ -5,6 +5,7 @@ mod list;
 mod numbers;
 mod ops;
 mod target;
+mod warnings;
 
 pub use list::{applied, branch, cond, each, fragment, list, nothing, skipped, term, tuple};
 #[cfg(feature = "etcd-client-0_21")]
@@ -14,3 +15,4 @@ pub use ops::{put, put_same, read};
 pub use target::{
     As, Probe, Target, decode, decode_as, first_key, key, ordered, str_key, string_key, value,
 };
+pub use warnings::{open_end, value_order};

@@ -7,13 +7,15 @@ use crate::codec::{self, ByteOrdered, Decode, Encode};
 use crate::error::{Error, invalid};
 use crate::key::{AsKey, Holds, Key, KnownKey, Untyped, bytes_of};
 use crate::plan::{Compare, Relation, Term};
-use crate::span::{ZERO, prefix_end};
+use crate::span::{Span, ZERO, prefix_end};
 use crate::wire::CompareTarget;
 
 /// A key or a span. `S` is `Untyped`, or the `Key<V>` that it was made of.
 pub struct Target<S> {
     key: Vec<u8>,
     range_end: Vec<u8>,
+    /// The user gave etcd's "no end" as the end of a range, which `into_parts` refuses.
+    has_open_end: bool,
     typing: PhantomData<fn() -> S>,
 }
 
@@ -148,12 +150,22 @@ fn empty(is_span: bool) -> Error {
     })
 }
 
+#[cold]
+fn open_end(start: &[u8]) -> Error {
+    invalid(format!(
+        "a range ends in \"\\0\", which to etcd means no end, but here would leave the range empty; \
+         an open end is written `range (k..)`, in this case `{}`",
+        Span::new(start, ZERO)
+    ))
+}
+
 impl<S> Target<S> {
     #[inline]
     fn new(key: Vec<u8>) -> Self {
         Target {
             key,
             range_end: Vec::new(),
+            has_open_end: false,
             typing: PhantomData,
         }
     }
@@ -176,18 +188,39 @@ impl<S> Target<S> {
 
     /// `range self..=last`
     pub fn through(self, mut last: Target<Untyped>) -> Self {
+        // From the lowest key through "\0" is a proper range, which holds that one key.
+        if last.key == ZERO && self.key != ZERO {
+            return self.open_ended();
+        }
         last.key.push(0);
-        self.until(last)
+        self.before(last.key)
     }
 
     /// `range self..end`
-    pub fn until(mut self, end: Target<Untyped>) -> Self {
+    pub fn until(self, end: Target<Untyped>) -> Self {
+        if end.key == ZERO {
+            return self.open_ended();
+        }
+        self.before(end.key)
+    }
+
+    /// Marks the range as one to refuse. Taken as an ordinary key, "\0" would make it empty, and a
+    /// guard such as `range k..end absent` would always hold.
+    fn open_ended(self) -> Self {
+        Target {
+            has_open_end: true,
+            ..self.onward()
+        }
+    }
+
+    /// The keys from this one up to `end`, which is an ordinary key whatever its bytes.
+    fn before(mut self, end: Vec<u8>) -> Self {
         if self.key.is_empty() {
             return self.onward(); // Which `into_parts` refuses, as a span.
         }
-        if end.key > self.key {
+        if end > self.key {
             return Target {
-                range_end: end.key,
+                range_end: end,
                 ..self
             };
         }
@@ -200,11 +233,13 @@ impl<S> Target<S> {
         }
     }
 
-    /// The `key` and the `range_end`, unless the key is empty.
+    /// The `key` and the `range_end`, unless the key is empty or the end is etcd's "no end".
     #[inline]
     pub fn into_parts(self) -> Result<(Vec<u8>, Vec<u8>), Error> {
         if self.key.is_empty() {
             Err(empty(!self.range_end.is_empty()))
+        } else if self.has_open_end {
+            Err(open_end(&self.key))
         } else {
             Ok((self.key, self.range_end))
         }

@@ -1,0 +1,47 @@
+#![deny(warnings)]
+
+use std::str::FromStr;
+
+use txn_runtime::{AsKey, BigEndian, BoxError, Decode, Key, Page, Text, Txn, txn};
+
+struct Own;
+
+impl Decode for Own {
+    fn decode(_: Vec<u8>) -> Result<Own, BoxError> {
+        Ok(Own)
+    }
+}
+
+fn generic<V: Decode>(typed: Key<V>, any: impl AsKey) -> Txn<(Page<V>, Page<V>, Page<()>)> {
+    txn! { get prefix typed order by value, get prefix any as V order by value, keys prefix any order by value }
+}
+
+fn wrapped<T: FromStr<Err: Into<BoxError>>>() -> Txn<Page<Text<T>>> {
+    txn! { get prefix "/n/" as Text<T> order by value }
+}
+
+/// The value's type is not yet known where `order by value` stands.
+fn inferred() -> Txn<(Page<String>, Page<Own>, Page<Text<String>>)> {
+    let key = Key::new("/n/");
+    txn! { get prefix "/n/" as _ order by value, get prefix key order by value, get prefix "/n/" as Text<_> order by value }
+}
+
+fn main() {
+    let plain = txn! {
+        get prefix "/n/" order by value,
+        get prefix "/n/" as String order by value,
+        get prefix "/n/" as [u8; 4] order by value,
+        get prefix "/n/" as bool order by value,
+        get prefix "/n/" as BigEndian<u64> order by value,
+        get prefix "/n/" as Own order by value,
+        get prefix "/n/" as i64 order by modrev,
+        keys prefix "/n/" order by value,
+    };
+    assert!(plain.into_request().is_ok());
+    assert!(generic::<i64>(Key::new("/n/"), "/n/").into_request().is_ok());
+    assert!(wrapped::<f64>().into_request().is_ok());
+    #[allow(unused_must_use)]
+    let allowed = txn! { get prefix "/n/" as u8 order by value };
+    assert!(allowed.into_request().is_ok());
+    assert!(inferred().into_request().is_ok());
+}

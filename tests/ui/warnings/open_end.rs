@@ -1,0 +1,10 @@
+#![deny(warnings)]
+
+use txn_runtime::{cond, txn};
+
+fn main() {
+    let start = "/k";
+    let _ = cond! { range start.."\0" absent };
+    let _ = txn! { delete range start..=b"\0" };
+    let _ = txn! { count range .."\0" };
+}
