@@ -213,3 +213,39 @@ async fn a_commit_whose_multi_is_refused_is_never_called_not_executed() -> TestR
     assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1"));
     Ok(())
 }
+
+#[tokio::test]
+async fn an_error_names_its_cause_and_leaves_the_servers_words_to_its_source() -> TestResult {
+    let (mut server, mut conn) = redis().await;
+    let mut errors = vec![(Store::connect("localhost").await.unwrap_err(), "URL")];
+    for (command, cause) in [
+        ("CONFIG SET maxmemory 1", "`maxmemory`"),
+        (
+            "CONFIG SET maxmemory 0 min-replicas-to-write 1",
+            "too few replicas",
+        ),
+        ("ACL SETUSER default -evalsha", "ACL"),
+    ] {
+        server.run::<()>(command).await;
+        errors.push((
+            txn! { put "k" = 1 }.commit(&mut conn).await.unwrap_err(),
+            cause,
+        ));
+    }
+    server.stop();
+    errors.push((
+        txn! { put "k" = 1 }.commit(&mut conn).await.unwrap_err(),
+        "connection",
+    ));
+    errors.push((Store::connect(server.url()).await.unwrap_err(), "listening"));
+    for (error, cause) in errors {
+        let source = std::error::Error::source(&error).unwrap();
+        assert!(source.is::<txn_redis::redis::RedisError>());
+        let message = error.to_string();
+        assert!(
+            message.contains(cause) && !message.contains(&source.to_string()),
+            "{error:?}"
+        );
+    }
+    Ok(())
+}

@@ -56,6 +56,7 @@
 
 mod build;
 mod command;
+mod failure;
 mod op;
 mod read;
 mod send;

@@ -1,10 +1,7 @@
-//! Sending commands, and what their errors say about a transaction.
+//! Sending commands and scripts.
 
 use redis::aio::{ConnectionLike, ConnectionManager, MultiplexedConnection};
-use redis::{Cmd, FromRedisValue, RedisError, RedisResult, ServerError};
-
-use crate::shared::{Literal, described, doubtful, invalid};
-use crate::{Error, ErrorKind, Outcome};
+use redis::{Cmd, FromRedisValue, Pipeline, RedisResult, Value};
 
 /// A connection that sends each command once.
 #[diagnostic::on_unimplemented(
@@ -22,14 +19,14 @@ impl Connection for ConnectionManager {}
 
 /// A Lua script. `redis::Script` would load a missing one and try again, which can miss twice.
 pub struct Script {
-    source: &'static str,
+    source: String,
     hashed: redis::Script,
 }
 
 impl Script {
-    pub fn new(source: &'static str) -> Script {
+    pub fn new(source: &str) -> Script {
         Script {
-            source,
+            source: source.to_owned(),
             hashed: redis::Script::new(source),
         }
     }
@@ -41,90 +38,30 @@ impl Script {
         arguments: impl Fn(&mut Cmd),
         conn: &mut impl Connection,
     ) -> RedisResult<T> {
-        let command = |name: &str, script: &str| {
-            let mut command = Cmd::with_capacity(16, 256);
-            arguments(command.arg(name).arg(script).arg(keys.len()).arg(keys));
-            command
-        };
-        match command("EVALSHA", self.hashed.get_hash())
+        match call("EVALSHA", self.hashed.get_hash(), keys, &arguments)
             .query_async(conn)
             .await
         {
             Err(error) if error.code() == Some("NOSCRIPT") => {
-                command("EVAL", self.source).query_async(conn).await
+                self.eval(keys, arguments).query_async(conn).await
             }
             result => result,
         }
     }
-}
 
-/// The error for a key that holds a list, a hash or the like.
-pub fn wrong_type(key: &[u8]) -> Error {
-    invalid(format!(
-        "{} holds a list, a hash or another type that is not a string",
-        Literal(key)
-    ))
-}
-
-/// [`error`], where `key_of` names the key of the command at each position of a pipeline.
-pub fn keyed_error<'a>(
-    source: RedisError,
-    key_of: impl FnOnce(usize) -> Option<&'a [u8]>,
-) -> Error {
-    let wrong = refusal(&source).filter(|(_, reply)| reply.code() == "WRONGTYPE");
-    wrong
-        .and_then(|(position, _)| key_of(position))
-        .map_or_else(|| error(source), wrong_type)
-}
-
-/// [`error`], for a pipeline from `MULTI` to `EXEC`. Only `EXECABORT` proves that none of it ran.
-pub fn exec_error(source: RedisError) -> Error {
-    let replies = source.clone().into_server_errors().unwrap_or_default();
-    let aborted = replies.iter().any(|(_, reply)| reply.code() == "EXECABORT");
-    if aborted {
-        error(source)
-    } else {
-        doubtful(error(source))
+    /// The command that runs the script whether or not the server knows it.
+    pub fn eval(&self, keys: &[&[u8]], arguments: impl Fn(&mut Cmd)) -> Cmd {
+        call("EVAL", &self.source, keys, arguments)
     }
 }
 
-/// The server's first error reply, and its command's position.
-fn refusal(source: &RedisError) -> Option<(usize, ServerError)> {
-    source.clone().into_server_errors()?.first().cloned()
+fn call(name: &str, script: &str, keys: &[&[u8]], arguments: impl Fn(&mut Cmd)) -> Cmd {
+    let mut command = Cmd::with_capacity(16, 256);
+    arguments(command.arg(name).arg(script).arg(keys.len()).arg(keys));
+    command
 }
 
-/// Our error for one of the `redis` crate's. Redis gives each of the listed refusals before a
-/// script's first write, or not at all.
-pub fn error(source: RedisError) -> Error {
-    let reply = refusal(&source);
-    let (code, text) = reply.as_ref().map_or(("", ""), |(_, reply)| {
-        (reply.code(), reply.details().unwrap_or_default())
-    });
-    let refused = match code {
-        "NOAUTH" | "NOPERM" | "WRONGPASS" => Some(ErrorKind::Auth),
-        "ERR"
-            if text.contains("ACL failure in script")
-                || text.contains("user executing the script") =>
-        {
-            Some(ErrorKind::Auth)
-        }
-        "OOM" => Some(ErrorKind::NoSpace),
-        "BUSY" | "LOADING" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS" | "READONLY" => {
-            Some(ErrorKind::Unavailable)
-        }
-        "ASK" | "CLUSTERDOWN" | "CROSSSLOT" | "EXECABORT" | "MOVED" => Some(ErrorKind::Other),
-        _ if source.is_connection_refusal() => Some(ErrorKind::Unavailable),
-        _ => match source.kind() {
-            redis::ErrorKind::AuthenticationFailed => Some(ErrorKind::Auth),
-            redis::ErrorKind::InvalidClientConfig => Some(ErrorKind::Invalid),
-            _ => None,
-        },
-    };
-    let (kind, outcome) = match refused {
-        Some(kind) => (kind, Outcome::NotExecuted),
-        None if source.is_timeout() => (ErrorKind::Timeout, Outcome::Unknown),
-        None if source.is_io_error() => (ErrorKind::Unavailable, Outcome::Unknown),
-        None => (ErrorKind::Other, Outcome::Unknown),
-    };
-    described(kind, outcome, source.to_string(), Some(source.into()))
+/// Sends `commands`, and gives each one's reply, even if that is an error.
+pub async fn replies(commands: &Pipeline, conn: &mut impl Connection) -> RedisResult<Vec<Value>> {
+    conn.req_packed_commands(commands, 0, commands.len()).await
 }

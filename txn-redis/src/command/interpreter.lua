@@ -1,4 +1,6 @@
 -- Runs one transaction. program.rs says how it is encoded.
+-- The names in capitals come from opcodes.rs, which puts their numbers in before the script is sent.
+-- Lua 5.1 has no bit operators, so `x % (2 * BIT) >= BIT` asks whether x has that bit.
 local KEYS, ARGV, call, byte, unpack = KEYS, ARGV, redis.pcall, string.byte, struct.unpack
 local code, keys = ARGV[1], #KEYS
 
@@ -6,13 +8,13 @@ local code, keys = ARGV[1], #KEYS
 local before = {false, false, false, false} -- Room that would be dearer to grow into.
 for i = 1, keys do
   local use = byte(code, i)
-  local reply = call(use % 2 == 1 and 'GET' or 'STRLEN', KEYS[i])
+  local reply = call(use % (2 * NEEDS_VALUE) >= NEEDS_VALUE and 'GET' or 'STRLEN', KEYS[i])
   if reply and type(reply) == 'table' then
     return string.find(reply.err, '^WRONGTYPE') and i or reply
   end
   before[i] = reply
-  if use > 1 and (use % 4 > 1 and not redis.acl_check_cmd('SET', KEYS[i], '')
-      or use > 3 and not redis.acl_check_cmd('DEL', KEYS[i])) then
+  if use > NEEDS_VALUE and (use % (2 * CHECK_PUT) >= CHECK_PUT and not redis.acl_check_cmd('SET', KEYS[i], '')
+      or use >= CHECK_DELETE and not redis.acl_check_cmd('DEL', KEYS[i])) then
     return redis.error_reply('NOPERM this user may not run one of the SETs and DELs of this transaction')
   end
 end
@@ -22,32 +24,32 @@ local at, last, out, n = keys + 1, #code, {nil}, 0
 while at <= last do
   local op, key, a, jump
   op, key, a, jump, at = unpack('<BIII', code, at)
-  if op < 16 then
-    local stored, given, order = before[key], ARGV[a], 2
+  if op <= ANY then
+    local stored, given, order = before[key], ARGV[a], EQUAL
     if not stored then
-      order = 8
+      order = MISSING
     elseif given and stored ~= given then
-      order = 1
-      if (op % 2 == 1) ~= (op % 8 >= 4) then
+      order = LESS
+      if (op % (2 * LESS) >= LESS) ~= (op % (2 * GREATER) >= GREATER) then
         -- The test tells less from greater, and Lua's own `<` follows the server's locale.
         local i = 1
         while byte(stored, i) == byte(given, i) do i = i + 1 end
-        if (byte(stored, i) or -1) > (byte(given, i) or -1) then order = 4 end
+        if (byte(stored, i) or -1) > (byte(given, i) or -1) then order = GREATER end
       end
     end
     if op % (2 * order) < order then jump = 0 end
-  elseif op == 16 then
+  elseif op == MARK then
     n = n + 1
     out[n] = a
-  elseif op == 20 then
+  elseif op == PUT then
     call('SET', KEYS[key], ARGV[a])
-  elseif op == 21 then
+  elseif op == PUT_KEEP_TTL then
     call('SET', KEYS[key], ARGV[a], 'KEEPTTL')
-  elseif op == 22 then
+  elseif op == PUT_TTL then
     call('SET', KEYS[key], ARGV[a], 'PX', ARGV[a + 1])
-  elseif op == 19 then
+  elseif op == DELETE then
     call('DEL', KEYS[key])
-  elseif op == 18 then
+  elseif op == READ then
     n = n + 1
     if a == 1 then out[n] = call('GET', KEYS[key]) else out[n] = before[key] end
   end

@@ -1,5 +1,6 @@
 //! A plan to one command, and that command's reply.
 
+mod opcodes;
 mod program;
 
 use std::sync::LazyLock;
@@ -10,15 +11,15 @@ use txn_runtime::wire::CompareTarget;
 
 use program::Program;
 
-use crate::Error;
 use crate::op::{Action, Expiry, Op};
 use crate::read::Reader;
-use crate::send::{self, Connection, Script};
+use crate::send::{Connection, Script};
 use crate::shared::{Body, If, Term, mismatch};
+use crate::{Error, failure};
 
 /// One script runs every transaction, so the server's script cache does not grow with their shapes.
 static INTERPRETER: LazyLock<Script> =
-    LazyLock::new(|| Script::new(include_str!("interpreter.lua")));
+    LazyLock::new(|| Script::new(&opcodes::link(include_str!("interpreter.lua"))));
 
 /// Runs a validated plan, and reads its reply.
 pub async fn run<R>(
@@ -32,20 +33,40 @@ pub async fn run<R>(
         return match set
             .query_async(conn)
             .await
-            .map_err(|error| send::keyed_error(error, |_| Some(key)))?
+            .map_err(|error| failure::keyed_error(error, |_| Some(key)))?
         {
             Value::Nil => reader.read_all(&mut [Value::Int(1)]),
             holder => reader.read_all(&mut [Value::Int(0), holder]),
         };
     }
     let program = Program::of(body);
-    match INTERPRETER
+    let reply = INTERPRETER
         .run(&program.keys, |command| program.arguments(command), conn)
         .await
-        .map_err(send::error)?
-    {
+        .map_err(failure::error)?;
+    read(&program, reader, reply)
+}
+
+/// A validated plan as one `EVAL`, and the function that reads its reply.
+///
+/// This is for use inside `MULTI`, where a script that the server has forgotten cannot be sent again.
+pub fn eval<R>(
+    body: &Body<Op>,
+    reader: &Reader<R>,
+) -> (redis::Cmd, impl FnOnce(Value) -> Result<R, Error>) {
+    let program = Program::of(body);
+    let eval = INTERPRETER.eval(&program.keys, |command| program.arguments(command));
+    (eval, move |reply| read(&program, reader, reply))
+}
+
+/// Reads the interpreter's reply to `program`.
+fn read<R>(program: &Program<'_>, reader: &Reader<R>, reply: Value) -> Result<R, Error> {
+    match reply {
         Value::Array(mut parts) => reader.read_all(&mut parts),
-        Value::Int(index) => Err(program.key(index).map_or_else(mismatch, send::wrong_type)),
+        Value::Int(index) => Err(program
+            .key(index)
+            .map_or_else(mismatch, failure::wrong_type)),
+        Value::ServerError(reply) => Err(failure::error(reply.into())),
         _ => Err(mismatch()),
     }
 }

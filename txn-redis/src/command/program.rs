@@ -3,7 +3,7 @@
 //! `KEYS` has each key once. `ARGV` has the code, then the values and TTLs. The code holds nothing
 //! of the user's. It has a byte for each key, which says what to do before the first step, and then
 //! the steps. The script answers with the parts of the output, or with the number of a key of the
-//! wrong type.
+//! wrong type. `opcodes.rs` says what the bytes and the steps mean.
 
 use std::collections::BTreeMap;
 
@@ -12,34 +12,9 @@ use smallvec::SmallVec;
 use txn_runtime::__private::Relation;
 use txn_runtime::wire::CompareTarget;
 
+use super::opcodes::*;
 use crate::op::{Action, Expiry, Op};
 use crate::shared::{Body, Compare, If, Item, List, Term};
-
-// A key's byte adds these up. A write that the ACL refuses must not come after one that ran.
-const NEEDS_VALUE: u8 = 1;
-const CHECK_PUT: u8 = 2;
-const CHECK_DELETE: u8 = 4;
-
-// An op below 16 is a test. It adds up the ways in which `key` may relate to `ARGV[a]`, and jumps
-// only if one is so. With no `a`, a key that exists counts as equal.
-const LESS: u8 = 1;
-const EQUAL: u8 = 2;
-const GREATER: u8 = 4;
-const MISSING: u8 = 8;
-const ANY: u8 = LESS | EQUAL | GREATER | MISSING;
-
-/// Outputs `a`, which says whether a condition held.
-const MARK: u8 = 16;
-/// Does nothing but jump.
-const JUMP: u8 = 17;
-/// Outputs the value of `key`, which is read anew if `a` says that a step may have written it.
-const READ: u8 = 18;
-const DELETE: u8 = 19;
-/// Puts `ARGV[a]`.
-const PUT: u8 = 20;
-const PUT_KEEP_TTL: u8 = 21;
-/// Puts `ARGV[a]`, for `ARGV[a + 1]` milliseconds.
-const PUT_TTL: u8 = 22;
 
 enum Argument<'a> {
     Value(&'a [u8]),

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::shared::{is_transient, locked, unwritten};
-use crate::{Error, Outcome, send};
+use crate::{Error, Outcome, failure};
 
 /// A new connection. Timeouts are the caller's.
 pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
@@ -22,7 +22,7 @@ pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error
     client
         .get_multiplexed_async_connection_with_config(&config)
         .await
-        .map_err(send::error)
+        .map_err(failure::error)
         .map_err(unwritten)
 }
 

@@ -8,8 +8,9 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
 use super::Store;
+use crate::failure;
 use crate::op::millis;
-use crate::send::{self, Script};
+use crate::send::Script;
 use crate::shared::{Keeper, Literal, Renewal, bytes_of, invalid, jitter};
 use crate::{AsKey, Cond, Error, ErrorKind, Outcome, cond, txn};
 
@@ -100,7 +101,7 @@ impl Claim {
                     Literal(keys[1])
                 ))),
                 Ok(token) => Ok(token.map(|token| (sent, token))),
-                Err(error) => Err(send::keyed_error(error, |_| Some(&self.name))),
+                Err(error) => Err(failure::keyed_error(error, |_| Some(&self.name))),
             }
         };
         let Store { conn, limits, .. } = &self.store;

@@ -18,7 +18,7 @@ use pool::Pool;
 use crate::shared::{
     Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, guarded, unwritten,
 };
-use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, send, txn};
+use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
 
 /// Compare-and-swap loops, an STM and locks on one Redis.
 ///
@@ -39,7 +39,7 @@ impl Store {
     /// Connects to a URL such as `redis://127.0.0.1:6379`, and again whenever the connection breaks,
     /// stays silent for a whole timeout, or leads to a server that cannot take writes.
     pub async fn connect(url: impl redis::IntoConnectionInfo) -> Result<Store, Error> {
-        let client = redis::Client::open(url).map_err(send::error)?;
+        let client = redis::Client::open(url).map_err(failure::error)?;
         let (limits, conn) = (Limits::default(), Arc::new(Shared::new(client.clone())));
         limits
             .start()

@@ -9,7 +9,7 @@ use tokio::time::timeout_at;
 
 use super::connection;
 use crate::shared::{Attempts, Budget, locked, refused, unwritten};
-use crate::{Error, ErrorKind, send};
+use crate::{Error, ErrorKind, failure};
 
 /// How many calls run at once.
 const SIZE: usize = 8;
@@ -66,7 +66,7 @@ impl Pool {
             .cmd("EXEC")
             .exec_async(&mut conn)
             .await;
-        probe.map_err(send::error).map_err(unwritten)?;
+        probe.map_err(failure::error).map_err(unwritten)?;
         Ok(conn)
     }
 }

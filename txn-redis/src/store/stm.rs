@@ -12,7 +12,7 @@ use crate::shared::{
     Attempts, Budget, Buffer, Holds, Pending, bytes_of, decode, invalid, is_transient, refused,
     unwritten,
 };
-use crate::{AsKey, Decode, Encode, Error, ErrorKind, KeyFor, Outcome, send};
+use crate::{AsKey, Decode, Encode, Error, ErrorKind, KeyFor, Outcome, failure};
 
 /// One attempt of [`Store::stm`](crate::Store::stm). Reads see the keys as they all were at one
 /// moment, plus the attempt's own writes, which are held back until it commits.
@@ -94,7 +94,7 @@ impl Watch {
             .arg(self.seen.keys().collect::<Vec<_>>())
             .arg(key);
         let sent = self.line.send(&commands, self.seen.is_empty(), |error| {
-            send::keyed_error(error, |_| Some(key))
+            failure::keyed_error(error, |_| Some(key))
         });
         let (mut values,): (Vec<Option<Vec<u8>>>,) = sent.await.map_err(unwritten)?;
         let value = values.pop().flatten();
@@ -116,7 +116,7 @@ impl Watch {
             .collect();
         if !unread.is_empty() {
             let error =
-                |error| send::keyed_error(error, |position| unread.get(position / 2).copied());
+                |error| failure::keyed_error(error, |position| unread.get(position / 2).copied());
             let (commands, first) = (watching(unread.iter().copied())?, self.seen.is_empty());
             self.line
                 .send::<()>(&commands, first, error)
@@ -137,7 +137,7 @@ impl Watch {
         self.seen.clear();
         match self
             .line
-            .send(commands.cmd("EXEC"), false, send::exec_error)
+            .send(commands.cmd("EXEC"), false, failure::exec_error)
             .await?
         {
             (Value::Nil,) => Err(conflict()),
@@ -150,7 +150,7 @@ impl Watch {
         if !self.seen.is_empty() {
             let _ = self
                 .line
-                .send::<()>(redis::pipe().cmd("UNWATCH"), false, send::error)
+                .send::<()>(redis::pipe().cmd("UNWATCH"), false, failure::error)
                 .await;
         }
         self.line

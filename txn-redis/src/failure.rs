@@ -1,0 +1,120 @@
+//! Our errors for those of the `redis` crate: the cause, and whether the transaction ran.
+//!
+//! The crate's error is always the source. Reporters print a source after the message, so the
+//! message names the cause in words of its own.
+
+use redis::{RedisError, ServerError};
+
+use crate::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
+use crate::shared::{Literal, described, doubtful, invalid};
+use crate::{Error, ErrorKind, Outcome};
+
+const DENIED: &str = "the Redis user's ACL forbids a command or a key";
+const BAD_LOGIN: &str = "Redis did not accept the user name and password";
+
+/// Why a replica is of no use.
+pub const REPLICA: &str = "the Redis server is a read-only replica";
+
+/// The error for a key that holds a list, a hash or the like.
+pub fn wrong_type(key: &[u8]) -> Error {
+    invalid(format!(
+        "{} holds a list, a hash or another type that is not a string",
+        Literal(key)
+    ))
+}
+
+/// [`error`], where `key_of` names the key of the command at each position of a pipeline.
+pub fn keyed_error<'a>(
+    source: RedisError,
+    key_of: impl FnOnce(usize) -> Option<&'a [u8]>,
+) -> Error {
+    let wrong = first_reply(&source).filter(|(_, reply)| reply.code() == "WRONGTYPE");
+    wrong
+        .and_then(|(position, _)| key_of(position))
+        .map_or_else(|| error(source), wrong_type)
+}
+
+/// [`error`], for a pipeline from `MULTI` to `EXEC`. Only `EXECABORT` proves that none of it ran.
+pub fn exec_error(source: RedisError) -> Error {
+    let replies = source.clone().into_server_errors().unwrap_or_default();
+    let aborted = replies.iter().any(|(_, reply)| reply.code() == "EXECABORT");
+    if aborted {
+        error(source)
+    } else {
+        doubtful(error(source))
+    }
+}
+
+/// The server's first error reply, and its command's position.
+fn first_reply(source: &RedisError) -> Option<(usize, ServerError)> {
+    source.clone().into_server_errors()?.first().cloned()
+}
+
+/// The kind and the cause of an error reply that Redis gives before a script's first write, or not at all.
+fn refusal(reply: &ServerError) -> Option<(ErrorKind, &'static str)> {
+    let says = |words| reply.details().is_some_and(|text| text.contains(words));
+    Some(match reply.code() {
+        "NOAUTH" => (
+            Auth,
+            "Redis wants a login, and the connection has made none",
+        ),
+        "WRONGPASS" => (Auth, BAD_LOGIN),
+        "NOPERM" => (Auth, DENIED),
+        "ERR" if says("ACL failure in script") || says("user executing the script") => {
+            (Auth, DENIED)
+        }
+        "OOM" => (NoSpace, "Redis has reached its `maxmemory`"),
+        "BUSY" => (Unavailable, "Redis is held up by a slow script"),
+        "LOADING" => (Unavailable, "Redis has not finished reading its data"),
+        "MASTERDOWN" => (
+            Unavailable,
+            "the Redis server is a replica that has lost its primary",
+        ),
+        "MISCONF" => (
+            Unavailable,
+            "Redis takes no writes, because it cannot save to disk",
+        ),
+        "NOREPLICAS" => (
+            Unavailable,
+            "Redis takes no writes, because it has too few replicas",
+        ),
+        "READONLY" => (Unavailable, REPLICA),
+        "ASK" | "MOVED" => (Other, "a key belongs to another node of a Redis cluster"),
+        "CLUSTERDOWN" => (Other, "the Redis cluster is out of service"),
+        "CROSSSLOT" => (Other, "the keys are in different slots of a Redis cluster"),
+        "EXECABORT" => (Other, "Redis refused a command of the commit"),
+        _ => return None,
+    })
+}
+
+/// The kind and the cause of a failure to connect.
+fn unconnected(source: &RedisError) -> Option<(ErrorKind, &'static str)> {
+    match source.kind() {
+        _ if source.is_connection_refusal() => {
+            Some((Unavailable, "no Redis is listening at that address"))
+        }
+        redis::ErrorKind::AuthenticationFailed => Some((Auth, BAD_LOGIN)),
+        redis::ErrorKind::InvalidClientConfig => {
+            Some((Invalid, "the Redis URL or its settings cannot be used"))
+        }
+        _ => None,
+    }
+}
+
+/// Our error for one of the `redis` crate's.
+pub fn error(source: RedisError) -> Error {
+    let reply = first_reply(&source).map(|(_, reply)| reply);
+    let refused = reply
+        .as_ref()
+        .and_then(refusal)
+        .or_else(|| unconnected(&source));
+    let (kind, cause) = match refused {
+        Some(known) => known,
+        None if source.is_timeout() => (Timeout, "Redis did not answer in time"),
+        None if source.is_io_error() => (Unavailable, "the connection to Redis failed"),
+        None if reply.is_some() => (Other, "Redis answered with an unexpected error"),
+        None => (Other, "the request to Redis failed"),
+    };
+    let outcome = refused.map_or(Outcome::Unknown, |_| Outcome::NotExecuted);
+    described(kind, outcome, cause.to_owned(), Some(source.into()))
+}
