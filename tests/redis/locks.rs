@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use support::proxy::Fault;
+use support::proxy::{Fault, Proxy};
 use support::{TestResult, assert_invalid, eventually, race, waits, within};
-use txn_redis::{Store, txn};
+use txn_redis::redis::aio::MultiplexedConnection;
+use txn_redis::{Guard, Store, txn};
 
-use crate::{behind_a_proxy, increment, redis, value};
+use crate::{behind_a_proxy, increment, redis, value, with_least_rights};
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
@@ -179,5 +180,153 @@ async fn a_reply_that_comes_after_the_ttl_hands_out_no_lost_guard() -> TestResul
     };
     let (guard, ()) = tokio::join!(store.lock("lock", 2 * SECOND), late);
     assert!(waits(guard?.lost()).await);
+    Ok(())
+}
+
+async fn is_held(guard: &Guard, conn: &mut MultiplexedConnection) -> bool {
+    txn! { if guard.held() }
+        .commit(conn)
+        .await
+        .unwrap()
+        .succeeded()
+}
+
+/// Takes "lock" by a resend. Awaiting the future lets the first request arrive.
+async fn lock_by_a_resend(proxy: &Proxy, store: &Store) -> (Guard, impl Future<Output = ()>) {
+    // The server must know the script, or the late request would do nothing.
+    store
+        .lock("other", HOUR)
+        .await
+        .unwrap()
+        .unlock()
+        .await
+        .unwrap();
+    proxy.inject(Fault::Hold, "lock:txn-fence");
+    let (hasty, patient) = (
+        store.clone().with_timeout(SECOND),
+        store.clone().with_timeout(HOUR),
+    );
+    // This call keeps the first connection open, and ends only after the late request has run.
+    let behind = async {
+        eventually("the request is held", async || proxy.is_holding()).await;
+        tokio::spawn(async move { patient.update("behind", increment).await })
+    };
+    let (guard, behind) = tokio::join!(hasty.lock("lock", HOUR), behind);
+    let arrive = async move {
+        proxy.deliver_held();
+        eventually("the late request has run", async || {
+            proxy.deliver_held();
+            behind.is_finished()
+        })
+        .await;
+    };
+    (guard.unwrap(), arrive)
+}
+
+#[tokio::test]
+async fn a_late_request_does_not_revive_a_lost_guard() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    let (former, late_request) = lock_by_a_resend(&proxy, &store).await;
+    server.run::<()>("PEXPIRE lock 0").await;
+    store.lock("lock", HOUR).await?.unlock().await?;
+    late_request.await;
+    assert!(
+        value(&mut conn, "lock").await.is_some(),
+        "the late request ran"
+    );
+    assert!(!is_held(&former, &mut conn).await);
+    former.unlock().await?;
+    assert_eq!(value(&mut conn, "lock").await, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_late_request_leaves_a_valid_hold_and_its_token_alone() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    let (guard, late_request) = lock_by_a_resend(&proxy, &store).await;
+    late_request.await;
+    assert!(is_held(&guard, &mut conn).await);
+    assert_eq!(
+        value(&mut conn, "lock:txn-fence").await,
+        Some(guard.token().to_string())
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_caller_that_was_paused_past_the_ttl_gets_a_live_guard() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    store.lock("other", HOUR).await?.unlock().await?;
+    proxy.silence("");
+    let mut lock = std::pin::pin!(store.lock("lock", 2 * SECOND));
+    assert!(waits(&mut lock).await);
+    proxy.resume();
+    // The reply arrives, but the call is not polled until the lock has expired.
+    let mut stored = async |key| value(&mut conn, key).await.is_some();
+    eventually("it has expired", async || {
+        stored("lock:txn-fence").await && !stored("lock").await
+    })
+    .await;
+    assert!(is_held(&lock.await?, &mut conn).await);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lock_is_renewed_and_released_at_maxmemory() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let guard = Store::connect(server.url())
+        .await?
+        .lock("lock", 2 * SECOND)
+        .await?;
+    server.run::<()>("CONFIG SET maxmemory 1").await;
+    assert!(
+        tokio::time::timeout(3 * SECOND, guard.lost())
+            .await
+            .is_err()
+    );
+    assert!(is_held(&guard, &mut conn).await);
+    guard.unlock().await?;
+    assert_eq!(value(&mut conn, "lock").await, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_short_lock_outlives_a_silent_connection() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    let guard = store.with_timeout(HOUR).lock("lock", 2 * SECOND).await?;
+    proxy.inject(Fault::Hold, "lock");
+    assert!(
+        tokio::time::timeout(3 * SECOND, guard.lost())
+            .await
+            .is_err()
+    );
+    assert!(proxy.is_holding() && is_held(&guard, &mut conn).await);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lock_needs_only_the_rights_that_the_manual_lists() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let guard = with_least_rights(&server)
+        .await
+        .lock("lock", 2 * SECOND)
+        .await?;
+    assert!(
+        tokio::time::timeout(3 * SECOND, guard.lost())
+            .await
+            .is_err()
+    );
+    guard.unlock().await?;
+    assert_eq!(value(&mut conn, "lock").await, None);
+    assert!(
+        server
+            .run::<Vec<txn_redis::redis::Value>>("ACL LOG")
+            .await
+            .is_empty()
+    );
     Ok(())
 }

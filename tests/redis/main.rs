@@ -3,12 +3,16 @@
 mod connections;
 mod differential;
 mod failures;
+mod fences;
 mod language;
 mod locks;
 mod loops;
+mod queues;
+mod replicas;
+mod sizes;
 
 use txn_redis::redis::aio::MultiplexedConnection;
-use txn_redis::{Store, txn};
+use txn_redis::{Error, Store, txn};
 
 use support::proxy::{Protocol, Proxy};
 use support::redis::TestRedis;
@@ -33,4 +37,22 @@ async fn value(conn: &mut MultiplexedConnection, key: &str) -> Option<String> {
 
 fn increment(old: Option<u32>) -> u32 {
     old.unwrap_or(0) + 1
+}
+
+/// Adds one to `key` by `stm`.
+async fn add_by_stm(store: &Store, key: &str) -> Result<(), Error> {
+    store
+        .stm(async |tx| tx.get(key).await.map(|old| tx.put(key, increment(old))))
+        .await
+}
+
+/// A store whose user has only the commands that the manual calls necessary.
+async fn with_least_rights(server: &TestRedis) -> Store {
+    let commands = "+evalsha +eval +get +strlen +set +del +watch +unwatch +mget +multi +exec +time";
+    server
+        .run::<()>(&format!("ACL SETUSER least on >password ~* {commands}"))
+        .await;
+    Store::connect(format!("redis://least:password@127.0.0.1:{}", server.port))
+        .await
+        .unwrap()
 }

@@ -62,6 +62,15 @@ impl TestRedis {
         self.process = Some(process::retrying(|| spawn(self.port)).await.unwrap());
     }
 
+    /// Makes the server a replica that keeps its data, as one does until it has reached its primary.
+    pub async fn demote(&self, primary: &TestRedis) {
+        // The primary knows no such user, so no data ever arrives.
+        self.run::<()>("CONFIG SET masteruser nobody masterauth wrong")
+            .await;
+        self.run::<()>(&format!("REPLICAOF 127.0.0.1 {}", primary.port))
+            .await;
+    }
+
     /// The URL for clients.
     pub fn url(&self) -> String {
         url(self.port)

@@ -9,10 +9,14 @@ use std::time::Duration;
 use redis::AsyncConnectionConfig;
 use redis::aio::MultiplexedConnection;
 use tokio::sync::OnceCell;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
-use crate::shared::{is_transient, locked, unwritten};
+use crate::shared::{after, is_transient, locked, unwritten};
 use crate::{Error, Outcome, failure};
+
+/// The pause before connecting again, after a connection that never served a request. Without it,
+/// many calls that each back off would together still flood a server that refuses them all.
+const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
 /// A new connection. Timeouts are the caller's.
 pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
@@ -36,6 +40,10 @@ struct Current {
     conn: Arc<OnceCell<MultiplexedConnection>>,
     /// When the first request since the last answer was made.
     silent_since: Option<Instant>,
+    /// Whether the connection has served a request.
+    has_served: bool,
+    /// It is not opened before this moment.
+    not_before: Option<Instant>,
 }
 
 impl Shared {
@@ -54,7 +62,7 @@ impl Shared {
         request: impl FnOnce(MultiplexedConnection) -> F,
     ) -> impl Future<Output = Result<T, Error>> {
         // Noted before the caller's timer starts, so that a request that timed out always counts.
-        let used = {
+        let (used, not_before) = {
             let mut current = locked(&self.current);
             if current
                 .silent_since
@@ -63,10 +71,16 @@ impl Shared {
                 *current = Current::default();
             }
             current.silent_since.get_or_insert_with(Instant::now);
-            Arc::clone(&current.conn)
+            (Arc::clone(&current.conn), current.not_before)
         };
         async move {
-            let result = match used.get_or_try_init(|| open(&self.client)).await {
+            let connect = || async {
+                if let Some(moment) = not_before {
+                    sleep_until(moment).await;
+                }
+                open(&self.client).await
+            };
+            let result = match used.get_or_try_init(connect).await {
                 Ok(conn) => request(conn.clone()).await,
                 Err(error) => Err(error),
             };
@@ -74,9 +88,12 @@ impl Shared {
             if Arc::ptr_eq(&current.conn, &used) {
                 match &result {
                     Err(error) if is_transient(error) || error.outcome() == Outcome::Unknown => {
-                        *current = Current::default();
+                        *current = Current {
+                            not_before: (!current.has_served).then(|| after(RECONNECT_PAUSE)),
+                            ..Current::default()
+                        };
                     }
-                    _ => current.silent_since = None,
+                    _ => (current.silent_since, current.has_served) = (None, true),
                 }
             }
             result

@@ -2,7 +2,7 @@
 
 mod connection;
 mod lock;
-mod pool;
+mod primary;
 mod stm;
 
 use std::fmt;
@@ -13,7 +13,7 @@ pub use lock::Guard;
 pub use stm::Tx;
 
 use connection::Shared;
-use pool::Pool;
+use stm::Pool;
 
 use crate::shared::{
     Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, guarded, unwritten,
@@ -26,10 +26,13 @@ use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
 /// keeps the TTL of each key that it puts, and stops at a write whose outcome is
 /// [`Unknown`](crate::Outcome::Unknown). Every call may be dropped at any point.
 ///
-/// Clones are cheap. Together they use one connection, and up to eight more for [`stm`](Store::stm).
+/// Clones are cheap. Together they use one connection, and a second if a lock's renewal is slow.
+/// [`stm`](Store::stm) uses up to eight more, unless its calls nest or their closures hang.
 #[derive(Clone)]
 pub struct Store {
     conn: Arc<Shared>,
+    /// For renewals that `conn` is slow to answer. It is opened when the first one is.
+    spare: Arc<Shared>,
     limits: Limits,
     pool: Arc<Pool>,
     updates: Arc<Lanes<()>>,
@@ -48,6 +51,7 @@ impl Store {
             .map_err(unwritten)?;
         Ok(Store {
             conn,
+            spare: Arc::new(Shared::new(client.clone())),
             limits,
             pool: Arc::new(Pool::new(client)),
             updates: Arc::default(),
@@ -117,7 +121,7 @@ impl Store {
         let mut attempts = Attempts::until(budget.deadline);
         let _turn = self.updates.enter(key, &attempts).await?;
         let mut seen = self
-            .send(budget, true, txn! { get key })
+            .send(budget, true, txn! { get key }, |_| false)
             .await
             .map_err(unwritten)?;
         loop {
@@ -133,7 +137,11 @@ impl Store {
                     => match &new { Some(new) => { put key = new keep ttl }, None => { delete key } };
                 else => get key
             };
-            match self.send(budget, false, swap).await.map_err(guarded)? {
+            match self
+                .send(budget, false, swap, Branch::succeeded)
+                .await
+                .map_err(guarded)?
+            {
                 Branch::Then(()) => return Ok(answer),
                 Branch::Else(current) => seen = current,
             }
@@ -143,7 +151,8 @@ impl Store {
     /// Runs `body`, and commits its writes if nothing that it touched has changed. Otherwise `body`
     /// runs again, so it should have no effects of its own.
     ///
-    /// If `body` returns an error, nothing is written.
+    /// If `body` returns an error, nothing is written. An attempt may read 10,000 keys and write
+    /// 65,536; more is [`Invalid`](crate::ErrorKind::Invalid).
     pub async fn stm<T, E: From<Error>>(
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
@@ -152,15 +161,23 @@ impl Store {
     }
 
     /// Commits `txn`. It is sent again if it provably did not run, or is `harmless` to run twice.
-    async fn send<R>(&self, budget: Budget, harmless: bool, txn: Txn<R>) -> Result<R, Error> {
-        budget.persist(harmless, || self.commit(txn.clone())).await
-    }
-
-    /// Sends `txn` once.
-    fn commit<R>(&self, txn: Txn<R>) -> impl Future<Output = Result<R, Error>> {
-        self.conn.send(self.limits.timeout, |mut conn| async move {
-            txn.commit(&mut conn).await
-        })
+    /// `wrote` is as for [`primary::checked`].
+    async fn send<R>(
+        &self,
+        budget: Budget,
+        harmless: bool,
+        txn: Txn<R>,
+        wrote: fn(&R) -> bool,
+    ) -> Result<R, Error> {
+        let commit = |conn| {
+            let txn = txn.clone();
+            primary::checked(conn, wrote, |mut conn| async move {
+                txn.commit(&mut conn).await
+            })
+        };
+        budget
+            .persist(harmless, || self.conn.send(self.limits.timeout, commit))
+            .await
     }
 }
 

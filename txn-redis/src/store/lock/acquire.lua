@@ -1,7 +1,10 @@
 -- Takes the lock KEYS[1] for the owner ARGV[1], for ARGV[2] milliseconds. KEYS[2] holds its last token.
+-- The rest of ARGV are the owners in the same call's earlier requests, from which it takes over.
 -- Answers with the new token, with nil if another owner has it, or with 0 if KEYS[2] is no token.
 local owner = redis.call('GET', KEYS[1])
-if owner and owner ~= ARGV[1] then return false end
+local free = not owner
+for i = 3, #ARGV do free = free or owner == ARGV[i] end
+if not free then return false end
 
 local last = redis.pcall('GET', KEYS[2]) or '0'
 if type(last) == 'table' then return string.find(last.err, '^WRONGTYPE') and 0 or last end

@@ -1,0 +1,128 @@
+//! One call's tries for a lock.
+//!
+//! A request that got no reply may have taken the lock, or may take it at any later time. So:
+//!
+//! 1. Every request names a new random owner, and a guard trusts only the owner of the request that
+//!    was answered. That request has run and cannot run again, so a lost guard stays lost.
+//! 2. A request lists the owners of the call's unanswered requests, and takes over from them. So
+//!    the call does not wait for a lock that it has itself.
+//! 3. A late request lists only owners older than its own, so it cannot take over from the guard.
+
+use std::sync::Mutex;
+
+use redis::aio::MultiplexedConnection;
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::Guard;
+use super::requests::Lock;
+use crate::shared::{Keeper, described, locked};
+use crate::store::{Store, primary};
+use crate::{Error, ErrorKind, Outcome};
+
+/// Dropping it releases, in the background, whatever its requests took and no guard got.
+pub struct Claim {
+    lock: Lock,
+    /// The owners of the requests that have taken the lock, or may have.
+    owners: Mutex<Vec<String>>,
+    runtime: Handle,
+}
+
+/// A request that took the lock.
+struct Taken {
+    owner: String,
+    token: u64,
+    sent: Instant,
+}
+
+impl Claim {
+    pub fn new(lock: Lock) -> Claim {
+        Claim {
+            lock,
+            owners: Mutex::default(),
+            runtime: Handle::current(),
+        }
+    }
+
+    /// Takes the lock, unless another holds it.
+    pub async fn acquire(&self) -> Result<Option<Guard>, Error> {
+        let Store { conn, limits, .. } = &self.lock.store;
+        let take = |conn| primary::checked(conn, Option::is_some, |conn| self.take(conn));
+        let send = || {
+            let answer = conn.send(limits.timeout, take);
+            async { answer.await?.map(|taken| self.unexpired(taken)).transpose() }
+        };
+        let budget = limits.start().for_ttl(self.lock.ttl);
+        Ok(budget
+            .persist(true, send)
+            .await?
+            .map(|taken| self.guard(taken)))
+    }
+
+    /// Sends one request.
+    async fn take(&self, conn: MultiplexedConnection) -> Result<Option<Taken>, Error> {
+        let (owner, earlier) = (new_owner()?, locked(&self.owners).clone());
+        locked(&self.owners).push(owner.clone());
+        let sent = Instant::now();
+        let answer = self.lock.take(&owner, &earlier, conn).await;
+        let took_nothing = match &answer {
+            Ok(token) => token.is_none(),
+            Err(error) => error.outcome() == Outcome::NotExecuted,
+        };
+        if took_nothing {
+            locked(&self.owners).pop();
+        }
+        Ok(answer?.map(|token| Taken { owner, token, sent }))
+    }
+
+    /// After a pause of the process, a reply can be read long after it came. That counts as a
+    /// timeout, so that the lock is taken again.
+    fn unexpired(&self, taken: Taken) -> Result<Taken, Error> {
+        if taken.sent.elapsed() < self.lock.ttl {
+            return Ok(taken);
+        }
+        let message = format!(
+            "the lock's ttl of {:?} had passed when the reply was read",
+            self.lock.ttl
+        );
+        Err(described(
+            ErrorKind::Timeout,
+            Outcome::Unknown,
+            message,
+            None,
+        ))
+    }
+
+    fn guard(&self, Taken { owner, token, sent }: Taken) -> Guard {
+        let owners = std::mem::take(&mut *locked(&self.owners));
+        let (lock, renewed) = (self.lock.clone(), owner.clone());
+        let keeper = Keeper::start(
+            self.lock.ttl,
+            sent,
+            move || lock.clone().renew(renewed.clone()),
+            self.lock.clone().release(owners),
+        );
+        Guard {
+            name: self.lock.name.clone(),
+            owner,
+            token,
+            keeper,
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let owners = std::mem::take(&mut *locked(&self.owners));
+        if !owners.is_empty() {
+            self.runtime.spawn(self.lock.clone().release(owners));
+        }
+    }
+}
+
+fn new_owner() -> Result<String, Error> {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random)
+        .map_err(|source| Error::new(ErrorKind::Other, Outcome::NotExecuted, source))?;
+    Ok(format!("{:032x}", u128::from_be_bytes(random)))
+}

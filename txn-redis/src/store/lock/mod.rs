@@ -1,0 +1,86 @@
+//! A lock: a key with a TTL, whose value names the one acquisition that holds it.
+
+mod claim;
+mod requests;
+
+use std::fmt;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use claim::Claim;
+use requests::Lock;
+
+use super::Store;
+use crate::shared::{Keeper, Literal, bytes_of, jitter};
+use crate::{AsKey, Cond, Error, cond};
+
+/// The longest pause between two tries for a lock that is held.
+const MAX_POLL: Duration = Duration::from_millis(50);
+
+/// A held lock, which renews itself. Dropping it releases in the background.
+///
+/// A process can be paused past the TTL at any moment, so having a guard proves nothing by itself.
+/// Fence each write with [`held`](Guard::held), or pass [`token`](Guard::token) to the other system.
+#[must_use = "the lock is released as soon as the guard is dropped"]
+pub struct Guard {
+    name: Vec<u8>,
+    owner: String,
+    token: u64,
+    keeper: Keeper,
+}
+
+impl Store {
+    /// Waits for the lock `name`, which expires `ttl` after its holder dies. Waiters poll, in no
+    /// order. The deadline does not apply while another holds the lock; drop the future to stop.
+    pub async fn lock(&self, name: impl AsKey, ttl: Duration) -> Result<Guard, Error> {
+        let claim = Claim::new(Lock::new(self, bytes_of(&name), ttl)?);
+        let mut tries = 0;
+        loop {
+            if let Some(guard) = claim.acquire().await? {
+                return Ok(guard);
+            }
+            tries += 1;
+            sleep(jitter(tries, MAX_POLL)).await;
+        }
+    }
+
+    /// Takes the lock `name` if nobody holds it.
+    pub async fn try_lock(&self, name: impl AsKey, ttl: Duration) -> Result<Option<Guard>, Error> {
+        let claim = Claim::new(Lock::new(self, bytes_of(&name), ttl)?);
+        claim.acquire().await
+    }
+}
+
+impl Guard {
+    /// A condition that holds while this acquisition does: `txn! { if guard.held() => … }`.
+    /// Once it is false, it stays false, unless the server goes back to older data.
+    pub fn held(&self) -> Cond {
+        cond! { self.name value == self.owner }
+    }
+
+    /// A number that is greater for each later holder of this lock.
+    pub fn token(&self) -> u64 {
+        self.token
+    }
+
+    /// Waits until the lock can no longer be counted on: a renewal found it gone, or the TTL has
+    /// passed since the last confirmed renewal was sent.
+    pub async fn lost(&self) {
+        self.keeper.ending().wait().await;
+    }
+
+    /// Releases this acquisition, and no other. One that was already lost is no error.
+    ///
+    /// # Errors
+    /// If Redis cannot be reached by the deadline. The lock then expires.
+    pub async fn unlock(self) -> Result<(), Error> {
+        self.keeper.close().await
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Guard({}, token {})", Literal(&self.name), self.token)
+    }
+}

@@ -1,0 +1,124 @@
+//! The three requests of a lock: take, renew and release.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use tokio::time::sleep;
+
+use crate::op::millis;
+use crate::send::Script;
+use crate::shared::{Literal, Renewal, invalid};
+use crate::store::{Store, primary};
+use crate::{Branch, Error, cond, failure, txn};
+
+static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
+static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("renew.lua")));
+
+/// What follows a lock's name in the key of its last token.
+const TOKEN_SUFFIX: &str = ":txn-fence";
+
+/// A valid name and TTL, and the store that they are used on.
+#[derive(Clone)]
+pub struct Lock {
+    pub store: Store,
+    pub name: Vec<u8>,
+    pub ttl: Duration,
+    millis: u64,
+}
+
+impl Lock {
+    pub fn new(store: &Store, name: &[u8], ttl: Duration) -> Result<Lock, Error> {
+        if name.is_empty() {
+            return Err(invalid("the name of a lock is empty"));
+        }
+        if name.ends_with(TOKEN_SUFFIX.as_bytes()) {
+            let name = Literal(name);
+            return Err(invalid(format!(
+                "{name} cannot name a lock: `{TOKEN_SUFFIX}` marks the key of a lock's token"
+            )));
+        }
+        Ok(Lock {
+            store: store.clone(),
+            name: name.to_vec(),
+            ttl,
+            millis: millis(name, ttl)?,
+        })
+    }
+
+    /// Takes the lock for `owner`, if it is free or one of the `earlier` owners has it. Gives the new token.
+    pub async fn take(
+        &self,
+        owner: &str,
+        earlier: &[String],
+        mut conn: MultiplexedConnection,
+    ) -> Result<Option<u64>, Error> {
+        let tokens = [&self.name, TOKEN_SUFFIX.as_bytes()].concat();
+        let arguments = |command: &mut redis::Cmd| {
+            command.arg(owner).arg(self.millis).arg(earlier);
+        };
+        match ACQUIRE
+            .run(&[&self.name, &tokens], arguments, &mut conn)
+            .await
+        {
+            Ok(Some(0)) => Err(invalid(format!(
+                "the lock keeps its token at {}, which holds something else",
+                Literal(&tokens)
+            ))),
+            Ok(token) => Ok(token),
+            Err(error) => Err(failure::keyed_error(error, |_| Some(&self.name))),
+        }
+    }
+
+    /// Restarts the TTL, if `owner` has the lock.
+    pub async fn renew(self, owner: String) -> Renewal {
+        let Store {
+            conn,
+            spare,
+            limits,
+            ..
+        } = &self.store;
+        let renew =
+            |conn| primary::checked(conn, |renewed| *renewed, |conn| self.extend(&owner, conn));
+        // A silent connection is replaced only after the store's timeout, which a short lock does
+        // not outlive. It may also be merely slow, so the spare races it and does not replace it.
+        let patience = self.ttl / 8;
+        let on_the_spare = async {
+            sleep(patience).await;
+            spare.send(patience, renew).await
+        };
+        let on_the_usual = conn.send(limits.timeout, renew);
+        let first_answer = async {
+            tokio::select! {
+                result = on_the_usual => result,
+                Ok(renewed) = on_the_spare => Ok(renewed),
+            }
+        };
+        match limits.start().once(first_answer).await {
+            Ok(true) => Renewal::Confirmed,
+            Ok(false) => Renewal::Gone,
+            Err(_) => Renewal::Failed,
+        }
+    }
+
+    async fn extend(&self, owner: &str, mut conn: MultiplexedConnection) -> Result<bool, Error> {
+        let arguments = |command: &mut redis::Cmd| {
+            command.arg(owner).arg(self.millis);
+        };
+        RENEW
+            .run(&[&self.name], arguments, &mut conn)
+            .await
+            .map_err(failure::error)
+    }
+
+    /// Frees the lock, if one of `owners` has it.
+    pub async fn release(self, owners: Vec<String>) -> Result<(), Error> {
+        let not_ours = cond! { for owner in &owners { !(self.name value == owner) } };
+        let release = txn! { if !(not_ours) => delete self.name };
+        let budget = self.store.limits.start();
+        self.store
+            .send(budget, true, release, Branch::succeeded)
+            .await
+            .map(drop)
+    }
+}

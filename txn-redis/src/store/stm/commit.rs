@@ -1,0 +1,150 @@
+//! An attempt's writes, between `MULTI` and `EXEC`.
+//!
+//! `SET` would replace a key of another type, and `EXEC` cannot be made to look first. So a small
+//! commit first checks and watches the keys that it has not read, and then sends plain commands.
+//! Watching many keys takes the server quadratic time, and plain commands cannot test a fence. A
+//! large or fenced commit is therefore one script, which makes those checks itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use redis::aio::MultiplexedConnection;
+use redis::{Pipeline, Value};
+
+use super::conflict;
+use super::watch::Watch;
+use crate::shared::{Pending, doubtful, mismatch, refused};
+use crate::{Cond, Error, ErrorKind, command, cond, failure, send, txn};
+
+/// The most keys that a commit watches only to check their type.
+const MAX_UNREAD: usize = 256;
+
+/// An attempt whose closure has returned.
+pub struct Attempt {
+    pub watch: Watch,
+    /// The first read that failed, or else the first value that could not be encoded.
+    pub failure: Option<Error>,
+    pub writes: BTreeMap<Vec<u8>, Pending>,
+    pub fences: Vec<Cond>,
+}
+
+impl Attempt {
+    /// Whether there is nothing to commit.
+    pub fn only_reads(&self) -> bool {
+        self.writes.is_empty() && self.fences.is_empty()
+    }
+
+    /// The keys that it read or wrote.
+    pub fn keys(&self) -> BTreeSet<Vec<u8>> {
+        self.watch
+            .seen
+            .keys()
+            .chain(self.writes.keys())
+            .cloned()
+            .collect()
+    }
+
+    /// Writes all or nothing. The error is `Contended` if the attempt should run again.
+    pub async fn commit(&mut self) -> Result<(), Error> {
+        let unread: Vec<&[u8]> = self
+            .writes
+            .keys()
+            .filter(|key| !self.watch.seen.contains_key(*key))
+            .map(Vec::as_slice)
+            .collect();
+        if !self.fences.is_empty() || unread.len() > MAX_UNREAD {
+            return self.commit_by_script().await;
+        }
+        if !unread.is_empty() {
+            self.watch.add(&unread).await?;
+        }
+        self.commit_by_commands().await
+    }
+
+    async fn commit_by_commands(&mut self) -> Result<(), Error> {
+        let mut commands = redis::pipe();
+        commands.cmd("MULTI").ignore();
+        for (key, write) in &self.writes {
+            match write {
+                Pending::Put(value) => commands.cmd("SET").arg(key).arg(value).arg("KEEPTTL"),
+                Pending::Recreate(value) => commands.cmd("SET").arg(key).arg(value),
+                Pending::Delete => commands.cmd("DEL").arg(key),
+            }
+            .ignore();
+        }
+        commands.cmd("EXEC");
+        let exec = |mut conn| async move {
+            commands
+                .query_async(&mut conn)
+                .await
+                .map_err(failure::exec_error)
+        };
+        // `EXEC` ends the watches, whatever it answers.
+        self.watch.seen.clear();
+        match self.watch.line.send(exec).await? {
+            (Value::Nil,) => Err(conflict()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn commit_by_script(&mut self) -> Result<(), Error> {
+        let fences = cond! { for fence in &self.fences { fence } };
+        let write = txn! {
+            if fences => for (key, write) in &self.writes {
+                match write {
+                    Pending::Put(value) => { put key = value keep ttl },
+                    Pending::Recreate(value) => { put key = value },
+                    Pending::Delete => { delete key },
+                }
+            }
+        };
+        let body = write.plan.validate()?;
+        let (eval, read) = command::eval(&body, &write.reader);
+        let mut commands = redis::pipe();
+        commands.cmd("MULTI").add_command(eval).cmd("EXEC");
+
+        let Watch { line, seen, .. } = &mut self.watch;
+        if seen.is_empty() {
+            // An idle connection may have broken. Finding that out with the write would be `Unknown`.
+            line.read(true, |_| async { Ok(()) }).await?;
+        }
+        seen.clear();
+        let exec = |conn| async { exec_script(&commands, conn).await?.map(read).transpose() };
+        match line.send(exec).await? {
+            Some(branch) if branch.succeeded() => Ok(()),
+            Some(_) => Err(fenced(&fences)),
+            None if self.fences.is_empty() => Err(conflict()),
+            // A fence that fails ends the call, even though a read has changed too.
+            None => {
+                let fences = &fences;
+                let test = |mut conn| async move { txn! { if fences }.commit(&mut conn).await };
+                let held = line.read(true, test).await?.succeeded();
+                Err(if held { conflict() } else { fenced(fences) })
+            }
+        }
+    }
+}
+
+/// Sends `MULTI`, a script and `EXEC`. Gives the script's reply, or `None` if a watched key had changed.
+async fn exec_script(
+    commands: &Pipeline,
+    mut conn: MultiplexedConnection,
+) -> Result<Option<Value>, Error> {
+    let replies = send::replies(commands, &mut conn).await;
+    match <[Value; 3]>::try_from(replies.map_err(failure::error)?) {
+        // With no `MULTI` before it, the script has run by itself.
+        Ok([Value::ServerError(reply), ..]) => Err(doubtful(failure::error(reply.into()))),
+        Ok([_, Value::ServerError(reply), _] | [_, _, Value::ServerError(reply)]) => {
+            Err(failure::error(reply.into()))
+        }
+        Ok([_, _, Value::Nil]) => Ok(None),
+        Ok([_, _, Value::Array(mut results)]) if results.len() == 1 => Ok(results.pop()),
+        _ => Err(doubtful(mismatch())),
+    }
+}
+
+fn fenced(fences: &Cond) -> Error {
+    refused(
+        ErrorKind::Fenced,
+        format!("the required condition `{fences}` does not hold"),
+    )
+}

@@ -1,0 +1,85 @@
+//! Serializable transactions that span several round trips, on `WATCH`, `MULTI` and `EXEC`.
+//!
+//! 1. A call waits for a connection of its own (`pool.rs`, `tier.rs`).
+//! 2. Its closure runs (`tx.rs`). Each key that it reads is watched (`watch.rs`).
+//! 3. It waits for the store's other calls that write the same keys, so that they take turns.
+//! 4. It commits (`commit.rs`). If a watched key has changed, it keeps its turn and goes back to 2.
+
+mod commit;
+mod pool;
+mod tier;
+mod tx;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep_until;
+
+pub use pool::Pool;
+pub use tx::Tx;
+
+use crate::shared::{Attempts, Budget, Turns, after, is_transient, jitter, refused};
+use crate::{Error, ErrorKind, Outcome};
+
+/// The longest pause after an attempt that Redis could not serve. Each such attempt costs a connection.
+const MAX_OUTAGE_PAUSE: Duration = Duration::from_millis(250);
+
+/// Runs `body` until an attempt commits.
+pub async fn run<T, E: From<Error>>(
+    pool: &Arc<Pool>,
+    budget: Budget,
+    body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
+) -> Result<T, E> {
+    let mut attempts = Attempts::until(budget.deadline);
+    let mut line = pool.line(budget).await?;
+    let mut turns = Turns::new(&pool.lanes);
+    let (mut outage, mut outages) = (None, 0);
+    loop {
+        attempts
+            .begin()
+            .await
+            .map_err(|contended| outage.take().unwrap_or(contended))?;
+        let depth = line.depth();
+        let mut tx = Tx::new(line);
+        let answer = pool::inside(depth, async { body.clone()(&mut tx).await }).await;
+        let mut attempt = tx.finish();
+        let keys = attempt.keys();
+        let ended = match attempt.failure.take() {
+            Some(error) => Err(error),
+            // What was read held at one moment of this call, so an error or a read needs no commit.
+            None if answer.is_err() || attempt.only_reads() => Ok(()),
+            None => {
+                let written = attempt.writes.keys().cloned().collect();
+                let queued = turns.cover(written, &attempts).await;
+                queued.map_err(|error| attempt.watch.line.outage().unwrap_or(error))?;
+                attempt.commit().await
+            }
+        };
+        line = attempt.watch.end().await;
+        match ended {
+            Err(error) if error.kind() == ErrorKind::Contended => {
+                outage = None;
+                // Calls that only share reads run side by side until one of them loses.
+                let queued = turns.cover(keys, &attempts).await;
+                queued.map_err(|error| line.outage().unwrap_or(error))?;
+            }
+            Err(error) if is_transient(&error) && error.outcome() == Outcome::NotExecuted => {
+                (outage, outages) = (Some(error), outages + 1);
+                sleep_until(after(jitter(outages, MAX_OUTAGE_PAUSE)).min(budget.deadline)).await;
+            }
+            ended => {
+                line.put_back();
+                return answer.and_then(|answer| Ok(ended.map(|()| answer)?));
+            }
+        }
+    }
+}
+
+/// The error that restarts an attempt.
+fn conflict() -> Error {
+    refused(
+        ErrorKind::Contended,
+        "a key that this attempt read has changed, so it will run again",
+    )
+}

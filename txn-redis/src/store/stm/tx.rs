@@ -1,0 +1,100 @@
+//! What an attempt's closure works with.
+
+use std::borrow::Borrow;
+use std::fmt;
+
+use tokio::sync::Mutex;
+
+use super::commit::Attempt;
+use super::pool::Line;
+use super::watch::Watch;
+use crate::shared::{Buffer, Holds, bytes_of, decode, unwritten};
+use crate::{AsKey, Cond, Decode, Encode, Error, KeyFor};
+
+/// One attempt of [`Store::stm`](crate::Store::stm). Reads see the keys as they all were at one
+/// moment, plus the attempt's own writes, which are held back until it commits.
+pub struct Tx {
+    watch: Mutex<Watch>,
+    buffer: Buffer,
+    fences: Vec<Cond>,
+}
+
+impl Tx {
+    pub(super) fn new(line: Line) -> Tx {
+        Tx {
+            watch: Mutex::new(Watch::new(line)),
+            buffer: Buffer::default(),
+            fences: Vec::new(),
+        }
+    }
+
+    pub(super) fn finish(self) -> Attempt {
+        let mut watch = self.watch.into_inner();
+        Attempt {
+            failure: watch.failure.take().or(self.buffer.failure),
+            watch,
+            writes: self.buffer.writes,
+            fences: self.fences,
+        }
+    }
+
+    /// The value of `key`. An attempt may read 10,000 different keys.
+    ///
+    /// # Errors
+    /// A value that is not a `V` is an error that you may handle. After any other, the attempt
+    /// does not commit.
+    pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
+        let key = bytes_of(&key).to_vec();
+        if let Some(write) = self.buffer.writes.get(&key) {
+            return write.decode(&key);
+        }
+        let mut watch = self.watch.lock().await;
+        if let Some(error) = &watch.failure {
+            return Err(error.clone());
+        }
+        let value = watch
+            .read(&key)
+            .await
+            .inspect_err(|error| watch.failure = Some(error.clone()))?;
+        value
+            .map(|bytes| decode(&key, bytes, ""))
+            .transpose()
+            .map_err(unwritten)
+    }
+
+    /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
+    /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
+    pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
+        self.buffer.put(bytes_of(&key), &value);
+    }
+
+    /// Deletes `key` at commit.
+    pub fn delete(&mut self, key: impl AsKey) {
+        self.buffer.delete(bytes_of(&key));
+    }
+
+    /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.
+    ///
+    /// That is so even if a key that was read has changed too. For a condition that should restart
+    /// the attempt, [`get`](Tx::get) its keys instead.
+    ///
+    /// ```no_run
+    /// # async fn report(store: txn_redis::Store) -> Result<(), txn_redis::Error> {
+    /// let guard = store.lock("report", std::time::Duration::from_secs(10)).await?;
+    /// store.stm(async |tx| {
+    ///     tx.require(guard.held());
+    ///     tx.put("summary", "done");
+    ///     Ok(())
+    /// }).await
+    /// # }
+    /// ```
+    pub fn require(&mut self, fence: impl Borrow<Cond>) {
+        self.fences.push(fence.borrow().clone());
+    }
+}
+
+impl fmt::Debug for Tx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tx").finish_non_exhaustive()
+    }
+}
