@@ -139,3 +139,26 @@ fn printing_uses_the_macros_syntax_and_hides_values() {
     assert_eq!(format!("{write:?}"), format!("txn! {{ {printed} }}"));
     assert!(!format!("{write:#?} {:#?}", cond! { "/c" value == "secret" }).contains("secret"));
 }
+
+#[tokio::test]
+async fn a_converted_transaction_can_be_given_the_arms_that_it_lacks() -> TestResult {
+    let (_etcd, mut client) = etcd().await;
+    let bare = etcd_client::Txn::try_from(txn! { if "/k" absent })?;
+    let whole = bare
+        .and_then([TxnOp::put("/k", "v", None)])
+        .or_else([TxnOp::get("/k", None)]);
+    assert!(client.txn(whole).await?.succeeded());
+
+    let one_arm = etcd_client::Txn::try_from(txn! { if "/k" absent => put "/k" = "w" })?;
+    let reply = client
+        .txn(one_arm.or_else([TxnOp::delete("/k", None)]))
+        .await?;
+    assert!(!reply.succeeded() && support::value(&client, "/k").await.is_none());
+    Ok(())
+}
+
+#[test]
+fn a_lease_prints_as_etcdctl_takes_it() {
+    let lease = txn_runtime::LeaseId::from(0x694d_77aa_9e38_260f);
+    assert_eq!(format!("{lease:x}"), "694d77aa9e38260f");
+}

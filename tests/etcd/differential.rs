@@ -40,14 +40,9 @@ async fn the_model_etcd_and_memory_agree() {
         let real = etcd::run(&program, &client)
             .await
             .map_err(|error| error.kind());
-        assert_eq!(
-            etcd::run(&program, &memory)
-                .await
-                .map_err(|error| error.kind()),
-            real,
-            "memory, {}",
-            context()
-        );
+        let in_memory = etcd::run(&program, &memory)
+            .await
+            .map_err(|error| error.kind());
         let ending = match &real {
             Ok(events) => format!(
                 "{:?}",
@@ -58,17 +53,20 @@ async fn the_model_etcd_and_memory_agree() {
             Err(kind) => format!("{kind:?}"),
         };
         *seen.entry(ending).or_default() += 1;
-        if real != Err(ErrorKind::TooManyOps) {
-            match (real, model.run(&program)) {
-                (Err(kind), Err(reasons)) => {
-                    assert!(
-                        reasons.contains(&kind),
-                        "{kind:?}, not {reasons:?}, {}",
+        if real == Err(ErrorKind::TooManyOps) {
+            assert_eq!(in_memory, real, "memory, {}", context());
+        } else {
+            let meant = model.run(&program);
+            for (name, result) in [("etcd", real), ("memory", in_memory)] {
+                match (result, &meant) {
+                    // Of several faults in one request, versions of etcd report different ones.
+                    (Err(kind), Err(reasons)) if reasons.contains(&kind) => {}
+                    (result, _) => assert_eq!(
+                        result.map_err(|kind| vec![kind]),
+                        meant,
+                        "{name}, {}",
                         context()
-                    )
-                }
-                (real, meant) => {
-                    assert_eq!(real.map_err(|kind| vec![kind]), meant, "{}", context())
+                    ),
                 }
             }
         }

@@ -4,12 +4,13 @@ use std::error::Error as _;
 use std::time::Duration;
 
 use support::proxy::{Fault, Proxy};
+use support::server::Server;
 use support::{TestResult, assert_fails, etcd, eventually, value};
 use txn_runtime::ErrorKind::*;
 use txn_runtime::Outcome::{Executed, NotExecuted, Unknown};
 use txn_runtime::etcd_client::{self, Client, ConnectOptions};
 use txn_runtime::testing::MemoryKv;
-use txn_runtime::testing::process::{self, ETCD_READY, Process};
+use txn_runtime::testing::process::{self, Process};
 use txn_runtime::wire::{DeleteRangeRequest, PutRequest, Request, RequestOp};
 use txn_runtime::{Kv, txn};
 
@@ -170,18 +171,8 @@ async fn a_lost_reply_and_a_timeout_are_unknown_and_not_resent() -> TestResult {
 
 #[tokio::test]
 async fn a_full_quota_is_unknown() -> TestResult {
-    let start = || async {
-        let [endpoint, peer] =
-            process::free_ports()?.map(|port| format!("http://127.0.0.1:{port}"));
-        let mut server = Process::spawn(|dir| {
-            let mut command = process::etcd(dir, "small", &endpoint, &peer);
-            command.args(["--quota-backend-bytes", "500000"]);
-            command
-        })?;
-        server.logs(ETCD_READY).await.map(|()| (server, endpoint))
-    };
-    let (_server, endpoint) = process::retrying(start).await?;
-    let client = Client::connect([endpoint], None).await?;
+    let server = Server::with_flags(&["--quota-backend-bytes=500000"]).await;
+    let client = server.client().await;
     assert_fails(
         txn! { put "/k" = vec![0_u8; 1_000_000] }
             .commit(&client)
@@ -191,4 +182,110 @@ async fn a_full_quota_is_unknown() -> TestResult {
         "space exceeded",
     );
     Ok(())
+}
+
+/// `etcd grpc-proxy` in front of `server`, and a client of it.
+async fn grpc_proxy(server: &Server, flags: &[&str]) -> (Process, Client) {
+    let start = || async {
+        let [address] = process::free_ports()?.map(|port| format!("127.0.0.1:{port}"));
+        let mut proxy = Process::spawn(|dir| {
+            let mut command = process::program("ETCD_BIN", "etcd");
+            command.env_remove("ETCD_BIN").args([
+                "grpc-proxy",
+                "start",
+                "--endpoints",
+                &server.endpoint,
+            ]);
+            command
+                .args([
+                    "--listen-addr",
+                    &address,
+                    "--advertise-client-url",
+                    &address,
+                ])
+                .args(flags);
+            command.arg("--data-dir").arg(dir);
+            command
+        })?;
+        proxy
+            .logs("listening for gRPC proxy client requests")
+            .await
+            .map(|()| (proxy, address))
+    };
+    let (proxy, address) = process::retrying(start).await.unwrap();
+    (proxy, Client::connect([address], None).await.unwrap())
+}
+
+#[tokio::test]
+async fn errors_keep_their_meaning_through_grpc_proxy() -> TestResult {
+    let server = Server::with_flags(&[]).await;
+    let (_proxy, client) = grpc_proxy(&server, &["--max-recv-bytes=1000"]).await;
+    assert_fails(
+        txn! { put "/k" = 1 lease 404 }.commit(&client).await,
+        LeaseNotFound,
+        NotExecuted,
+        "",
+    );
+    assert_fails(
+        txn! { get "/k" at 1000 }.commit(&client).await,
+        FutureRevision,
+        NotExecuted,
+        "",
+    );
+
+    let echo = txn! { put "/k" = "x".repeat(2000), get "/k" };
+    assert_fails(echo.commit(&client).await, TooLarge, Unknown, "proxy");
+    assert!(value(server.client().await, "/k").await.is_some());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refused_read_with_no_room_for_a_witness_is_unknown() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let full = |revision: i64| txn! { for n in 0..127 { put "/k/{n}" = n }, get "/k" at revision };
+    assert_fails(
+        full(1000).commit(&client).await,
+        FutureRevision,
+        Unknown,
+        "may have applied those writes",
+    );
+    assert_fails(
+        client.execute(full(1000).into_request()?.0).await,
+        FutureRevision,
+        Unknown,
+        "",
+    );
+    assert_eq!(full(1).commit(&client).await?, None);
+    Ok(())
+}
+
+/// As anyhow's `{:#}` prints an error.
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
+}
+
+#[tokio::test]
+async fn a_report_of_all_causes_has_each_once() {
+    let (_etcd, client) = etcd().await;
+    let no_lease = txn! { put "/k" = 1 lease 404 }
+        .commit(&client)
+        .await
+        .unwrap_err();
+    let no_number = txn! { put "/k" = "x", get "/k" as u8 }
+        .commit(&client)
+        .await
+        .unwrap_err();
+    let own = txn_runtime::Error::new(Other, NotExecuted, std::io::Error::other("paused"));
+    for (error, cause) in [
+        (no_lease, "requested lease not found"),
+        (no_number, "invalid digit"),
+        (own, "paused"),
+    ] {
+        let report = with_causes(&error);
+        assert_eq!(report.matches(cause).count(), 1, "{report}");
+    }
 }

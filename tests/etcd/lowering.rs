@@ -136,3 +136,26 @@ async fn the_deepest_request_that_is_accepted_can_be_answered() -> TestResult {
     support::assert_invalid(read(50).into_request(), "more than 48 levels");
     Ok(())
 }
+
+#[test]
+fn a_request_that_compares_all_that_it_reads_gets_no_witness() {
+    let lengths = |request: Request| {
+        (
+            request.compare.len(),
+            request.success.len(),
+            request.failure.len(),
+        )
+    };
+    let by_span = txn! { if prefix "/p/" exists => put "/k" = 1, get "/p/a"; else => get range "/p/a".."/p/b" };
+    assert_eq!(lengths(request(by_span)), (1, 2, 1));
+    let many = txn! { if for n in 0..9 { "{n}" exists } => put "/k" = 1; else => for n in 0..9 { get "{n}" } };
+    assert_eq!(lengths(request(many)), (9, 1, 9));
+    assert_eq!(
+        lengths(request(txn! { get "/a" at 1, get prefix "/p/" })),
+        (0, 2, 0)
+    );
+    assert_eq!(
+        lengths(request(txn! { put "/k" = 1, get "/a", count "/a" })),
+        (1, 3, 0)
+    );
+}

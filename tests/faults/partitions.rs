@@ -147,10 +147,11 @@ async fn a_holder_and_a_waiter_that_are_cut_off_past_their_leases_lose_out() -> 
     within(former.lost()).await;
     cluster.fronts().for_each(|front| front.resume());
 
+    // The waiter gave up by its own clock, with no word from etcd on its key.
     assert_fails(
         within(waiter).await?,
         ErrorKind::LeaseNotFound,
-        Outcome::NotExecuted,
+        Outcome::Unknown,
         "",
     );
     assert!(successor.token() > former.token());

@@ -107,3 +107,21 @@ async fn a_store_leaves_a_primary_that_has_become_a_replica() -> TestResult {
     assert_eq!(new.run::<(u8, u8)>("MGET n m").await, (1, 1));
     Ok(())
 }
+
+#[test]
+fn calls_work_while_the_runtime_that_connected_is_idle() -> TestResult {
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+    };
+    let (idle, busy) = (runtime()?, runtime()?);
+    let server = busy.block_on(TestRedis::start());
+    let store = idle
+        .block_on(Store::connect(server.url()))?
+        .with_deadline(Duration::from_secs(4));
+    idle.block_on(crate::add_by_stm(&store, "n"))?;
+    assert_eq!(busy.block_on(store.update("n", increment))?, 2);
+    busy.block_on(crate::add_by_stm(&store, "n"))?;
+    Ok(())
+}

@@ -330,3 +330,15 @@ async fn a_lock_needs_only_the_rights_that_the_manual_lists() -> TestResult {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn unlock_tries_again_after_the_release_in_the_background_failed() -> TestResult {
+    let (server, _) = redis().await;
+    let (proxy, store) = behind_a_proxy(&server).await;
+    let guard = store.with_deadline(SECOND / 2).lock("lock", SECOND).await?;
+    proxy.refuse(true);
+    within(guard.lost()).await;
+    tokio::time::sleep(2 * SECOND).await;
+    proxy.refuse(false);
+    Ok(guard.unlock().await?)
+}

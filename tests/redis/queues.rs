@@ -126,3 +126,19 @@ async fn an_outage_while_queued_is_reported_as_an_outage() -> TestResult {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn queued_updates_come_through_a_pause_with_few_more_requests() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let store = Store::connect(server.url()).await?;
+    let updates = race(1000, |_| {
+        let store = store.clone();
+        async move { store.update("n", increment).await.unwrap() }
+    });
+    server.run::<()>("CLIENT PAUSE 2200").await;
+    updates.await;
+    let requests = server.take_calls().await["evalsha"];
+    assert!(requests < 1100, "{requests}");
+    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1000"));
+    Ok(())
+}

@@ -1,12 +1,16 @@
 //! `Store`, on a real etcd.
 
 mod counter;
+mod deadlines;
 mod etcdctl;
 mod handover;
 mod locks;
+mod logins;
 mod resends;
+mod runtimes;
 mod sessions;
 mod spans;
+mod stalls;
 mod stm;
 mod update;
 

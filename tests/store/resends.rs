@@ -257,3 +257,26 @@ async fn an_add_that_is_dropped_once_sent_counts_and_stalls_nobody() -> TestResu
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn no_lease_has_more_than_a_hundred_markers() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client).with_exactly_once("/once/");
+    support::race(250, |n| {
+        let store = store.clone();
+        async move {
+            store
+                .update(format!("/{n}"), crate::increment)
+                .await
+                .unwrap()
+        }
+    })
+    .await;
+    let mut markers = std::collections::BTreeMap::new();
+    for marker in txn! { get prefix "/once/" }.commit(&store).await? {
+        *markers.entry(marker.lease).or_insert(0) += 1;
+    }
+    assert_eq!(markers.values().max(), Some(&100));
+    assert!(markers.len() < 10, "calls share their grants: {markers:?}");
+    Ok(())
+}

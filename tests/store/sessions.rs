@@ -3,9 +3,11 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use support::proxy::Proxy;
 use support::{
     TestResult, assert_fails, assert_invalid, count, entry, etcd, eventually, value, waits, within,
 };
+use txn_runtime::etcd_client::Client;
 use txn_runtime::{ErrorKind, Outcome, Store, txn};
 
 use crate::TTL;
@@ -93,11 +95,30 @@ async fn a_pause_past_the_ttl_shows_before_any_other_task_has_run() -> TestResul
 
     std::thread::sleep(Duration::from_secs(2));
     tokio::select! { biased; () = guard.lost() => {}, () = async {} => panic!("the guard seems alive") }
+    // etcd may still have the lease, and then the key in the queue leads.
     assert_fails(
         acquiring.await,
         ErrorKind::LeaseNotFound,
-        Outcome::NotExecuted,
+        Outcome::Unknown,
         "session has ended",
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_close_that_failed_can_be_tried_again() -> TestResult {
+    let (etcd, mut direct) = etcd().await;
+    let proxy = Proxy::before(etcd.endpoint()).await;
+    let store = Store::new(Client::connect([proxy.endpoint()], None).await?);
+    let session = store
+        .with_deadline(Duration::from_secs(1))
+        .session(100 * TTL)
+        .await?;
+    proxy.refuse(true);
+    assert!(session.close().await.is_err());
+
+    proxy.refuse(false);
+    session.close().await?;
+    assert!(direct.leases().await?.leases().is_empty());
     Ok(())
 }

@@ -1,8 +1,12 @@
 //! The `tracing` feature.
 
+use std::fs::File;
 use std::io::{Read, Seek};
+use std::time::Duration;
 
-use support::{TestResult, etcd};
+use support::{TestResult, etcd, eventually, within};
+use tracing::Dispatch;
+use tracing::dispatcher::DefaultGuard;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
@@ -10,20 +14,70 @@ use txn_runtime::{Error, Store, txn};
 
 use crate::TTL;
 
+/// What is traced on this thread, until it is dropped.
+struct Log {
+    file: File,
+    _subscribed: DefaultGuard,
+    _second: Dispatch,
+}
+
+impl Log {
+    fn start() -> TestResult<Log> {
+        let file = tempfile::tempfile()?;
+        let printer = tracing_subscriber::fmt::layer()
+            .with_span_events(FmtSpan::CLOSE)
+            .with_writer(file.try_clone()?);
+        // With one subscriber, a span first met on another test's thread would be switched off for all.
+        let _second = Dispatch::new(tracing_subscriber::registry());
+        let _subscribed = tracing_subscriber::registry()
+            .with(printer)
+            .with(Targets::new().with_target("txn", tracing::Level::DEBUG))
+            .set_default();
+        Ok(Log {
+            file,
+            _subscribed,
+            _second,
+        })
+    }
+
+    fn text(&mut self) -> String {
+        let mut text = String::new();
+        self.file.rewind().unwrap();
+        self.file.read_to_string(&mut text).unwrap();
+        text
+    }
+}
+
+#[tokio::test]
+async fn trouble_in_the_background_leaves_events() -> TestResult {
+    let (etcd, client) = etcd().await;
+    let mut log = Log::start()?;
+    let store = Store::new(client).with_deadline(Duration::from_secs(1));
+    let session = store.session(Duration::from_secs(3)).await?;
+    txn! { put "/lock/by-hand" = "" }.commit(&store).await?;
+    tokio::select! {
+        _ = session.lock("/lock") => panic!("the lock is taken"),
+        () = eventually("it warns", async || log.text().contains("behind a key with no lease")) => {}
+    }
+
+    drop(etcd);
+    assert!(txn! { get "/k" }.commit(&store).await.is_err());
+    within(session.lost()).await;
+    let text = log.text();
+    for expected in [
+        "sending a request again error=Unavailable",
+        "a renewal failed error=Unavailable",
+        r#"was lost reason="no renewal was confirmed within its ttl""#,
+    ] {
+        assert!(text.contains(expected), "no {expected} in:\n{text}");
+    }
+    Ok(())
+}
+
 #[tokio::test]
 async fn spans_have_counts_attempts_and_the_arm_but_no_value() -> TestResult {
     let (_etcd, client) = etcd().await;
-    let mut log = tempfile::tempfile()?;
-    let printer = tracing_subscriber::fmt::layer()
-        .with_span_events(FmtSpan::CLOSE)
-        .with_writer(log.try_clone()?);
-    // With one subscriber, a span first met on another test's thread would be switched off for all.
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
-    let _subscribed = tracing_subscriber::registry()
-        .with(printer)
-        .with(Targets::new().with_target("txn", tracing::Level::DEBUG))
-        .set_default();
-
+    let mut log = Log::start()?;
     let store = Store::new(client);
     let _ = txn! { if "/a" value == "secret" || "/b" exists => put "/k" = "secret" }
         .commit(&store)
@@ -47,9 +101,7 @@ async fn spans_have_counts_attempts_and_the_arm_but_no_value() -> TestResult {
     let failed: Result<_, Error> = txn! { get "/k" as u8 }.commit(&store).await;
     assert!(failed.is_err());
 
-    let mut text = String::new();
-    log.rewind()?;
-    log.read_to_string(&mut text)?;
+    let text = log.text();
     for expected in [
         r#"commit{compares=2 ops=3 arm="else"}"#,
         "update{attempts=1}",

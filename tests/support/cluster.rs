@@ -21,7 +21,8 @@ pub struct Member {
     pub front: Option<Proxy>,
     endpoint: String,
     peers: Proxy,
-    direct: String,
+    /// Its URL for clients, with no proxy between.
+    pub direct: String,
     process: Option<Process>,
 }
 
@@ -99,6 +100,7 @@ impl Cluster {
                     "--election-timeout",
                     "500",
                     "--pre-vote",
+                    crate::server::CHEAP_PASSWORDS,
                 ]);
                 command
             })?);

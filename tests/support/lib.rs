@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod model;
 pub mod proxy;
 pub mod redis;
+pub mod server;
 pub mod spy;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use txn_runtime::etcd_client::Client;
 use txn_runtime::testing::TestEtcd;
+use txn_runtime::testing::process::{ETCD_READY, Process};
 use txn_runtime::{Entry, Error, ErrorKind, Kv, Outcome, txn};
 
 /// What a test returns.
@@ -117,4 +119,10 @@ pub fn signal(id: u32, name: &str) {
         .args(["-c", r#"kill -s "$0" "$1""#, name, &id.to_string()])
         .status();
     assert!(kill.unwrap().success());
+}
+
+/// Kills an etcd, and starts it on the same ports and data.
+pub async fn restart(etcd: &mut Process) {
+    etcd.restart().unwrap();
+    etcd.logs(ETCD_READY).await.unwrap();
 }

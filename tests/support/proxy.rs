@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -35,6 +35,7 @@ type ToServer = mpsc::UnboundedSender<Vec<u8>>;
 #[derive(Default)]
 struct Shared {
     upstream: AtomicU16,
+    refusing: AtomicBool,
     armed: Mutex<Vec<(Fault, Vec<u8>)>>,
     held: Mutex<Vec<(ToServer, Vec<u8>)>>,
     requests: Mutex<Vec<Vec<u8>>>,
@@ -139,6 +140,14 @@ impl Proxy {
         self.shared.upstream.store(upstream, Relaxed);
     }
 
+    /// Starts or stops to break every connection, the open ones and each new one.
+    pub fn refuse(&self, refusing: bool) {
+        self.shared.refusing.store(refusing, Relaxed);
+        if refusing {
+            self.cut();
+        }
+    }
+
     /// Breaks the connections that are open now.
     pub fn cut(&self) {
         self.shared.cut.send_replace(());
@@ -194,6 +203,9 @@ async fn piece(from: &mut OwnedReadHalf, protocol: Protocol) -> io::Result<Piece
 
 async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io::Result<()> {
     let mut cut = shared.cut.subscribe();
+    if shared.refusing.load(Relaxed) {
+        return Ok(());
+    }
     let server = TcpStream::connect((Ipv4Addr::LOCALHOST, shared.upstream.load(Relaxed))).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let mut opening = vec![0; 4096];

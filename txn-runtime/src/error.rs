@@ -14,12 +14,30 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync + 'static>;
 pub struct Error {
     kind: ErrorKind,
     outcome: Outcome,
+    hint: Option<Hint>,
     detail: Arc<Detail>,
+}
+
+/// What our own retry loops need to know of an error, beyond its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// Logging in again cures it.
+    StaleLogin,
+    /// The request was not sent, because its call's deadline had passed.
+    PastDeadline,
 }
 
 struct Detail {
     message: String,
-    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    cause: Option<Cause>,
+}
+
+/// The error beneath ours. Reporters such as anyhow print each `source()` after the message, so
+/// a cause is either quoted in the message or is the source, and never both.
+#[derive(Clone, Debug)]
+enum Cause {
+    Quoted(Arc<dyn std::error::Error + Send + Sync>),
+    Source(Arc<dyn std::error::Error + Send + Sync>),
 }
 
 /// Why a call failed.
@@ -75,10 +93,11 @@ impl Error {
     /// An error for your own [`Kv`](crate::Kv) to return.
     ///
     /// [`Store`](crate::Store) resends a write on the word of `outcome`, so say
-    /// [`Outcome::NotExecuted`] only when that is certain.
+    /// [`Outcome::NotExecuted`] only when that is certain. The text of `source` becomes the
+    /// message, and `source()` goes on to whatever lies beneath it.
     pub fn new(kind: ErrorKind, outcome: Outcome, source: impl Into<BoxError>) -> Error {
         let source = source.into();
-        described(kind, outcome, source.to_string(), Some(source))
+        quoting(kind, outcome, source.to_string(), source)
     }
 
     /// Why the call failed.
@@ -91,6 +110,14 @@ impl Error {
         self.outcome
     }
 
+    pub(crate) fn hint(&self) -> Option<Hint> {
+        self.hint
+    }
+
+    pub(crate) fn with_hint(self, hint: Option<Hint>) -> Error {
+        Error { hint, ..self }
+    }
+
     /// What went wrong, without the outcome.
     pub(crate) fn message(&self) -> &str {
         &self.detail.message
@@ -100,7 +127,7 @@ impl Error {
     pub(crate) fn adding(self, more: impl fmt::Display) -> Error {
         let detail = Detail {
             message: format!("{}; {more}", self.message()),
-            source: self.detail.source.clone(),
+            cause: self.detail.cause.clone(),
         };
         Error {
             detail: Arc::new(detail),
@@ -114,20 +141,37 @@ pub fn is_transient(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Timeout)
 }
 
-/// An error with a message of our own.
+/// Whether the request was not sent, because its call's deadline had passed.
+pub fn is_past_deadline(error: &Error) -> bool {
+    error.hint == Some(Hint::PastDeadline)
+}
+
+/// An error whose message is in our own words. Those of `source` are left to `source()`.
 pub fn described(
     kind: ErrorKind,
     outcome: Outcome,
     message: String,
     source: Option<BoxError>,
 ) -> Error {
+    with_cause(
+        kind,
+        outcome,
+        message,
+        source.map(|source| Cause::Source(source.into())),
+    )
+}
+
+/// An error whose message includes the words of `cause`.
+pub fn quoting(kind: ErrorKind, outcome: Outcome, message: String, cause: BoxError) -> Error {
+    with_cause(kind, outcome, message, Some(Cause::Quoted(cause.into())))
+}
+
+fn with_cause(kind: ErrorKind, outcome: Outcome, message: String, cause: Option<Cause>) -> Error {
     Error {
         kind,
         outcome,
-        detail: Arc::new(Detail {
-            message,
-            source: source.map(Arc::from),
-        }),
+        hint: None,
+        detail: Arc::new(Detail { message, cause }),
     }
 }
 
@@ -176,6 +220,12 @@ pub fn timed_out(limit: Duration) -> Error {
     )
 }
 
+/// The error for a request that was not sent, because its call's deadline had passed.
+pub fn past_deadline() -> Error {
+    let message = "the call reached its deadline before it could send its next request";
+    refused(ErrorKind::Timeout, message).with_hint(Some(Hint::PastDeadline))
+}
+
 /// The error for a call whose background task was dropped.
 pub fn runtime_gone() -> Error {
     let message = "the Tokio runtime that was serving this call has shut down".to_owned();
@@ -199,13 +249,16 @@ impl fmt::Debug for Error {
             .field("kind", &self.kind)
             .field("outcome", &self.outcome)
             .field("message", &self.detail.message)
-            .field("source", &self.detail.source)
+            .field("cause", &self.detail.cause)
             .finish()
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.detail.source.as_deref().map(|source| source as _)
+        match self.detail.cause.as_ref()? {
+            Cause::Quoted(cause) => cause.source(),
+            Cause::Source(source) => Some(&**source),
+        }
     }
 }

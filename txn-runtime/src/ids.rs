@@ -49,3 +49,10 @@ id! {
     /// A lease. Keys that are put with it are deleted when it ends.
     LeaseId
 }
+
+/// The form that `etcdctl lease` takes and prints.
+impl fmt::LowerHex for LeaseId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::LowerHex::fmt(&self.0, f)
+    }
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Error;
+use crate::key::Seal;
 use crate::wire::{Request, Response};
 
 /// Something that runs a transaction: an etcd client, a [`Store`](crate::Store), or your own.
@@ -29,6 +30,12 @@ use crate::wire::{Request, Response};
 pub trait Kv: Send + Sync {
     /// Runs `request` atomically, and returns its reply.
     fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send;
+
+    /// Gets a new token with the client's user name and password. False if this `Kv` cannot.
+    #[doc(hidden)]
+    fn txn_log_in(&self, _: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
+        async { Ok(false) }
+    }
 }
 
 macro_rules! pointer {
@@ -37,6 +44,10 @@ macro_rules! pointer {
         impl<K: Kv + ?Sized> Kv for $type {
             fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
                 (**self).execute(request)
+            }
+
+            fn txn_log_in(&self, seal: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
+                (**self).txn_log_in(seal)
             }
         }
     )*};

@@ -169,7 +169,8 @@ pub mod __private {
     pub mod shared {
         pub use crate::codec::{decode, encode};
         pub use crate::error::{
-            described, doubtful, guarded, invalid, is_transient, refused, unwritten,
+            described, doubtful, guarded, invalid, is_past_deadline, is_transient, refused,
+            unwritten,
         };
         pub use crate::key::{Holds, bytes_of};
         pub use crate::loops::*;

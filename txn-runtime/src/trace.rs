@@ -1,4 +1,4 @@
-//! Spans for the `tracing` feature. Without it, all of this compiles to nothing.
+//! Spans and events for the `tracing` feature. Without it, all of this compiles to nothing.
 //!
 //! Only counts and fixed words are recorded. An error's message is not, as a codec may have put a
 //! value in it.
@@ -91,3 +91,44 @@ impl Span {
         future
     }
 }
+
+/// Whether events are compiled in.
+pub const IS_ON: bool = cfg!(feature = "tracing");
+
+macro_rules! event {
+    ($level:ident, $($rest:tt)*) => {
+        #[cfg(feature = "tracing")]
+        tracing::event!(target: "txn", tracing::Level::$level, $($rest)*);
+    };
+}
+
+#[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
+mod events {
+    use crate::error::Error;
+
+    pub fn resend(error: &Error, resends: usize) {
+        event!(DEBUG, error = ?error.kind(), outcome = ?error.outcome(), resends, "sending a request again");
+    }
+
+    pub fn renewal_failed(error: &Error) {
+        event!(WARN, error = ?error.kind(), "a renewal failed");
+    }
+
+    pub fn lost(reason: &str) {
+        event!(WARN, reason, "a session or a lock was lost");
+    }
+
+    pub fn ended(reason: &str) {
+        event!(DEBUG, reason, "a session or a lock has ended");
+    }
+
+    pub fn waits_behind_unleased_key(create_revision: i64) {
+        event!(
+            WARN,
+            create_revision,
+            "a lock waits behind a key with no lease, which never expires"
+        );
+    }
+}
+
+pub use events::*;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use crate::error::Error;
 use crate::kv::Kv;
-use crate::lower::{Lowered, lower};
+use crate::lower::{Exposure, Lowered, lower};
 use crate::output::{Branch, Decoder, Output};
 use crate::plan::{Plan, Term};
 use crate::trace::Span;
@@ -77,10 +77,9 @@ impl<R: Output> Txn<R> {
                 } = self.lower()?;
                 span.count("compares", size.compares);
                 span.count("ops", size.ops);
-                let response = kv
-                    .execute(request)
-                    .await
-                    .map_err(|error| size.explain(error))?;
+                let exposure = Exposure::of(&request);
+                let explain = |error| exposure.explain(size.explain(error));
+                let response = kv.execute(request).await.map_err(explain)?;
                 let mut parts = shape.unpack(response)?;
                 span.arm(parts.first_condition());
                 R::read(&mut parts)

@@ -3,11 +3,13 @@
 //! `ConnectionManager` replaces only one that has broken. It would stay on a silent connection, on
 //! a primary that has become a replica, and on a handshake that was refused once.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use redis::AsyncConnectionConfig;
 use redis::aio::MultiplexedConnection;
+use tokio::runtime::{self, Handle};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 
@@ -17,6 +19,9 @@ use crate::{Error, Outcome, failure};
 /// The pause before connecting again, after a connection that never served a request. Without it,
 /// many calls that each back off would together still flood a server that refuses them all.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
+
+/// How many runtimes' connections are kept. Nothing tells us when a runtime has ended.
+const MAX_RUNTIMES: usize = 256;
 
 /// A new connection. Timeouts are the caller's.
 pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
@@ -32,7 +37,8 @@ pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error
 
 pub struct Shared {
     client: redis::Client,
-    current: Mutex<Current>,
+    /// One for each runtime, since a connection works only while the runtime that opened it runs.
+    current: Mutex<HashMap<runtime::Id, Current>>,
 }
 
 #[derive(Default)]
@@ -62,8 +68,13 @@ impl Shared {
         request: impl FnOnce(MultiplexedConnection) -> F,
     ) -> impl Future<Output = Result<T, Error>> {
         // Noted before the caller's timer starts, so that a request that timed out always counts.
+        let runtime = Handle::current().id();
         let (used, not_before) = {
-            let mut current = locked(&self.current);
+            let mut all = locked(&self.current);
+            if all.len() >= MAX_RUNTIMES && !all.contains_key(&runtime) {
+                all.clear();
+            }
+            let current = all.entry(runtime).or_default();
             if current
                 .silent_since
                 .is_some_and(|since| since.elapsed() >= timeout)
@@ -84,8 +95,9 @@ impl Shared {
                 Ok(conn) => request(conn.clone()).await,
                 Err(error) => Err(error),
             };
-            let mut current = locked(&self.current);
-            if Arc::ptr_eq(&current.conn, &used) {
+            if let Some(current) = locked(&self.current).get_mut(&runtime)
+                && Arc::ptr_eq(&current.conn, &used)
+            {
                 match &result {
                     Err(error) if is_transient(error) || error.outcome() == Outcome::Unknown => {
                         *current = Current {

@@ -16,7 +16,7 @@ use connection::Shared;
 use stm::Pool;
 
 use crate::shared::{
-    Attempts, Budget, Lanes, Limits, bytes_of, decode, encode, guarded, unwritten,
+    Attempts, Budget, KeyQueues, Limits, Repeat, bytes_of, decode, encode, guarded, unwritten,
 };
 use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
 
@@ -35,8 +35,11 @@ pub struct Store {
     spare: Arc<Shared>,
     limits: Limits,
     pool: Arc<Pool>,
-    updates: Arc<Lanes<()>>,
+    updates: Arc<KeyQueues<Option<Stored>>>,
 }
+
+/// What a key holds, if it exists.
+type Stored = Option<Vec<u8>>;
 
 impl Store {
     /// Connects to a URL such as `redis://127.0.0.1:6379`, and again whenever the connection breaks,
@@ -70,7 +73,8 @@ impl Store {
         }
     }
 
-    /// Sets how long each call may go on trying. The default is 30 seconds.
+    /// Sets how long each call may go on trying. No request starts after that. The default is 30
+    /// seconds, and zero means one attempt.
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Store {
         Store {
@@ -117,34 +121,47 @@ impl Store {
         key: &[u8],
         mut change: impl FnMut(Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
     ) -> Result<T, E> {
-        let budget = self.limits.start();
-        let mut attempts = Attempts::until(budget.deadline);
-        let _turn = self.updates.enter(key, &attempts).await?;
-        let mut seen = self
-            .send(budget, true, txn! { get key }, |_| false)
-            .await
-            .map_err(unwritten)?;
+        let (budget, mut attempts) = (self.limits.start().for_queue(), Attempts::default());
+        let mut permit = self.updates.acquire(key, &budget).await?;
+        let mut fresh = None;
+        attempts.begin(&budget).await?;
         loop {
-            attempts.begin().await?;
-            let old = seen
-                .clone()
-                .map(|bytes| decode(key, bytes, ""))
-                .transpose()
-                .map_err(unwritten)?;
-            let (new, answer) = change(old)?;
+            // What the call ahead wrote saves a read. It may be out of date, so it is no ground for an error.
+            let remembered = permit.state.take();
+            let is_remembered = remembered.is_some();
+            let seen = match remembered.or(fresh.take()) {
+                Some(seen) => seen,
+                None => {
+                    let read = self.send(&budget, Repeat::Idempotent, txn! { get key }, |_| false);
+                    read.await
+                        .map_err(|error| attempts.explain(unwritten(error)))?
+                }
+            };
+            let old = seen.clone().map(|bytes| decode(key, bytes, "")).transpose();
+            let (new, answer) = match old
+                .map_err(|error| unwritten(error).into())
+                .and_then(&mut change)
+            {
+                Err(_) if is_remembered => continue,
+                decided => decided?,
+            };
             let swap = txn! {
                 if match &seen { Some(seen) => { key value == seen }, None => { key absent } }
                     => match &new { Some(new) => { put key = new keep ttl }, None => { delete key } };
                 else => get key
             };
-            match self
-                .send(budget, false, swap, Branch::succeeded)
-                .await
-                .map_err(guarded)?
-            {
-                Branch::Then(()) => return Ok(answer),
-                Branch::Else(current) => seen = current,
+            let swapped = self
+                .send(&budget, Repeat::AtMostOnce, swap, Branch::succeeded)
+                .await;
+            match swapped.map_err(|error| attempts.explain(guarded(error)))? {
+                Branch::Then(()) => {
+                    permit.state = Some(new);
+                    return Ok(answer);
+                }
+                Branch::Else(current) => fresh = Some(current),
             }
+            attempts.begin(&budget).await?;
+            permit.regain(&budget).await?;
         }
     }
 
@@ -157,15 +174,15 @@ impl Store {
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
-        stm::run(&self.pool, self.limits.start(), body).await
+        stm::run(&self.pool, self.limits.start().for_queue(), body).await
     }
 
-    /// Commits `txn`. It is sent again if it provably did not run, or is `harmless` to run twice.
+    /// Commits `txn`. It is sent again as `repeat` allows.
     /// `wrote` is as for [`primary::checked`].
     async fn send<R>(
         &self,
-        budget: Budget,
-        harmless: bool,
+        budget: &Budget,
+        repeat: Repeat,
         txn: Txn<R>,
         wrote: fn(&R) -> bool,
     ) -> Result<R, Error> {
@@ -176,7 +193,7 @@ impl Store {
             })
         };
         budget
-            .persist(harmless, || self.conn.send(self.limits.timeout, commit))
+            .retry(repeat, || self.conn.send(self.limits.timeout, commit))
             .await
     }
 }

@@ -3,9 +3,12 @@
 use super::etcd::proto::PbKeyValue;
 use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp, TxnOpResponse};
 use super::replies;
-use crate::adapter::{plain, status};
+use crate::adapter::plain;
+use crate::adapter::status::{self, Meaning};
 use crate::error::{Error, ErrorKind, Outcome, described};
+use crate::key::Seal;
 use crate::kv::Kv;
+use crate::lower::{Exposure, encoded_len};
 use crate::txn::Txn;
 use crate::wire::{
     Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
@@ -21,6 +24,10 @@ impl Kv for etcd::Client {
             request,
         )
     }
+
+    async fn txn_log_in(&self, _: Seal) -> Result<bool, Error> {
+        super::login::log_in(self).await.map_err(error)
+    }
 }
 
 /// Keeps the client's own limit on replies, which is 4 MiB unless you raised it.
@@ -31,28 +38,44 @@ impl Kv for etcd::KvClient {
 }
 
 async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, Error> {
-    client
-        .txn(request.into())
-        .await
+    let (exposure, len) = (Exposure::of(&request), encoded_len::of(&request));
+    let reply = client.txn(request.into()).await;
+    reply
         .map(Response::from)
-        .map_err(error)
+        .map_err(|source| exposure.explain(error_of_request(source, Some(len))))
 }
 
 /// Our error for one of etcd-client's.
 pub fn error(source: etcd::Error) -> Error {
-    let ((kind, outcome), message) = match &source {
-        etcd::Error::GRpcStatus(status) => (status::classify(status), status.message().to_owned()),
+    error_of_request(source, None)
+}
+
+fn error_of_request(source: etcd::Error, request_len: Option<usize>) -> Error {
+    let (kind, message) = match &source {
+        etcd::Error::GRpcStatus(status) => {
+            let Meaning {
+                kind,
+                outcome,
+                words,
+                hint,
+            } = status::classify(status, request_len);
+            let message = words.unwrap_or(status.message()).to_owned();
+            return described(kind, outcome, message, Some(source.into())).with_hint(hint);
+        }
         etcd::Error::IoError(_) | etcd::Error::TransportError(_) => (
-            (ErrorKind::Unavailable, Outcome::Unknown),
-            source.to_string(),
+            ErrorKind::Unavailable,
+            "the connection to etcd failed".to_owned(),
         ),
-        _ => ((ErrorKind::Other, Outcome::Unknown), source.to_string()),
+        _ => (ErrorKind::Other, source.to_string()),
     };
-    described(kind, outcome, message, Some(source.into()))
+    described(kind, Outcome::Unknown, message, Some(source.into()))
 }
 
 /// The plain etcd transaction. It is refused where the raw `succeeded()` would not mean "the
 /// condition held", as after `||`; [`Txn::into_request`] works for those too.
+///
+/// A bare `if` leaves both arms for you to set. Give it at least one op, or etcd answers it from
+/// the member's own state, which may be stale.
 impl<R> TryFrom<Txn<R>> for etcd::Txn {
     type Error = Error;
 
@@ -61,14 +84,21 @@ impl<R> TryFrom<Txn<R>> for etcd::Txn {
     }
 }
 
+/// A list that is empty is left unset, so that the builder's method for it can still be called.
 impl From<Request> for etcd::Txn {
     fn from(request: Request) -> Self {
         let ops = |ops: Vec<RequestOp>| ops.into_iter().map(op).collect::<Vec<TxnOp>>();
-        let compares: Vec<etcd::Compare> = request.compare.into_iter().map(compare).collect();
-        etcd::Txn::new()
-            .when(compares)
-            .and_then(ops(request.success))
-            .or_else(ops(request.failure))
+        let mut txn = etcd::Txn::new();
+        if !request.compare.is_empty() {
+            txn = txn.when(request.compare.into_iter().map(compare).collect::<Vec<_>>());
+        }
+        if !request.success.is_empty() {
+            txn = txn.and_then(ops(request.success));
+        }
+        if !request.failure.is_empty() {
+            txn = txn.or_else(ops(request.failure));
+        }
+        txn
     }
 }
 

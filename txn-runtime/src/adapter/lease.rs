@@ -18,13 +18,13 @@ pub async fn grant(client: &Client, seconds: u32) -> Result<LeaseId, Error> {
 }
 
 /// Renews once, on a stream of its own, so that each renewal may go to another member.
-pub async fn renew(client: &Client, lease: LeaseId) -> Renewal {
+pub async fn renew(client: &Client, lease: LeaseId) -> Result<Renewal, Error> {
     match client.lease_client().keep_alive(lease.get()).await {
-        Ok(_) => Renewal::Confirmed,
+        Ok(_) => Ok(Renewal::Confirmed),
         Err(etcd_client::Error::LeaseKeepAliveError(why)) if why == "lease not found" => {
-            Renewal::Gone
+            Ok(Renewal::Gone)
         }
-        Err(_) => Renewal::Failed,
+        Err(failure) => Err(error(failure)),
     }
 }
 

@@ -9,7 +9,7 @@ mod status;
 pub use v0_21::client::error;
 
 macro_rules! version {
-    ($feature:literal, $module:ident, $library:ident, $replies:literal) => {
+    ($feature:literal, $module:ident, $library:ident, $replies:literal, $login:literal) => {
         #[cfg(feature = $feature)]
         #[path = "."]
         mod $module {
@@ -25,12 +25,46 @@ macro_rules! version {
             #[allow(clippy::duplicate_mod, reason = "likewise")]
             #[path = $replies]
             mod replies;
+
+            #[allow(clippy::duplicate_mod, reason = "likewise")]
+            #[path = $login]
+            mod login;
         }
     };
 }
 
-version!("etcd-client-0_17", v0_17, etcd_client_0_17, "copied.rs");
-version!("etcd-client-0_18", v0_18, etcd_client_0_18, "moved.rs");
-version!("etcd-client-0_19", v0_19, etcd_client_0_19, "moved.rs");
-version!("etcd-client-0_20", v0_20, etcd_client_0_20, "moved.rs");
-version!("etcd-client-0_21", v0_21, etcd_client, "moved.rs");
+version!(
+    "etcd-client-0_17",
+    v0_17,
+    etcd_client_0_17,
+    "copied.rs",
+    "no_login.rs"
+);
+version!(
+    "etcd-client-0_18",
+    v0_18,
+    etcd_client_0_18,
+    "moved.rs",
+    "login.rs"
+);
+version!(
+    "etcd-client-0_19",
+    v0_19,
+    etcd_client_0_19,
+    "moved.rs",
+    "login.rs"
+);
+version!(
+    "etcd-client-0_20",
+    v0_20,
+    etcd_client_0_20,
+    "moved.rs",
+    "login.rs"
+);
+version!(
+    "etcd-client-0_21",
+    v0_21,
+    etcd_client,
+    "moved.rs",
+    "login.rs"
+);

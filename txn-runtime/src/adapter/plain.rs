@@ -28,7 +28,21 @@ pub fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
         };
         conditional.cond = Term::Compare(never);
     }
-    let lowered = lower(body, txn.serializable)?;
+    let mut lowered = lower(body, txn.serializable)?;
+    // etcd-client lets each arm be set once, so the hidden op of a bare `if` would leave no room for
+    // the caller's own `and_then`.
+    let Request {
+        compare,
+        success,
+        failure,
+    } = &mut lowered.request;
+    if lowered.shape.hidden.success
+        && success.len() == 1
+        && failure.is_empty()
+        && !compare.is_empty()
+    {
+        success.clear();
+    }
     if is_plain(&lowered.shape.root) {
         return Ok(lowered.request);
     }

@@ -1,7 +1,8 @@
 //! What a gRPC status says about a transaction.
 //!
 //! A code alone proves nothing: `OutOfRange` is both a compacted revision, which did not run, and
-//! an oversized reply, which did. So an outcome needs the code and the message together.
+//! an oversized reply, which did. Codes also change between versions, and `etcd grpc-proxy` turns
+//! them all into `Unknown`. The text stays the same, so that is what we go by.
 
 use std::error::Error as _;
 use std::iter::successors;
@@ -9,132 +10,201 @@ use std::iter::successors;
 use tonic::{Code, Status};
 
 use crate::error::ErrorKind::{self, *};
+use crate::error::Hint;
 use crate::error::Outcome::{self, Executed, NotExecuted, Unknown};
 
-/// The statuses whose outcome is known: a code and a part of the message, then what they mean.
-const KNOWN: [(Code, &str, ErrorKind, Outcome); 15] = [
-    (
-        Code::NotFound,
-        "requested lease not found",
-        LeaseNotFound,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "key not found",
-        KeyNotFound,
-        NotExecuted,
-    ),
-    (
-        Code::OutOfRange,
-        "has been compacted",
-        Compacted,
-        NotExecuted,
-    ),
-    (
-        Code::OutOfRange,
-        "is a future revision",
-        FutureRevision,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "request is too large",
-        TooLarge,
-        NotExecuted,
-    ),
-    (
-        Code::ResourceExhausted,
-        "received message larger than max",
-        TooLarge,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "too many operations",
-        TooManyOps,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "duplicate key given",
-        Invalid,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "key is not provided",
-        Invalid,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "value is provided",
-        Invalid,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "lease is provided",
-        Invalid,
-        NotExecuted,
-    ),
-    (
-        Code::PermissionDenied,
-        "permission denied",
-        Auth,
-        NotExecuted,
-    ),
-    (
-        Code::InvalidArgument,
-        "user name is empty",
-        Auth,
-        NotExecuted,
-    ),
-    (
-        Code::OutOfRange,
-        "decoded message length too large",
-        TooLarge,
-        Executed,
-    ),
-    (Code::Internal, "recursion limit reached", Other, Executed),
+/// What a status means.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Meaning {
+    pub kind: ErrorKind,
+    pub outcome: Outcome,
+    /// The cause in our own words, if we know it. The error's source has the server's words.
+    pub words: Option<&'static str>,
+    pub hint: Option<Hint>,
+}
+
+const fn means(kind: ErrorKind, outcome: Outcome, words: &'static str) -> Meaning {
+    Meaning {
+        kind,
+        outcome,
+        words: Some(words),
+        hint: None,
+    }
+}
+
+/// A refusal that logging in again cures.
+const fn stale_login(words: &'static str) -> Meaning {
+    Meaning {
+        hint: Some(Hint::StaleLogin),
+        ..means(Auth, NotExecuted, words)
+    }
+}
+
+const REQUEST_TOO_LARGE: Meaning =
+    means(TooLarge, NotExecuted, "the request is too large for etcd");
+
+/// A part of a status's text, and what it means. etcd gives each `NotExecuted` one before it proposes
+/// the request, or in the checks that come before it applies any of it.
+#[rustfmt::skip]
+const KNOWN: &[(&str, Meaning)] = &[
+    ("requested lease not found", means(LeaseNotFound, NotExecuted, "lease not found: it has expired or was revoked")),
+    ("etcdserver: key not found", means(KeyNotFound, NotExecuted, "key not found, which `keep value` and `keep lease` need")),
+    ("required revision has been compacted", means(Compacted, NotExecuted, "the revision to read at was compacted")),
+    ("required revision is a future revision", means(FutureRevision, NotExecuted, "a future revision cannot be read")),
+    ("etcdserver: request is too large", REQUEST_TOO_LARGE),
+    ("too many operations in txn request", means(TooManyOps, NotExecuted, "etcd refuses a request with this many compares or ops")),
+    ("duplicate key given", means(Invalid, NotExecuted, "the request writes a key twice")),
+    ("etcdserver: key is not provided", means(Invalid, NotExecuted, "a key is empty")),
+    ("etcdserver: value is provided", means(Invalid, NotExecuted, "a put both keeps and gives a value")),
+    ("etcdserver: lease is provided", means(Invalid, NotExecuted, "a put both keeps and gives a lease")),
+    ("too large lease TTL", means(Invalid, NotExecuted, "etcd grants no lease of that length")),
+    ("etcdserver: permission denied", means(Auth, NotExecuted, "permission denied for a key or a lease")),
+    ("user name is empty", means(Auth, NotExecuted, "etcd wants a user name and a password")),
+    ("invalid auth token", stale_login("etcd no longer accepts this login")),
+    ("revision of auth store is old", stale_login("users or roles have changed since this login")),
+    ("revision in header is old", stale_login("users or roles have changed since this login")),
+    ("authentication failed", means(Auth, Unknown, "etcd refuses the user name or the password")),
+    ("not supported for learner", means(Unavailable, NotExecuted, "the member is a learner, which serves no client")),
+    ("etcdserver: no leader", means(Unavailable, NotExecuted, "the member is without a leader")),
+    ("etcdserver: too many requests", means(Unavailable, NotExecuted, "the member is overloaded")),
+    ("etcdserver: request timed out", means(Unavailable, Unknown, "the member could not reach a quorum in time")),
+    ("etcdserver: leader changed", means(Unavailable, Unknown, "the cluster elected a new leader meanwhile")),
+    ("etcdserver: not leader", means(Unavailable, Unknown, "the cluster elected a new leader meanwhile")),
+    ("etcdserver: server stopped", means(Unavailable, Unknown, "the member is shutting down")),
+    ("proposal dropped", means(Unavailable, Unknown, "the member could not pass the request to a leader")),
+    // The write that fills the quota is applied, and still gets this error.
+    ("database space exceeded", means(NoSpace, Unknown, "space exceeded: etcd's quota is used up")),
+    ("Timeout expired", means(Timeout, Unknown, "no reply within the client's timeout")),
+    ("deadline exceeded", means(Timeout, Unknown, "no reply within the client's timeout")),
+    ("decoded message length too large", means(TooLarge, Executed, "the reply is too large for this client")),
+    ("recursion limit reached", means(Other, Executed, "the reply nests past the decoder's recursion limit")),
 ];
 
-/// The kind and the outcome of a failed call.
-pub fn classify(status: &Status) -> (ErrorKind, Outcome) {
-    let (code, message) = (status.code(), status.message());
-    if let Some((.., kind, outcome)) = KNOWN
-        .iter()
-        .find(|known| known.0 == code && message.contains(known.1))
-    {
-        return (*kind, *outcome);
+/// The meaning of a failed call, whose request was `request_len` bytes long if that is known.
+pub fn classify(status: &Status, request_len: Option<usize>) -> Meaning {
+    let text = status.message();
+    if let Some(meaning) = known(text) {
+        return meaning;
+    }
+    if let Some((_, sizes)) = text.split_once("received message larger than max (") {
+        // A proxy says the same of a reply. Only the size tells which of the two it was.
+        let size = sizes.split(' ').next().and_then(|size| size.parse().ok());
+        if size.is_some() && size == request_len {
+            return REQUEST_TOO_LARGE;
+        }
+        return means(
+            TooLarge,
+            Unknown,
+            "the reply, or else the request, is too large for a proxy",
+        );
     }
     if successors(status.source(), |&error| error.source())
         .any(|error| error.is::<tonic::ConnectError>())
     {
-        return (Unavailable, NotExecuted);
+        return means(Unavailable, NotExecuted, "cannot connect to etcd");
     }
-    let kind = match code {
-        // The write that fills the quota is applied, and still gets this error.
-        _ if message.contains("database space exceeded") => NoSpace,
-        _ if message.contains("Timeout expired") || message.contains("deadline exceeded") => {
-            Timeout
-        }
-        _ if message.contains("auth token")
-            || message.contains("auth store")
-            || message.contains("authentication failed") =>
-        {
-            Auth
-        }
+    let kind = match status.code() {
         Code::Unauthenticated | Code::PermissionDenied => Auth,
         Code::DeadlineExceeded => Timeout,
-        Code::Unavailable | Code::Cancelled => Unavailable,
-        _ if message.contains("too many requests") || message.contains("proposal dropped") => {
-            Unavailable
-        }
         // Only a status that the client made, of a broken connection, has a source.
-        _ if status.source().is_some() => Unavailable,
+        _ if status.source().is_some() => {
+            return means(Unavailable, Unknown, "the connection to etcd broke");
+        }
+        Code::Unavailable | Code::Cancelled => Unavailable,
         _ => Other,
     };
-    (kind, Unknown)
+    Meaning {
+        kind,
+        outcome: Unknown,
+        words: None,
+        hint: None,
+    }
+}
+
+/// The meaning of a text of etcd's, if we know it.
+pub fn known(text: &str) -> Option<Meaning> {
+    KNOWN
+        .iter()
+        .find(|(part, _)| text.contains(part))
+        .map(|(_, meaning)| *meaning)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(code: Code, text: &str) -> (ErrorKind, Outcome) {
+        let meaning = classify(&Status::new(code, text), Some(3000));
+        (meaning.kind, meaning.outcome)
+    }
+
+    #[test]
+    fn a_refusal_before_the_proposal_is_not_executed_under_any_code() {
+        for code in [Code::Unavailable, Code::FailedPrecondition, Code::Unknown] {
+            for text in [
+                "rpc not supported for learner",
+                "no leader",
+                "too many requests",
+            ] {
+                assert_eq!(
+                    of(code, &format!("etcdserver: {text}")),
+                    (Unavailable, NotExecuted),
+                    "{text}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_error_that_a_proxy_has_stripped_of_its_code_keeps_its_meaning() {
+        for (text, expected) in [
+            ("requested lease not found", (LeaseNotFound, NotExecuted)),
+            (
+                "mvcc: required revision has been compacted",
+                (Compacted, NotExecuted),
+            ),
+            ("permission denied", (Auth, NotExecuted)),
+            (
+                "too many operations in txn request",
+                (TooManyOps, NotExecuted),
+            ),
+            ("mvcc: database space exceeded", (NoSpace, Unknown)),
+            (
+                "request timed out, possibly due to previous leader failure",
+                (Unavailable, Unknown),
+            ),
+            ("leader changed", (Unavailable, Unknown)),
+            ("something new", (Other, Unknown)),
+        ] {
+            assert_eq!(
+                of(Code::Unknown, &format!("etcdserver: {text}")),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_oversized_message_did_not_run_only_if_it_was_the_request() {
+        let oversized = |size| {
+            let text = format!("grpc: received message larger than max ({size} vs. 1000)");
+            of(Code::ResourceExhausted, &text)
+        };
+        assert_eq!(oversized(3000), (TooLarge, NotExecuted));
+        assert_eq!(oversized(5000), (TooLarge, Unknown));
+    }
+
+    #[test]
+    fn only_a_stale_login_asks_for_a_new_one() {
+        let hint = |text| classify(&Status::unknown(text), None).hint;
+        assert_eq!(
+            hint("etcdserver: invalid auth token"),
+            Some(Hint::StaleLogin)
+        );
+        assert_eq!(
+            hint("etcdserver: revision of auth store is old"),
+            Some(Hint::StaleLogin)
+        );
+        assert_eq!(hint("etcdserver: permission denied"), None);
+    }
 }

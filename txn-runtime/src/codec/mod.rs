@@ -13,7 +13,7 @@ use std::fmt::Display;
 pub use wrappers::Json;
 pub use wrappers::{BigEndian, Text};
 
-use crate::error::{BoxError, Error, ErrorKind, Outcome, described};
+use crate::error::{BoxError, Error, ErrorKind, Outcome, quoting};
 use crate::ids::Revision;
 use crate::span::Literal;
 
@@ -82,12 +82,7 @@ pub fn encode<T: Encode + ?Sized>(key: &[u8], value: &T) -> Result<Vec<u8>, Erro
             type_name::<T>(),
             Literal(key)
         );
-        described(
-            ErrorKind::Encode,
-            Outcome::NotExecuted,
-            message,
-            Some(source),
-        )
+        quoting(ErrorKind::Encode, Outcome::NotExecuted, message, source)
     })
 }
 
@@ -99,7 +94,7 @@ pub fn decode<T: Decode>(key: &[u8], bytes: Vec<u8>, when: impl Display) -> Resu
             Literal(key),
             type_name::<T>()
         );
-        described(ErrorKind::Decode, Outcome::Executed, message, Some(source))
+        quoting(ErrorKind::Decode, Outcome::Executed, message, source)
     })
 }
 

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use crate::error::{Error, ErrorKind, refused};
+use super::Budget;
+use crate::error::{Error, ErrorKind, is_past_deadline, refused};
 
 /// Attempts that follow each other with no pause. What a loop has read is stale after a pause, so
 /// one that paused after every conflict would never win against one that does not.
@@ -26,34 +27,26 @@ pub fn jitter(round: usize, max: Duration) -> Duration {
 }
 
 /// Counts the attempts of one call.
+#[derive(Default)]
 pub struct Attempts {
     made: usize,
-    deadline: Instant,
 }
 
 impl Attempts {
-    /// None made yet.
-    pub fn until(deadline: Instant) -> Attempts {
-        Attempts { made: 0, deadline }
-    }
-
     /// How many have begun.
     pub fn made(&self) -> usize {
         self.made
     }
 
-    /// When the call ends.
-    pub fn deadline(&self) -> Instant {
-        self.deadline
-    }
-
     /// Waits until the next attempt may begin. The first always may.
-    pub async fn begin(&mut self) -> Result<(), Error> {
+    pub async fn begin(&mut self, budget: &Budget) -> Result<(), Error> {
         if self.made > 0 {
             if self.made.is_multiple_of(BURST) {
-                sleep_until(after(jitter(self.made / BURST, MAX_PAUSE)).min(self.deadline)).await;
+                budget
+                    .pause_until(after(jitter(self.made / BURST, MAX_PAUSE)))
+                    .await;
             }
-            if Instant::now() >= self.deadline {
+            if budget.is_spent() {
                 return Err(self.contended());
             }
         }
@@ -61,8 +54,17 @@ impl Attempts {
         Ok(())
     }
 
-    /// The error for reaching the deadline.
-    pub fn contended(&self) -> Error {
+    /// `error` as the end of the loop. If the deadline stopped a repeated attempt halfway, the
+    /// cause is still that the earlier ones lost.
+    pub fn explain(&self, error: Error) -> Error {
+        if is_past_deadline(&error) && self.made > 1 {
+            self.contended()
+        } else {
+            error
+        }
+    }
+
+    fn contended(&self) -> Error {
         let plural = if self.made == 1 { "" } else { "s" };
         let message = format!(
             "other writers kept coming first; gave up at the deadline, after {} attempt{plural}",

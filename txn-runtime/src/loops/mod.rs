@@ -1,16 +1,19 @@
 //! What retry loops and locks need on any server. `txn-redis` shares these.
 
 mod attempts;
+mod background;
 mod buffer;
-mod keeper;
-mod lanes;
+mod keep_alive;
+mod queues;
 mod resend;
+mod traffic;
 
 pub use attempts::{Attempts, after, jitter};
+pub use background::{catch_panic, in_background};
 pub use buffer::{Buffer, Pending};
-pub use keeper::{Keeper, Renewal};
-pub use lanes::{Lanes, Turns};
-pub use resend::{Budget, GRACE, Limits};
+pub use keep_alive::{KeepAlive, Liveness, Loss, Renewal};
+pub use queues::{KeyPermit, KeyPermits, KeyQueues};
+pub use resend::{Budget, GRACE, Limits, Repeat};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

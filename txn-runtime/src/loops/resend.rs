@@ -1,11 +1,14 @@
 //! Which requests are sent again, and for how long.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::traffic::Traffic;
 use super::{after, jitter};
-use crate::error::{Error, Outcome, doubtful, is_transient, timed_out};
+use crate::error::{Error, Outcome, doubtful, is_transient, past_deadline, timed_out};
+use crate::trace;
 
 /// How long past its call's deadline a request may take. Cutting a write short makes it `Unknown`.
 pub const GRACE: Duration = Duration::from_millis(500);
@@ -16,7 +19,16 @@ const QUICK_RESENDS: usize = 3;
 /// The longest pause before a later resend.
 const MAX_RESEND_PAUSE: Duration = Duration::from_millis(250);
 
-/// A store's settings.
+/// Whether a request may run twice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    /// A second run does no harm, so it is sent again even if it may have run.
+    Idempotent,
+    /// It is sent again only if it certainly did not run.
+    AtMostOnce,
+}
+
+/// How long a store's requests and calls may take.
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// For each request.
@@ -40,17 +52,22 @@ impl Limits {
         Budget {
             timeout: self.timeout,
             deadline: after(self.deadline),
+            single_attempt: self.deadline.is_zero(),
+            traffic: None,
         }
     }
 }
 
 /// The time that one call has.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Budget {
     /// For each request.
     pub timeout: Duration,
-    /// When the call ends.
+    /// No request starts after this.
     pub deadline: Instant,
+    /// A deadline of zero would allow no request at all, so it means "one attempt" instead.
+    single_attempt: bool,
+    pub(super) traffic: Option<Arc<Traffic>>,
 }
 
 impl Budget {
@@ -63,54 +80,192 @@ impl Budget {
         }
     }
 
-    /// Waits for one request's answer.
-    pub async fn once<T>(
-        self,
-        request: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let limit = self
-            .timeout
-            .min(self.deadline.saturating_duration_since(Instant::now()) + GRACE);
-        timeout(limit, request)
-            .await
-            .map_err(|_| timed_out(limit))?
+    /// For a call that queues on a key. Those behind it can then tell an outage from a hung closure.
+    #[must_use]
+    pub fn for_queue(self) -> Budget {
+        Budget {
+            traffic: Some(Arc::default()),
+            ..self
+        }
     }
 
-    /// Sends until there is an answer, or the deadline passes. Only a request that is `harmless`
-    /// when it runs twice is sent again after a try that may have run.
-    pub async fn persist<T, F>(
-        self,
-        harmless: bool,
-        mut send: impl FnMut() -> F,
-    ) -> Result<T, Error>
+    /// Whether the deadline has passed.
+    pub fn is_spent(&self) -> bool {
+        Instant::now() >= self.deadline
+    }
+
+    /// Sleeps until `moment`, or until the deadline if that comes first.
+    pub async fn pause_until(&self, moment: Instant) {
+        let _counted = self.traffic.as_deref().map(Traffic::pause);
+        sleep_until(moment.min(self.deadline)).await;
+    }
+
+    /// Sends one request and waits for its answer, unless the deadline has passed.
+    pub async fn once<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() && !self.single_attempt {
+            return Err(past_deadline());
+        }
+        let _counted = self.traffic.as_deref().map(Traffic::request);
+        let limit = self.timeout.min(left + GRACE);
+        let result = timeout(limit, request)
+            .await
+            .unwrap_or_else(|_| Err(timed_out(limit)));
+        if let Some(traffic) = &self.traffic {
+            traffic.ended(result.as_ref().err());
+        }
+        result
+    }
+
+    /// Sends until there is an answer, or the deadline passes.
+    pub async fn retry<T, F>(&self, repeat: Repeat, send: impl FnMut() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let mut in_doubt = false;
+        self.retry_mending(repeat, send, |error, _| std::future::ready(Err(error)))
+            .await
+    }
+
+    /// Like [`retry`](Self::retry), with a way to get past an error that waiting does not cure.
+    ///
+    /// `mend` is given such an error, and the moment at which its request was sent. If it has
+    /// removed the cause, it returns the error as `Ok`, and the request is sent again.
+    pub async fn retry_mending<T, F, M>(
+        &self,
+        repeat: Repeat,
+        mut send: impl FnMut() -> F,
+        mut mend: impl FnMut(Error, Instant) -> M,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+        M: Future<Output = Result<Error, Error>>,
+    {
+        let mut may_have_run = false;
         let mut resends = 0_usize;
-        loop {
+        let error = loop {
+            let sent = Instant::now();
             let error = match self.once(send()).await {
                 Ok(answer) => return Ok(answer),
-                Err(error) => error,
+                Err(error) if is_transient(&error) => error,
+                Err(error) => match mend(error, sent).await {
+                    Ok(mended) => mended,
+                    Err(error) => break error,
+                },
             };
-            let refused = error.outcome() == Outcome::NotExecuted;
-            let pause = resends
-                .checked_sub(QUICK_RESENDS)
-                .map(|round| jitter(round, MAX_RESEND_PAUSE));
-            if !(is_transient(&error) && (harmless || refused))
-                || after(pause.unwrap_or_default()) >= self.deadline
+            may_have_run |= error.outcome() != Outcome::NotExecuted;
+            if may_have_run && repeat == Repeat::AtMostOnce
+                || !self.pause_before_resend(resends).await
             {
-                return Err(if in_doubt && refused {
-                    doubtful(error)
-                } else {
-                    error
-                });
+                break error;
             }
-            in_doubt |= !refused;
             resends += 1;
-            if let Some(pause) = pause {
-                sleep(pause).await;
+            trace::resend(&error, resends);
+        };
+        Err(if may_have_run && error.outcome() == Outcome::NotExecuted {
+            doubtful(error)
+        } else {
+            error
+        })
+    }
+
+    /// Backs off, and says whether there is still time to send.
+    async fn pause_before_resend(&self, resends: usize) -> bool {
+        if let Some(round) = resends.checked_sub(QUICK_RESENDS) {
+            let pause = jitter(round, MAX_RESEND_PAUSE);
+            if after(pause) >= self.deadline {
+                return false;
             }
+            sleep(pause).await;
         }
+        !self.is_spent()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::Repeat::{AtMostOnce, Idempotent};
+    use super::*;
+    use crate::error::ErrorKind::{self, Auth, Timeout, Unavailable};
+    use crate::error::Outcome::{NotExecuted, Unknown};
+
+    type Failure = (ErrorKind, Outcome);
+
+    /// How a request ends whose tries fail as listed and then succeed, and how often it is sent.
+    async fn tries(
+        budget: Budget,
+        repeat: Repeat,
+        failures: &[Failure],
+    ) -> (Result<(), Failure>, usize) {
+        let sent = Cell::new(0);
+        let send = || async {
+            match failures.get(sent.replace(sent.get() + 1)) {
+                Some(&(kind, outcome)) => Err(Error::new(kind, outcome, "as scripted")),
+                None => Ok(()),
+            }
+        };
+        let result = budget.retry(repeat, send).await;
+        (
+            result.map_err(|error| (error.kind(), error.outcome())),
+            sent.get(),
+        )
+    }
+
+    fn budget(deadline: Duration) -> Budget {
+        Limits {
+            deadline,
+            ..Limits::default()
+        }
+        .start()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_what_did_not_run_or_may_run_twice_is_resent() {
+        let run = |repeat, failures| tries(Limits::default().start(), repeat, failures);
+        assert_eq!(
+            run(AtMostOnce, &[(Unavailable, NotExecuted); 9]).await,
+            (Ok(()), 10)
+        );
+        assert_eq!(
+            run(AtMostOnce, &[(Timeout, Unknown)]).await,
+            (Err((Timeout, Unknown)), 1)
+        );
+        assert_eq!(run(Idempotent, &[(Timeout, Unknown)]).await, (Ok(()), 2));
+        assert_eq!(
+            run(Idempotent, &[(Auth, NotExecuted)]).await,
+            (Err((Auth, NotExecuted)), 1)
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_after_a_try_that_may_have_run_is_unknown() {
+        let failures = [(Timeout, Unknown), (Auth, NotExecuted)];
+        let ended = tries(Limits::default().start(), Idempotent, &failures).await;
+        assert_eq!(ended, (Err((Auth, Unknown)), 2));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn nothing_is_sent_after_the_deadline_but_zero_allows_one_try() {
+        let outage = [(Unavailable, NotExecuted); 1000];
+        let (short, began) = (budget(Duration::from_secs(1)), Instant::now());
+        assert_eq!(
+            tries(short.clone(), AtMostOnce, &outage).await.0,
+            Err(outage[0])
+        );
+        assert!(began.elapsed() <= Duration::from_secs(1));
+
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(
+            tries(short, AtMostOnce, &[]).await,
+            (Err((Timeout, NotExecuted)), 0)
+        );
+        assert_eq!(
+            tries(budget(Duration::ZERO), AtMostOnce, &outage).await,
+            (Err(outage[0]), 1)
+        );
     }
 }

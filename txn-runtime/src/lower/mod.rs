@@ -1,10 +1,13 @@
 //! A plan to one etcd request, and the shape by which its reply is read.
 
+pub mod encoded_len;
 mod normal;
+mod replicas;
 mod size;
 mod tree;
 
-pub use size::Size;
+pub use replicas::{Exposure, HiddenOps};
+pub use size::{DEFAULT_MAX_TXN_OPS, Size};
 
 use normal::Conjunction;
 use tree::{Arm, Cost, Meter, Test};
@@ -34,9 +37,11 @@ pub fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered, Error
     if serializable {
         make_serializable(&mut request)?;
     }
+    let mut hidden = replicas::add_witnesses(&mut request);
+    hidden.success |= padded;
     Ok(Lowered {
         request,
-        shape: Shape { root, padded },
+        shape: Shape { root, hidden },
         size,
     })
 }

@@ -3,6 +3,18 @@
 use crate::error::{Error, ErrorKind, Outcome};
 use crate::wire::{CompareTarget, Request, RequestOp};
 
+/// The default of etcd's `--max-txn-ops`.
+pub const DEFAULT_MAX_TXN_OPS: usize = 128;
+
+/// Whether there is a put or a delete among `ops`, however deep.
+pub fn writes(ops: &[RequestOp]) -> bool {
+    ops.iter().any(|op| match op {
+        RequestOp::Range(_) => false,
+        RequestOp::Put(_) | RequestOp::DeleteRange(_) => true,
+        RequestOp::Txn(nested) => writes(&nested.success) || writes(&nested.failure),
+    })
+}
+
 /// What a request, or one arm of it, holds at all levels.
 #[derive(Clone, Copy, Default)]
 pub struct Size {

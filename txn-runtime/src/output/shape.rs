@@ -2,14 +2,14 @@
 
 use super::read::{Part, Parts, mismatch};
 use crate::error::Error;
+use crate::lower::HiddenOps;
 use crate::wire::{Response, ResponseOp};
 
 /// What lowering remembers in order to read the reply.
 #[derive(Clone, Debug)]
 pub struct Shape {
     pub root: Root,
-    /// Whether the success arm is one hidden op.
-    pub padded: bool,
+    pub hidden: HiddenOps,
 }
 
 /// What the request as a whole stands for.
@@ -79,7 +79,12 @@ impl Shape {
     /// Takes the parts of the output from `response`, in the order in which `Output` reads them.
     pub fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
         let revision = response.header.revision;
-        if self.padded && response.succeeded {
+        let ends_in_hidden_op = if response.succeeded {
+            self.hidden.success
+        } else {
+            self.hidden.failure
+        };
+        if ends_in_hidden_op {
             response.responses.pop().ok_or_else(mismatch)?;
         }
         let mut parts = Vec::new();

@@ -48,7 +48,7 @@ pub struct Entry<V = Vec<u8>> {
     pub create_revision: Revision,
     /// The revision that last put the key.
     pub mod_revision: Revision,
-    /// The lease that the key ends with, if it has one.
+    /// The lease that the key ends with, if it has one. From etcd 3.7, `keys` never shows it.
     pub lease: Option<LeaseId>,
 }
 

@@ -1,12 +1,15 @@
 //! One call on a store: its deadline, and which of its requests may be sent again.
 
-use std::pin::Pin;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+
+use super::login::Logins;
 use crate::error::{Error, guarded, unwritten};
 use crate::ids::Revision;
+use crate::key::Seal;
 use crate::kv::Kv;
-use crate::loops::{Attempts, Budget, Limits};
+use crate::loops::{Budget, Limits, Repeat};
 use crate::lower::Size;
 use crate::output::{Branch, Output};
 use crate::txn::{Cond, Txn};
@@ -14,18 +17,18 @@ use crate::wire::{Request, Response};
 
 /// A `Kv` of any type.
 trait AnyKv: Send + Sync {
-    fn boxed(
-        &self,
-        request: Request,
-    ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + '_>>;
+    fn execute_boxed(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>>;
+
+    fn log_in_boxed(&self) -> BoxFuture<'_, Result<bool, Error>>;
 }
 
 impl<K: Kv> AnyKv for K {
-    fn boxed(
-        &self,
-        request: Request,
-    ) -> Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + '_>> {
+    fn execute_boxed(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>> {
         Box::pin(self.execute(request))
+    }
+
+    fn log_in_boxed(&self) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(self.txn_log_in(Seal))
     }
 }
 
@@ -33,6 +36,7 @@ impl<K: Kv> AnyKv for K {
 #[derive(Clone)]
 pub struct Link {
     kv: Arc<dyn AnyKv>,
+    logins: Arc<Logins>,
     pub limits: Limits,
     #[cfg(feature = "etcd-client-0_21")]
     pub markers: Option<Arc<super::leased::Markers>>,
@@ -42,6 +46,7 @@ impl Link {
     pub fn new(kv: Arc<impl Kv + 'static>) -> Link {
         Link {
             kv,
+            logins: Arc::default(),
             limits: Limits::default(),
             #[cfg(feature = "etcd-client-0_21")]
             markers: None,
@@ -77,8 +82,35 @@ impl Call {
         }
     }
 
-    pub fn attempts(&self) -> Attempts {
-        Attempts::until(self.budget.deadline)
+    /// A call that will queue on a key.
+    pub fn start_loop(link: &Arc<Link>) -> Call {
+        Call {
+            link: Arc::clone(link),
+            budget: link.limits.start().for_queue(),
+        }
+    }
+
+    /// Sends until there is an answer or the deadline passes, and logs in again if etcd asks for that.
+    pub async fn retry<T, F>(&self, repeat: Repeat, send: impl FnMut() -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        self.budget
+            .retry_mending(repeat, send, |error, sent| self.mend_login(error, sent))
+            .await
+    }
+
+    /// See [`Logins::mend`].
+    pub async fn mend_login(
+        &self,
+        error: Error,
+        sent: tokio::time::Instant,
+    ) -> Result<Error, Error> {
+        let log_in = self.link.kv.log_in_boxed();
+        self.link
+            .logins
+            .mend(error, sent, &self.budget, log_in)
+            .await
     }
 
     /// Runs a loop's read. Whatever became of the read, the loop has written nothing.
@@ -121,22 +153,26 @@ impl Call {
 
         impl Kv for Repeating<'_> {
             async fn execute(&self, request: Request) -> Result<Response, Error> {
-                self.0.send(true, request).await
+                self.0.send(Repeat::Idempotent, request).await
             }
         }
 
         Repeating(self)
     }
 
-    async fn send(&self, harmless: bool, request: Request) -> Result<Response, Error> {
-        self.budget
-            .persist(harmless, || self.link.kv.boxed(request.clone()))
+    async fn send(&self, repeat: Repeat, request: Request) -> Result<Response, Error> {
+        self.retry(repeat, || self.link.kv.execute_boxed(request.clone()))
             .await
     }
 }
 
 impl Kv for Call {
     async fn execute(&self, request: Request) -> Result<Response, Error> {
-        self.send(!Size::of(&request).writes, request).await
+        let repeat = if Size::of(&request).writes {
+            Repeat::AtMostOnce
+        } else {
+            Repeat::Idempotent
+        };
+        self.send(repeat, request).await
     }
 }

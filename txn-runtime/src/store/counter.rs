@@ -5,16 +5,17 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::call::{Call, Link};
 use super::seen::Seen;
-use super::swap::{Change, Memo};
+use super::swap::{self, Change, Memo};
 use crate::codec::{self, BigEndian};
-use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, runtime_gone, timed_out};
+use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, runtime_gone};
 use crate::key::{AsKey, Key, KeyFor, bytes_of};
-use crate::loops::{Budget, GRACE, Limits, after, locked};
+use crate::loops::{Attempts, Budget, KeyQueues, catch_panic, locked};
 use crate::span::Literal;
 use crate::trace::Span;
 
@@ -52,6 +53,7 @@ pub struct Counter {
     place: Place,
     link: Arc<Link>,
     counters: Arc<Counters>,
+    queues: Arc<KeyQueues<Memo>>,
 }
 
 /// Where a count is stored, and how.
@@ -67,14 +69,15 @@ pub struct Counters(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// A counter is here exactly while it has a [`Worker`].
-    waiting: HashMap<Place, Vec<Add>>,
+    /// A counter is here exactly while it has a [`Worker`] on that runtime. A worker on another
+    /// runtime would be of no use while that is idle.
+    waiting: HashMap<(runtime::Id, Place), Vec<Add>>,
     idle: HashMap<Place, Memo>,
 }
 
 struct Add {
     delta: i64,
-    deadline: Instant,
+    budget: Budget,
     reply: oneshot::Sender<Result<i64, Error>>,
 }
 
@@ -89,6 +92,7 @@ impl Counter {
         key: &K,
         link: &Arc<Link>,
         counters: &Arc<Counters>,
+        queues: &Arc<KeyQueues<Memo>>,
     ) -> Counter {
         let place = Place {
             key: bytes_of(key).into(),
@@ -98,6 +102,7 @@ impl Counter {
             place,
             link: Arc::clone(link),
             counters: Arc::clone(counters),
+            queues: Arc::clone(queues),
         }
     }
 
@@ -106,34 +111,28 @@ impl Counter {
     /// # Errors
     /// [`Invalid`](ErrorKind::Invalid) if this add would overflow; those beside it still count.
     pub async fn add(&self, delta: i64) -> Result<i64, Error> {
-        let Limits {
-            timeout: per_request,
-            deadline,
-        } = self.link.limits;
         let (reply, replied) = oneshot::channel();
-        if let Some(memo) = self.enqueue(Add {
-            delta,
-            deadline: after(deadline),
-            reply,
-        }) {
+        let slot = (Handle::current().id(), self.place.clone());
+        if let Some(memo) = self.enqueue(
+            &slot,
+            Add {
+                delta,
+                budget: self.link.limits.start(),
+                reply,
+            },
+        ) {
             // No caller does the work itself: dropping that one would leave the others in doubt.
             tokio::spawn(
                 Worker {
                     counter: self.clone(),
+                    slot,
                     memo,
                     retired: false,
                 }
                 .run(),
             );
         }
-        // The worker answers sooner, unless it is on a runtime that nobody drives.
-        let limit = deadline
-            .saturating_add(per_request)
-            .saturating_add(3 * GRACE);
-        timeout(limit, replied)
-            .await
-            .map_err(|_| timed_out(limit))?
-            .map_err(|_| runtime_gone())?
+        replied.await.map_err(|_| runtime_gone())?
     }
 
     /// The current count.
@@ -143,9 +142,9 @@ impl Counter {
     }
 
     /// Returns what to start a worker with, if the counter has none.
-    fn enqueue(&self, add: Add) -> Option<Memo> {
+    fn enqueue(&self, slot: &(runtime::Id, Place), add: Add) -> Option<Memo> {
         let state = &mut *locked(&self.counters.0);
-        match state.waiting.entry(self.place.clone()) {
+        match state.waiting.entry(slot.clone()) {
             Occupied(waiting) => {
                 waiting.into_mut().push(add);
                 None
@@ -158,8 +157,8 @@ impl Counter {
     }
 
     /// Moves the waiting adds to `batch`, and drops those whose caller has gone.
-    fn collect(&self, batch: &mut Vec<Add>) {
-        if let Some(waiting) = locked(&self.counters.0).waiting.get_mut(&self.place) {
+    fn collect(&self, slot: &(runtime::Id, Place), batch: &mut Vec<Add>) {
+        if let Some(waiting) = locked(&self.counters.0).waiting.get_mut(slot) {
             batch.append(waiting);
         }
         batch.retain(|add| !add.reply.is_closed());
@@ -210,6 +209,7 @@ impl Place {
 /// The task that serves one counter until no add is waiting.
 struct Worker {
     counter: Counter,
+    slot: (runtime::Id, Place),
     memo: Memo,
     retired: bool,
 }
@@ -220,7 +220,7 @@ impl Worker {
         while !self.retired {
             // Lets the callers that were just answered join this batch.
             tokio::task::yield_now().await;
-            self.counter.collect(&mut batch);
+            self.counter.collect(&self.slot, &mut batch);
             let counts = self.swap(&mut batch).await;
             self.answer(&mut batch, counts);
         }
@@ -231,34 +231,41 @@ impl Worker {
         let Some(oldest) = batch.first() else {
             return Vec::new();
         };
-        let Counter { place, link, .. } = &self.counter;
-        let budget = Budget {
-            timeout: link.limits.timeout,
-            deadline: oldest.deadline,
+        let Counter {
+            place,
+            link,
+            queues,
+            ..
+        } = &self.counter;
+        let call = Call {
+            link: Arc::clone(link),
+            budget: oldest.budget.clone().for_queue(),
         };
-        let (call, span) = (
-            Call {
-                link: Arc::clone(link),
-                budget,
-            },
-            Span::add(),
-        );
-        let mut attempts = call.attempts();
-        let swap = self.memo.swap(&call, &place.key, &mut attempts, |seen| {
-            let count = place.count(seen)?;
-            self.counter.collect(batch);
-            place.sum(count, batch)
-        });
-        let result = span.around(swap).await.and_then(|counts| counts);
+        let (span, mut attempts) = (Span::add(), Attempts::default());
+        let swap = async {
+            let mut permit = queues.acquire(&place.key, &call.budget).await?;
+            if permit.state.written.is_none() {
+                permit.state = std::mem::take(&mut self.memo);
+            }
+            let counts = swap::run(&call, &place.key, &mut permit, &mut attempts, |seen| {
+                let count = place.count(seen)?;
+                self.counter.collect(&self.slot, batch);
+                place.sum(count, batch)
+            })
+            .await?;
+            self.memo = permit.state.clone();
+            counts
+        };
+        let result = span.around(catch_panic(swap)).await;
         span.count("adds", batch.len());
         span.end(&attempts, &result);
         result.unwrap_or_else(|error| {
             let out_of_time = error.outcome() == Outcome::NotExecuted
                 && (is_transient(&error) || error.kind() == ErrorKind::Contended);
-            let cutoff = budget.deadline.max(Instant::now());
+            let cutoff = call.budget.deadline.max(Instant::now());
             batch
                 .iter()
-                .take_while(|add| !out_of_time || add.deadline <= cutoff)
+                .take_while(|add| !out_of_time || add.budget.deadline <= cutoff)
                 .map(|_| Err(error.clone()))
                 .collect()
         })
@@ -272,8 +279,8 @@ impl Worker {
         for (add, count) in batch.drain(..counts.len()).zip(counts) {
             let _ = add.reply.send(count);
         }
-        if batch.is_empty() && state.waiting.get(place).is_some_and(Vec::is_empty) {
-            state.waiting.remove(place);
+        if batch.is_empty() && state.waiting.get(&self.slot).is_some_and(Vec::is_empty) {
+            state.waiting.remove(&self.slot);
             if state.idle.len() == MAX_IDLE {
                 state.idle.clear();
             }
@@ -286,12 +293,10 @@ impl Worker {
 }
 
 impl Drop for Worker {
-    /// After a panic in the `Kv`, or the end of the runtime, the next add starts a new worker.
+    /// If the runtime shuts down, the adds that wait are told.
     fn drop(&mut self) {
         if !self.retired {
-            locked(&self.counter.counters.0)
-                .waiting
-                .remove(&self.counter.place);
+            locked(&self.counter.counters.0).waiting.remove(&self.slot);
         }
     }
 }

@@ -4,6 +4,7 @@ mod call;
 mod counter;
 #[cfg(feature = "etcd-client-0_21")]
 mod leased;
+mod login;
 mod queue;
 mod seen;
 mod stm;
@@ -21,13 +22,14 @@ pub use stm::Tx;
 
 use call::{Call, Link};
 use counter::{CounterKey, Counters};
+use seen::Seen;
 use swap::{Change, Memo};
 
 use crate::codec::{self, Decode, Encode};
 use crate::error::Error;
 use crate::key::{AsKey, KeyFor, bytes_of};
 use crate::kv::Kv;
-use crate::loops::Lanes;
+use crate::loops::{Attempts, KeyQueues};
 use crate::output::Entry;
 use crate::trace::Span;
 use crate::wire::{Request, Response};
@@ -63,9 +65,9 @@ pub struct Store<K> {
     kv: Arc<K>,
     link: Arc<Link>,
     counters: Arc<Counters>,
-    updates: Arc<Lanes<Memo>>,
+    updates: Arc<KeyQueues<Memo>>,
     /// Apart from `updates`, so that a closure may call `update` without queueing behind itself.
-    stms: Arc<Lanes<stm::Handover>>,
+    stms: Arc<KeyQueues<stm::Handover>>,
 }
 
 impl<K: Kv + 'static> Store<K> {
@@ -90,7 +92,8 @@ impl<K> Store<K> {
         self.relinked(|link| link.limits.timeout = timeout)
     }
 
-    /// Sets how long each call may go on trying. A request that is under way then gets half a second more.
+    /// Sets how long each call may go on trying. No request starts after that, except to find out
+    /// whether a write ran, and one that is under way gets half a second more. Zero means one attempt.
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Self {
         self.relinked(|link| link.limits.deadline = deadline)
@@ -142,16 +145,12 @@ impl<K> Store<K> {
         key: Vec<u8>,
         mut change: impl FnMut(&[u8], Option<V>) -> Result<(Change, T), E>,
     ) -> Result<T, E> {
-        let (call, span) = (Call::start(&self.link), Span::update());
-        let mut attempts = call.attempts();
+        let (call, span) = (Call::start_loop(&self.link), Span::update());
+        let mut attempts = Attempts::default();
         let run = async {
-            let mut turn = self.updates.enter(&key, &attempts).await?;
-            let mut own = Memo::default();
-            let memo = turn.state().unwrap_or(&mut own);
-            memo.swap(&call, &key, &mut attempts, |seen| {
-                change(&key, seen.decode(&key)?)
-            })
-            .await
+            let mut permit = self.updates.acquire(&key, &call.budget).await?;
+            let change = |seen: &Seen| change(&key, seen.decode(&key)?);
+            swap::run(&call, &key, &mut permit, &mut attempts, change).await
         };
         let result = span.around(run).await;
         span.end(&attempts, &result);
@@ -161,7 +160,7 @@ impl<K> Store<K> {
     /// The counter at `key`. It is stored as decimal text, or as eight bytes if `key` is a
     /// `Key<BigEndian<i64>>`.
     pub fn counter(&self, key: impl CounterKey) -> Counter {
-        Counter::new(&key, &self.link, &self.counters)
+        Counter::new(&key, &self.link, &self.counters, &self.updates)
     }
 
     /// Runs `body` on a snapshot, and commits its writes if nothing that it read has changed.
@@ -172,7 +171,7 @@ impl<K> Store<K> {
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
-        stm::run(Call::start(&self.link), &self.stms, body).await
+        stm::run(Call::start_loop(&self.link), &self.stms, body).await
     }
 
     /// The entry of the election's current leader. Its value is what that leader campaigned with.

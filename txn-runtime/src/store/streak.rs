@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
+
+use crate::loops::Budget;
 
 /// How long a store may go on winning before it first gives way.
 const SHORTEST_STREAK: Duration = Duration::from_millis(20);
@@ -14,9 +16,10 @@ const LONGEST_STREAK: Duration = Duration::from_millis(640);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// A store's run of wins on one key. The default has none.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Streak(Option<Run>);
 
+#[derive(Clone)]
 struct Run {
     began: Instant,
     allowed: Duration,
@@ -43,11 +46,15 @@ impl Streak {
     }
 
     /// Pauses, if the run has gone on for long enough.
-    pub async fn give_way(&mut self, deadline: Instant) {
+    pub async fn give_way(&mut self, budget: &Budget) {
         if let Some(run) = &mut self.0
             && run.began.elapsed() > run.allowed
         {
-            sleep_until(run.rivals_ready.min(deadline)).await;
+            // A call that gave way until its deadline would fail for no reason.
+            if run.rivals_ready + SHORTEST_STREAK >= budget.deadline {
+                return;
+            }
+            budget.pause_until(run.rivals_ready).await;
             run.began = Instant::now();
             run.allowed = (2 * run.allowed).min(LONGEST_STREAK);
         }
@@ -57,7 +64,7 @@ impl Streak {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::loops::after;
+    use crate::loops::Limits;
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_win_does_not_make_the_next_call_slow() {
@@ -65,7 +72,7 @@ mod tests {
         streak.won(Duration::from_secs(4));
         let won = Instant::now();
         tokio::time::sleep(2 * SHORTEST_STREAK).await;
-        streak.give_way(after(Duration::MAX)).await;
+        streak.give_way(&Limits::default().start()).await;
         assert_eq!(won.elapsed(), LONGEST_PAUSE);
     }
 }

@@ -6,7 +6,7 @@ use super::call::{Call, Commit};
 use super::seen::Seen;
 use super::streak::Streak;
 use crate::error::Error;
-use crate::loops::Attempts;
+use crate::loops::{Attempts, KeyPermit};
 use crate::output::Entry;
 use crate::{cond, txn};
 
@@ -22,63 +22,80 @@ pub enum Change {
 }
 
 /// What one swap of a key leaves for the next, which then needs no read of its own.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Memo {
-    written: Option<Seen>,
-    streak: Streak,
+    pub written: Option<Seen>,
+    pub streak: Streak,
 }
 
-impl Memo {
-    /// Tries `change` until it goes through. The inner error is `change`'s own.
-    pub async fn swap<T, E>(
-        &mut self,
-        call: &Call,
-        key: &[u8],
-        attempts: &mut Attempts,
-        mut change: impl FnMut(&Seen) -> Result<(Change, T), E>,
-    ) -> Result<Result<T, E>, Error> {
-        self.streak.give_way(call.budget.deadline).await;
-        let mut remembered = self.written.take();
-        let mut read = None;
-        loop {
-            attempts.begin().await?;
-            let guess = remembered
-                .take()
-                .and_then(|seen| Some((change(&seen).ok()?, seen)));
-            let is_guess = guess.is_some();
-            let ((change, answer), seen) = match guess {
-                Some(guess) => guess,
-                None => {
-                    let seen = match read.take() {
-                        Some(seen) => seen,
-                        None => Seen::read(call, key).await?,
-                    };
-                    match change(&seen) {
-                        Ok(decided) => (decided, seen),
-                        Err(error) => return Ok(Err(error)),
-                    }
-                }
-            };
-            let sent = Instant::now();
-            match commit(call, key, &seen, is_guess, &change).await? {
-                Commit::Applied(revision) => {
-                    self.streak.won(sent.elapsed());
-                    self.written = Some(match change {
-                        Change::Put(value) => Seen {
-                            value: Some(value),
-                            modrev: revision.get(),
-                            ..seen
-                        },
-                        Change::Delete => Seen::default(),
-                        Change::Keep => seen,
-                    });
-                    return Ok(Ok(answer));
-                }
-                Commit::Refused(entry) => read = Some(Seen::of(entry)),
-                Commit::Void => {}
+/// What an attempt takes the key to hold.
+enum Basis {
+    /// What the swap before this one wrote. It may be out of date, so it is no ground for an error.
+    Remembered(Seen),
+    /// What the server held at some moment of this call.
+    Fresh(Seen),
+    /// Nothing yet. The key has to be read.
+    Unread,
+}
+
+/// Tries `change` until it goes through. The inner error is `change`'s own.
+pub async fn run<T, E>(
+    call: &Call,
+    key: &[u8],
+    permit: &mut KeyPermit<'_, Memo>,
+    attempts: &mut Attempts,
+    mut change: impl FnMut(&Seen) -> Result<(Change, T), E>,
+) -> Result<Result<T, E>, Error> {
+    permit.state.streak.give_way(&call.budget).await;
+    let mut basis = permit
+        .state
+        .written
+        .take()
+        .map_or(Basis::Unread, Basis::Remembered);
+    attempts.begin(&call.budget).await?;
+    loop {
+        let (seen, is_remembered) = match basis {
+            Basis::Remembered(seen) => (seen, true),
+            Basis::Fresh(seen) => (seen, false),
+            Basis::Unread => (
+                Seen::read(call, key)
+                    .await
+                    .map_err(|error| attempts.explain(error))?,
+                false,
+            ),
+        };
+        let (change, answer) = match change(&seen) {
+            Ok(decided) => decided,
+            Err(_) if is_remembered => {
+                basis = Basis::Unread;
+                continue;
             }
-            self.streak.lost();
-        }
+            Err(error) => return Ok(Err(error)),
+        };
+        let sent = Instant::now();
+        let committed = commit(call, key, &seen, is_remembered, &change).await;
+        basis = match committed.map_err(|error| attempts.explain(error))? {
+            Commit::Applied(revision) => {
+                permit.state.streak.won(sent.elapsed());
+                permit.state.written = Some(match change {
+                    Change::Put(value) => Seen {
+                        value: Some(value),
+                        modrev: revision.get(),
+                        ..seen
+                    },
+                    Change::Delete => Seen::default(),
+                    Change::Keep => seen,
+                });
+                return Ok(Ok(answer));
+            }
+            Commit::Refused(entry) => Basis::Fresh(Seen::of(entry)),
+            Commit::Void => Basis::Unread,
+        };
+        permit.state.streak.lost();
+        attempts.begin(&call.budget).await?;
+        // After a stall, other calls of this store may have gone ahead, and left a newer value.
+        permit.regain(&call.budget).await?;
+        basis = permit.state.written.take().map_or(basis, Basis::Remembered);
     }
 }
 
@@ -86,14 +103,14 @@ async fn commit(
     call: &Call,
     key: &[u8],
     seen: &Seen,
-    is_guess: bool,
+    is_remembered: bool,
     change: &Change,
 ) -> Result<Commit<Option<Entry>>, Error> {
     // A counter's memo may be older than a restore from backup, after which revisions repeat.
     let short = seen
         .value
         .as_ref()
-        .filter(|value| is_guess && value.len() <= SHORT_VALUE);
+        .filter(|value| is_remembered && value.len() <= SHORT_VALUE);
     let guard =
         cond! { key modrev == seen.modrev && when let Some(value) = short { key value == value } };
     let write = match change {

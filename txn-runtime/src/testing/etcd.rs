@@ -1,7 +1,7 @@
 //! A throw-away etcd.
 
 use super::process::{self, ETCD_READY, Process};
-use crate::error::{Error, ErrorKind, Outcome, described};
+use crate::error::{Error, ErrorKind, Outcome, quoting};
 
 /// A real, empty etcd on loopback. It is stopped, and its data deleted, when this is dropped.
 ///
@@ -33,7 +33,7 @@ impl TestEtcd {
             let message = format!(
                 "cannot start etcd, which must be on PATH or named by ETCD_BIN (apt: etcd-server; Homebrew: etcd): {source}"
             );
-            described(ErrorKind::Unavailable, Outcome::NotExecuted, message, Some(source.into()))
+            quoting(ErrorKind::Unavailable, Outcome::NotExecuted, message, source.into())
         })
     }
 

@@ -17,6 +17,7 @@ const START_TIME: Duration = Duration::from_secs(60);
 /// A running server.
 #[derive(Debug)]
 pub struct Process {
+    command: Command,
     child: Child,
     /// Kills the server if this process ends without dropping it.
     watchdog: Option<Child>,
@@ -50,25 +51,43 @@ impl Process {
     /// Starts the command that `command` makes for a new, empty directory.
     pub fn spawn(command: impl FnOnce(&Path) -> Command) -> io::Result<Process> {
         let dir = tempfile::Builder::new().prefix("txn-test-").tempdir()?;
-        let log = File::create(dir.path().join("log"))?;
-        let child = command(dir.path())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()?;
+        let mut command = command(dir.path());
+        let child = launch(&mut command, dir.path())?;
         let mut process = Process {
+            command,
             child,
             watchdog: None,
             dir,
         };
+        process.start_watchdog()?;
+        Ok(process)
+    }
+
+    /// Kills the server, and starts the same command in the same directory, with a new log.
+    pub fn restart(&mut self) -> io::Result<()> {
+        self.kill();
+        self.child = launch(&mut self.command, self.dir.path())?;
+        self.start_watchdog()
+    }
+
+    /// Kills the server, and keeps its directory.
+    pub fn kill(&mut self) {
+        // The watchdog goes first, so that it never signals an id that has been given out again.
+        for child in self.watchdog.iter_mut().chain([&mut self.child]) {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+
+    fn start_watchdog(&mut self) -> io::Result<()> {
         if cfg!(unix) {
             // `read` returns when our end of its pipe closes, however this process ends.
             let script = r#"trap '' INT TERM HUP; read -r _; kill -9 "$1"; rm -rf "$2""#;
             let mut watchdog = Command::new("/bin/sh");
             watchdog
-                .args(["-c", script, "watchdog", &process.id().to_string()])
-                .arg(process.dir.path());
-            process.watchdog = Some(
+                .args(["-c", script, "watchdog", &self.id().to_string()])
+                .arg(self.dir.path());
+            self.watchdog = Some(
                 watchdog
                     .stdin(Stdio::piped())
                     .stdout(Stdio::null())
@@ -76,7 +95,12 @@ impl Process {
                     .spawn()?,
             );
         }
-        Ok(process)
+        Ok(())
+    }
+
+    /// The server's directory.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
     }
 
     /// The process id.
@@ -123,13 +147,18 @@ pub async fn retrying<T, F: Future<Output = io::Result<T>>>(
     start().await
 }
 
+fn launch(command: &mut Command, dir: &Path) -> io::Result<Child> {
+    let log = File::create(dir.join("log"))?;
+    command
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .spawn()
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
-        // The watchdog goes first, so that it never signals an id that has been given out again.
-        for child in self.watchdog.iter_mut().chain([&mut self.child]) {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.kill();
     }
 }
 

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::Guard;
 use super::requests::Lock;
-use crate::shared::{Keeper, described, locked};
+use crate::shared::{KeepAlive, Repeat, described, locked};
 use crate::store::{Store, primary};
 use crate::{Error, ErrorKind, Outcome};
 
@@ -54,7 +54,7 @@ impl Claim {
         };
         let budget = limits.start().for_ttl(self.lock.ttl);
         Ok(budget
-            .persist(true, send)
+            .retry(Repeat::Idempotent, send)
             .await?
             .map(|taken| self.guard(taken)))
     }
@@ -95,18 +95,18 @@ impl Claim {
 
     fn guard(&self, Taken { owner, token, sent }: Taken) -> Guard {
         let owners = std::mem::take(&mut *locked(&self.owners));
-        let (lock, renewed) = (self.lock.clone(), owner.clone());
-        let keeper = Keeper::start(
+        let (lock, renewed, released) = (self.lock.clone(), owner.clone(), self.lock.clone());
+        let keep_alive = KeepAlive::start(
             self.lock.ttl,
             sent,
             move || lock.clone().renew(renewed.clone()),
-            self.lock.clone().release(owners),
+            move || released.clone().release(owners.clone()),
         );
         Guard {
             name: self.lock.name.clone(),
             owner,
             token,
-            keeper,
+            keep_alive,
         }
     }
 }

@@ -12,7 +12,7 @@ use claim::Claim;
 use requests::Lock;
 
 use super::Store;
-use crate::shared::{Keeper, Literal, bytes_of, jitter};
+use crate::shared::{KeepAlive, Literal, bytes_of, jitter};
 use crate::{AsKey, Cond, Error, cond};
 
 /// The longest pause between two tries for a lock that is held.
@@ -27,7 +27,7 @@ pub struct Guard {
     name: Vec<u8>,
     owner: String,
     token: u64,
-    keeper: Keeper,
+    keep_alive: KeepAlive,
 }
 
 impl Store {
@@ -67,7 +67,7 @@ impl Guard {
     /// Waits until the lock can no longer be counted on: a renewal found it gone, or the TTL has
     /// passed since the last confirmed renewal was sent.
     pub async fn lost(&self) {
-        self.keeper.ending().wait().await;
+        self.keep_alive.liveness().lost().await;
     }
 
     /// Releases this acquisition, and no other. One that was already lost is no error.
@@ -75,7 +75,7 @@ impl Guard {
     /// # Errors
     /// If Redis cannot be reached by the deadline. The lock then expires.
     pub async fn unlock(self) -> Result<(), Error> {
-        self.keeper.close().await
+        self.keep_alive.close().await
     }
 }
 

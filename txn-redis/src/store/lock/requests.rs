@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use crate::op::millis;
 use crate::send::Script;
-use crate::shared::{Literal, Renewal, invalid};
+use crate::shared::{Literal, Renewal, Repeat, invalid};
 use crate::store::{Store, primary};
 use crate::{Branch, Error, cond, failure, txn};
 
@@ -71,7 +71,7 @@ impl Lock {
     }
 
     /// Restarts the TTL, if `owner` has the lock.
-    pub async fn renew(self, owner: String) -> Renewal {
+    pub async fn renew(self, owner: String) -> Result<Renewal, Error> {
         let Store {
             conn,
             spare,
@@ -94,11 +94,12 @@ impl Lock {
                 Ok(renewed) = on_the_spare => Ok(renewed),
             }
         };
-        match limits.start().once(first_answer).await {
-            Ok(true) => Renewal::Confirmed,
-            Ok(false) => Renewal::Gone,
-            Err(_) => Renewal::Failed,
-        }
+        let is_renewed = limits.start().once(first_answer).await?;
+        Ok(if is_renewed {
+            Renewal::Confirmed
+        } else {
+            Renewal::Gone
+        })
     }
 
     async fn extend(&self, owner: &str, mut conn: MultiplexedConnection) -> Result<bool, Error> {
@@ -117,7 +118,7 @@ impl Lock {
         let release = txn! { if !(not_ours) => delete self.name };
         let budget = self.store.limits.start();
         self.store
-            .send(budget, true, release, Branch::succeeded)
+            .send(&budget, Repeat::Idempotent, release, Branch::succeeded)
             .await
             .map(drop)
     }

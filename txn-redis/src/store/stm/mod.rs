@@ -14,12 +14,12 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::sleep_until;
-
 pub use pool::Pool;
 pub use tx::Tx;
 
-use crate::shared::{Attempts, Budget, Turns, after, is_transient, jitter, refused};
+use crate::shared::{
+    Attempts, Budget, KeyPermits, after, is_past_deadline, is_transient, jitter, refused,
+};
 use crate::{Error, ErrorKind, Outcome};
 
 /// The longest pause after an attempt that Redis could not serve. Each such attempt costs a connection.
@@ -31,13 +31,13 @@ pub async fn run<T, E: From<Error>>(
     budget: Budget,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
 ) -> Result<T, E> {
-    let mut attempts = Attempts::until(budget.deadline);
-    let mut line = pool.line(budget).await?;
-    let mut turns = Turns::new(&pool.lanes);
+    let mut attempts = Attempts::default();
+    let mut line = pool.line(budget.clone()).await?;
+    let mut permits = KeyPermits::new(&pool.queues);
     let (mut outage, mut outages) = (None, 0);
     loop {
         attempts
-            .begin()
+            .begin(&budget)
             .await
             .map_err(|contended| outage.take().unwrap_or(contended))?;
         let depth = line.depth();
@@ -51,22 +51,26 @@ pub async fn run<T, E: From<Error>>(
             None if answer.is_err() || attempt.only_reads() => Ok(()),
             None => {
                 let written = attempt.writes.keys().cloned().collect();
-                let queued = turns.cover(written, &attempts).await;
-                queued.map_err(|error| attempt.watch.line.outage().unwrap_or(error))?;
+                permits.acquire_all(&written, &budget).await?;
                 attempt.commit().await
             }
         };
         line = attempt.watch.end().await;
         match ended {
+            // The deadline stopped this attempt halfway.
+            Err(error) if is_past_deadline(&error) => {
+                return Err(outage.unwrap_or(attempts.explain(error)).into());
+            }
             Err(error) if error.kind() == ErrorKind::Contended => {
                 outage = None;
                 // Calls that only share reads run side by side until one of them loses.
-                let queued = turns.cover(keys, &attempts).await;
-                queued.map_err(|error| line.outage().unwrap_or(error))?;
+                permits.acquire_all(&keys, &budget).await?;
             }
             Err(error) if is_transient(&error) && error.outcome() == Outcome::NotExecuted => {
                 (outage, outages) = (Some(error), outages + 1);
-                sleep_until(after(jitter(outages, MAX_OUTAGE_PAUSE)).min(budget.deadline)).await;
+                budget
+                    .pause_until(after(jitter(outages, MAX_OUTAGE_PAUSE)))
+                    .await;
             }
             ended => {
                 line.put_back();

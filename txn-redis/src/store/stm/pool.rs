@@ -8,11 +8,12 @@
 use std::sync::{Arc, Mutex};
 
 use redis::aio::MultiplexedConnection;
+use tokio::runtime::{self, Handle};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::tier::{self, Tier};
-use crate::shared::{Budget, Lanes, locked, refused, unwritten};
+use crate::shared::{Budget, KeyQueues, Repeat, locked, refused, unwritten};
 use crate::store::{connection, primary};
 use crate::{Error, ErrorKind, failure};
 
@@ -33,10 +34,10 @@ pub fn inside<F: Future>(depth: usize, closure: F) -> impl Future<Output = F::Ou
 pub struct Pool {
     client: redis::Client,
     tiers: Mutex<Vec<Arc<Tier>>>,
-    /// None of these is watching a key.
-    idle: Mutex<Vec<MultiplexedConnection>>,
+    /// None of these is watching a key. Each works only while the runtime that opened it runs.
+    idle: Mutex<Vec<(runtime::Id, MultiplexedConnection)>>,
     /// The queues in which calls take turns at each key.
-    pub lanes: Lanes<()>,
+    pub queues: KeyQueues<()>,
 }
 
 /// One call's right to a connection. Dropping it closes the connection, whatever state that is in.
@@ -44,7 +45,6 @@ pub struct Line {
     pool: Arc<Pool>,
     tier: Arc<Tier>,
     depth: usize,
-    began: Instant,
     budget: Budget,
     /// Absent before the first use, and after any failure.
     conn: Option<MultiplexedConnection>,
@@ -57,7 +57,7 @@ impl Pool {
             client,
             tiers: Mutex::default(),
             idle: Mutex::default(),
-            lanes: Lanes::default(),
+            queues: KeyQueues::default(),
         }
     }
 
@@ -67,13 +67,12 @@ impl Pool {
         let mut depth = DEPTH.try_with(|outer| outer + 1).unwrap_or(0);
         loop {
             let tier = self.tier(depth);
-            if let Some(permit) = tier.enter(began, budget).await? {
-                let conn = locked(&self.idle).pop();
+            if let Some(permit) = tier.enter(began, &budget).await? {
+                let conn = self.take_idle();
                 return Ok(Line {
                     pool: Arc::clone(self),
                     tier,
                     depth,
-                    began,
                     budget,
                     conn,
                     _permit: permit,
@@ -81,6 +80,12 @@ impl Pool {
             }
             depth += 1;
         }
+    }
+
+    fn take_idle(&self) -> Option<MultiplexedConnection> {
+        let (mut idle, ours) = (locked(&self.idle), Handle::current().id());
+        let position = idle.iter().rposition(|(runtime, _)| *runtime == ours)?;
+        Some(idle.remove(position).1)
     }
 
     fn tier(&self, depth: usize) -> Arc<Tier> {
@@ -110,11 +115,6 @@ impl Line {
         self.depth
     }
 
-    /// The error for having waited in vain, if Redis is to blame.
-    pub fn outage(&self) -> Option<Error> {
-        self.tier.outage(self.began)
-    }
-
     /// Sends a `request` that writes nothing.
     ///
     /// The `first` of an attempt also makes sure that the server is no replica, and is sent again
@@ -142,7 +142,11 @@ impl Line {
                 ))
             })
         };
-        let (reply, conn) = self.budget.persist(true, send).await.map_err(unwritten)?;
+        let (reply, conn) = self
+            .budget
+            .retry(Repeat::Idempotent, send)
+            .await
+            .map_err(unwritten)?;
         self.conn = Some(conn);
         Ok(reply)
     }
@@ -165,8 +169,9 @@ impl Line {
     /// Keeps the connection for another call. It must not be watching a key.
     pub fn put_back(self) {
         let mut idle = locked(&self.pool.idle);
-        if idle.len() < MAX_IDLE {
-            idle.extend(self.conn);
+        idle.extend(self.conn.map(|conn| (Handle::current().id(), conn)));
+        if idle.len() > MAX_IDLE {
+            idle.remove(0);
         }
     }
 }

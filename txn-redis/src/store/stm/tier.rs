@@ -61,7 +61,7 @@ impl Tier {
     pub async fn enter(
         &self,
         began: Instant,
-        budget: Budget,
+        budget: &Budget,
     ) -> Result<Option<OwnedSemaphorePermit>, Error> {
         let mut permit = pin!(Arc::clone(&self.permits).acquire_owned());
         loop {
@@ -86,7 +86,7 @@ impl Tier {
 
     /// How long until the tier counts as stuck, if nothing moves before. More connections would not help
     /// calls that wait for Redis, so a pending request gets its whole timeout first.
-    fn until_stuck(&self, budget: Budget) -> Duration {
+    fn until_stuck(&self, budget: &Budget) -> Duration {
         let activity = locked(&self.activity);
         let allowed = match activity.pending {
             0 => PATIENCE,
@@ -116,7 +116,7 @@ impl Tier {
     }
 
     /// The error for a call that `began` at that moment and waited in vain, if Redis is to blame.
-    pub fn outage(&self, began: Instant) -> Option<Error> {
+    fn outage(&self, began: Instant) -> Option<Error> {
         let activity = locked(&self.activity);
         let is_silent = activity.pending > 0
             && activity

@@ -4,13 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
 use super::Session;
 use crate::adapter::lease::Deletion;
-use crate::error::{Error, is_transient, runtime_gone};
+use crate::error::{Error, is_transient};
 use crate::ids::Revision;
+use crate::loops::in_background;
 use crate::span::Literal;
 use crate::store::call::Call;
 use crate::txn::Cond;
@@ -67,30 +68,47 @@ impl Guard {
     /// If etcd cannot be reached by the deadline. The release then goes on in the background.
     /// If etcd keeps refusing it, the session is ended, so that the lock is not held for ever.
     pub async fn unlock(mut self) -> Result<(), Error> {
-        self.release().await.map_err(|_| runtime_gone())?
+        in_background(async move { self.release().await }).await
     }
 
-    /// Deletes the key in a task of its own, which reports how its first try went.
-    fn release(&mut self) -> oneshot::Receiver<Result<(), Error>> {
-        self.released = true;
-        let (report, reported) = oneshot::channel();
-        let (link, ending) = (
+    /// Tries to delete the key. If it may still be there, dropping the guard goes on trying.
+    async fn release(&mut self) -> Result<(), Error> {
+        let deleted = self.delete().await;
+        self.released = deleted.is_ok();
+        deleted
+    }
+
+    fn delete(&self) -> impl Future<Output = Result<(), Error>> + use<> {
+        let (remove, link) = (txn! { delete self.key }, Arc::clone(&self.session.0.link));
+        async move { remove.commit(Call::start(&link).repeating()).await }
+    }
+
+    /// Deletes the key until it is surely gone, or the session has ended.
+    fn release_in_background(&self) {
+        let home = &self.session.0.runtime;
+        // The session's runtime may be idle, and the caller's may be about to shut down.
+        if let Some(current) = Handle::try_current()
+            .ok()
+            .filter(|current| !self.released && current.id() != home.id())
+        {
+            current.spawn(self.delete());
+        }
+        let (link, liveness) = (
             self.session.0.link.clone(),
-            self.session.0.keeper.ending().clone(),
+            self.session.0.keep_alive.liveness().clone(),
         );
-        let (remove, stray) = (txn! { delete self.key }, self.stray);
+        let (remove, stray, released) = (txn! { delete self.key }, self.stray, self.released);
         let session = Arc::downgrade(&self.session.0);
-        self.session.0.runtime.spawn(async move {
+        home.spawn(async move {
             let delete = || async { remove.clone().commit(Call::start(&link).repeating()).await };
-            let mut last = delete().await;
-            let _ = report.send(last.clone());
+            let mut last = if released { Ok(()) } else { delete().await };
             // A key that is left, or that a late copy makes anew, would block the lock for as long
             // as the session lives. Doubling pauses bound both that time and the number of deletes.
             let (mut pause, mut refusals) = (POLL, 0);
-            while (stray || last.is_err()) && timeout(pause, ending.wait()).await.is_err() {
+            while (stray || last.is_err()) && timeout(pause, liveness.lost()).await.is_err() {
                 last = delete().await;
                 pause = pause.saturating_mul(2);
-                // Renewals need no login, so they outlive an expired one.
+                // Renewals need no permission, so they would keep the key for ever.
                 refusals = if last.as_ref().is_err_and(|error| !is_transient(error)) {
                     refusals + 1
                 } else {
@@ -99,11 +117,10 @@ impl Guard {
                 if refusals == MAX_REFUSALS
                     && let Some(session) = session.upgrade()
                 {
-                    let _ = session.keeper.close().await;
+                    let _ = session.keep_alive.close().await;
                 }
             }
         });
-        reported
     }
 }
 
@@ -139,8 +156,8 @@ impl Session {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if !self.released {
-            self.release();
+        if !self.released || self.stray {
+            self.release_in_background();
         }
     }
 }

@@ -1,14 +1,17 @@
 //! Joining the queue of a lock or an election, and waiting in it.
 
+use tokio::time::timeout;
+
 use super::{Guard, Session};
 use crate::codec::{self, Encode};
-use crate::error::{Error, ErrorKind, Outcome, doubtful, is_transient, refused, runtime_gone};
+use crate::error::{Error, ErrorKind, Outcome, doubtful, is_transient, refused};
 use crate::key::{AsKey, bytes_of};
+use crate::loops::{Loss, in_background};
 use crate::output::{Branch, Entry, Page};
 use crate::span::Literal;
 use crate::store::call::Call;
 use crate::store::queue::{FEW, Queue};
-use crate::trace::Span;
+use crate::trace::{self, Span};
 use crate::txn;
 
 /// The keys of a queue up to our own, newest first, or `None` if they are yet to be read.
@@ -59,13 +62,34 @@ impl Session {
         steps: impl Future<Output = Result<(T, usize), Error>>,
     ) -> Result<T, Error> {
         let span = Span::lock();
-        let result = tokio::select! {
-            biased;
-            () = self.lost() => {
-                let message = format!("the session has ended, so it cannot hold a key under {}", Literal(&queue.prefix));
-                Err(refused(ErrorKind::LeaseNotFound, message))
+        let ended = || {
+            let message = format!(
+                "the session has ended, so it cannot hold a key under {}",
+                Literal(&queue.prefix)
+            );
+            refused(ErrorKind::LeaseNotFound, message)
+        };
+        let liveness = self.0.keep_alive.liveness();
+        let ending = match liveness.loss() {
+            Some(_) => Ok(Err(ended())),
+            None => tokio::select! {
+                biased;
+                loss = liveness.lost() => Err(loss),
+                result = span.around(steps) => Ok(result),
+            },
+        };
+        // While etcd has the lease, a key that was put with it can still come to lead.
+        let result = match ending {
+            Ok(result) => result,
+            Err(Loss::Gone) => Err(ended()),
+            Err(Loss::Closed)
+                if timeout(self.0.link.limits.timeout, liveness.released())
+                    .await
+                    .is_ok() =>
+            {
+                Err(ended())
             }
-            result = span.around(steps) => result,
+            Err(_) => Err(doubtful(ended())),
         };
         let (acquired, looks) = result.inspect_err(|error| span.fail(error))?;
         span.count("attempts", looks);
@@ -79,23 +103,24 @@ impl Session {
             if key absent => put key = value lease self, revision, keys prefix queue.prefix order by createrev desc limit FEW;
             else => get key
         };
-        let (session, call) = (self.clone(), Call::start(&self.0.link));
+        let call = Call::start(&self.0.link);
+        let mut guard = Guard {
+            session: self.clone(),
+            key,
+            token: 0.into(),
+            stray: true,
+            released: false,
+        };
         // In a task of its own, so that a caller who gives up releases after this request, not beside it.
-        let task = self.0.runtime.spawn(Span::inherit(async move {
+        in_background(Span::inherit(async move {
             let mut result = enqueue.clone().commit(&call).await;
             let stray = result
                 .as_ref()
                 .is_err_and(|error| error.outcome() != Outcome::NotExecuted);
-            if stray && result.as_ref().is_err_and(is_transient) {
+            if stray && result.as_ref().is_err_and(is_transient) && !call.budget.is_spent() {
                 result = enqueue.commit(call.repeating()).await;
             }
-            let mut guard = Guard {
-                session,
-                key,
-                token: 0.into(),
-                stray,
-                released: result.is_err() && !stray,
-            };
+            (guard.stray, guard.released) = (stray, result.is_err() && !stray);
             let ahead;
             (guard.token, ahead) =
                 match result.map_err(|error| if stray { queued(error) } else { error })? {
@@ -105,8 +130,8 @@ impl Session {
                     }
                 };
             Ok((guard, ahead))
-        }));
-        task.await.map_err(|_| runtime_gone())?
+        }))
+        .await
     }
 }
 
@@ -129,15 +154,31 @@ impl Guard {
             match self.predecessor(queue, ahead.take()).await {
                 Ok(None) => return Ok(looks),
                 // Each waiter watches only the one before it, so a release wakes one.
-                Ok(Some(before)) => tokio::select! {
-                    woken = self.session.linger(&before.key, before.create_revision) => woken?,
-                    woken = self.session.linger(&self.key, self.token) => woken?,
-                },
+                Ok(Some(before)) => {
+                    self.warn_if_unleased(&before).await;
+                    tokio::select! {
+                        woken = self.session.linger(&before.key, before.create_revision) => woken?,
+                        woken = self.session.linger(&self.key, self.token) => woken?,
+                    }
+                }
                 Err(error) if is_transient(&error) => {
                     self.session.linger(&self.key, self.token).await?
                 }
                 Err(error) => return Err(error),
             };
+        }
+    }
+
+    async fn warn_if_unleased(&self, ahead: &Entry<()>) {
+        // From etcd 3.7, a read of keys alone shows no lease at all, so the server is asked.
+        if trace::IS_ON && ahead.lease.is_none() {
+            let unleased = txn! { if ahead.key exists && ahead.key lease == None };
+            if matches!(
+                Call::start(&self.session.0.link).read(unleased).await,
+                Ok(Branch::Then(()))
+            ) {
+                trace::waits_behind_unleased_key(ahead.create_revision.get());
+            }
         }
     }
 

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use etcd_client::Client;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::adapter::lease;
 use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, unwritten};
 use crate::ids::{LeaseId, Revision};
-use crate::loops::{GRACE, after, locked};
+use crate::loops::{KeyQueues, Repeat, after, locked};
 use crate::output::{Branch, Output};
 use crate::store::call::{Call, Commit};
 use crate::txn::{Cond, Txn};
@@ -25,13 +25,24 @@ const VOID: &str = "void";
 /// The most seconds that a marker is kept for settling, however long the deadline.
 const MAX_WINDOW: u32 = 600;
 
+/// The most markers on one lease. For a user who is not root, etcd checks the permission of every
+/// key on a lease at each put, so the cost of a commit grows with this.
+const MARKERS_PER_LEASE: usize = 100;
+
+/// The lease that new markers get.
+struct MarkerLease {
+    id: LeaseId,
+    /// The earliest that it can expire.
+    expiry: Instant,
+    markers: usize,
+}
+
 /// The markers of one store. Their lease is never renewed, only replaced, so that they expire.
 pub struct Markers {
     client: Arc<Client>,
     prefix: Vec<u8>,
-    /// The lease in use, and the earliest that it can expire.
-    lease: Mutex<Option<(LeaseId, Instant)>>,
-    granting: tokio::sync::Mutex<()>,
+    lease: Mutex<Option<MarkerLease>>,
+    granting: KeyQueues<()>,
     next: AtomicU64,
 }
 
@@ -99,15 +110,18 @@ impl Markers {
             + 2;
         let current = || {
             let needed = after(Duration::from_secs(window.into()));
-            locked(&self.lease)
-                .filter(|(_, expiry)| *expiry > needed)
-                .map(|(lease, _)| lease)
+            let mut lease = locked(&self.lease);
+            let lease = lease
+                .as_mut()
+                .filter(|lease| lease.expiry > needed && lease.markers < MARKERS_PER_LEASE)?;
+            lease.markers += 1;
+            Some(lease.id)
         };
         if let Some(lease) = current() {
             return Ok(lease);
         }
-        // One caller grants for all, unless it stalls.
-        let _granting = timeout(GRACE, self.granting.lock()).await;
+        // One caller grants for all.
+        let _turn = self.granting.acquire(&[], &call.budget).await?;
         if let Some(lease) = current() {
             return Ok(lease);
         }
@@ -115,13 +129,17 @@ impl Markers {
             let expiry = after(Duration::from_secs((2 * window).into()));
             Ok((lease::grant(&self.client, 2 * window).await?, expiry))
         };
-        let granted = call.budget.persist(true, grant).await?;
-        *locked(&self.lease) = Some(granted);
-        Ok(granted.0)
+        let (id, expiry) = call.retry(Repeat::Idempotent, grant).await?;
+        *locked(&self.lease) = Some(MarkerLease {
+            id,
+            expiry,
+            markers: 1,
+        });
+        Ok(id)
     }
 
     fn forget(&self, gone: LeaseId) {
-        locked(&self.lease).take_if(|(lease, _)| *lease == gone);
+        locked(&self.lease).take_if(|lease| lease.id == gone);
     }
 }
 

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use etcd_client::Client;
 use tokio::runtime::Handle;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::adapter::lease;
 use crate::build::AsLease;
 use crate::error::{Error, invalid};
 use crate::ids::LeaseId;
-use crate::loops::{Keeper, Renewal};
-use crate::store::call::Link;
+use crate::loops::{KeepAlive, Repeat};
+use crate::store::call::{Call, Link};
 
 /// A lease that is renewed in the background, from [`Store::session`](crate::Store::session).
 ///
@@ -29,7 +29,7 @@ pub(super) struct Inner {
     acquisitions: AtomicU64,
     pub client: Arc<Client>,
     pub link: Arc<Link>,
-    pub keeper: Keeper,
+    pub keep_alive: KeepAlive,
     /// For releasing a guard that is dropped outside any runtime.
     pub runtime: Handle,
 }
@@ -49,30 +49,33 @@ impl Session {
         let ttl = Duration::from_secs(seconds.into());
         // A lease that is granted twice leaves one that nobody knows, which expires.
         let grant = || async { Ok((Instant::now(), lease::grant(client, seconds).await?)) };
-        let (sent, id) = link
-            .limits
-            .start()
-            .for_ttl(ttl)
-            .persist(true, grant)
-            .await?;
+        let mut call = Call::start(link);
+        call.budget = call.budget.for_ttl(ttl);
+        let (sent, id) = call.retry(Repeat::Idempotent, grant).await?;
         let renew = {
-            let (client, limit) = (Arc::clone(client), link.limits.timeout);
+            let (client, link) = (Arc::clone(client), Arc::clone(link));
             move || {
-                let client = Arc::clone(&client);
+                let (client, call) = (Arc::clone(&client), Call::start(&link));
                 async move {
-                    timeout(limit, lease::renew(&client, id))
-                        .await
-                        .unwrap_or(Renewal::Failed)
+                    let sent = Instant::now();
+                    match call.budget.once(lease::renew(&client, id)).await {
+                        Err(error) => Err(call
+                            .mend_login(error, sent)
+                            .await
+                            .unwrap_or_else(|error| error)),
+                        answer => answer,
+                    }
                 }
             }
         };
         let revoke = {
-            let (client, limits) = (Arc::clone(client), link.limits);
-            async move {
-                limits
-                    .start()
-                    .persist(true, || lease::revoke(&client, id))
-                    .await
+            let (client, link) = (Arc::clone(client), Arc::clone(link));
+            move || {
+                let (client, call) = (Arc::clone(&client), Call::start(&link));
+                async move {
+                    call.retry(Repeat::Idempotent, || lease::revoke(&client, id))
+                        .await
+                }
             }
         };
         Ok(Session(Arc::new(Inner {
@@ -80,7 +83,7 @@ impl Session {
             acquisitions: AtomicU64::new(0),
             client: Arc::clone(client),
             link: Arc::clone(link),
-            keeper: Keeper::start(ttl, sent, renew, revoke),
+            keep_alive: KeepAlive::start(ttl, sent, renew, revoke),
             runtime: Handle::current(),
         })))
     }
@@ -94,12 +97,13 @@ impl Session {
     /// was closed, or the `ttl` has passed since the last confirmed renewal was sent. A session
     /// never comes back from that.
     pub async fn lost(&self) {
-        self.0.keeper.ending().wait().await;
+        self.0.keep_alive.liveness().lost().await;
     }
 
-    /// Revokes the lease, which deletes its keys and releases its locks.
+    /// Revokes the lease, which deletes its keys and releases its locks. If that fails, the session
+    /// has still ended; call this again, or let the lease expire.
     pub async fn close(&self) -> Result<(), Error> {
-        self.0.keeper.close().await
+        self.0.keep_alive.close().await
     }
 
     /// The last part of a key that no other acquisition has.

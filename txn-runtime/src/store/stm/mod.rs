@@ -14,8 +14,8 @@ use tx::{Attempt, Snapshot};
 
 use super::call::Call;
 use super::streak::Streak;
-use crate::error::{Error, ErrorKind};
-use crate::loops::{Lanes, Turns};
+use crate::error::{Error, ErrorKind, is_past_deadline};
+use crate::loops::{Attempts, KeyPermits, KeyQueues};
 use crate::trace::Span;
 
 /// What a commit leaves for the next call in each of its queues.
@@ -26,26 +26,38 @@ pub struct Handover {
     streak: Streak,
 }
 
+/// Where a call stands with the queues of its keys.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// Its keys are not known yet, so its first attempt runs outside any queue.
+    Unqueued,
+    /// It queues for the keys that it writes. Calls that only share reads run side by side.
+    QueuedForWrites,
+    /// An attempt was refused, so it also queues for the keys that it reads.
+    QueuedForAll,
+}
+
 /// Runs `body` until an attempt commits.
 pub async fn run<T, E: From<Error>>(
     call: Call,
-    lanes: &Lanes<Handover>,
+    queues: &KeyQueues<Handover>,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
 ) -> Result<T, E> {
     let span = Span::stm();
-    let mut attempts = call.attempts();
-    let (call, counted, recorded) = (&call, &mut attempts, &span);
+    let mut attempts = Attempts::default();
+    let (call, budget, counted, recorded) = (&call, &call.budget, &mut attempts, &span);
     let run = async move {
-        let mut turns = Turns::new(lanes);
-        let (mut conflicted, mut start, mut reading) = (false, None, None);
+        let mut permits = KeyPermits::new(queues);
+        let (mut stage, mut start, mut first_duration) = (Stage::Unqueued, None, None);
         loop {
-            counted.begin().await?;
+            counted.begin(budget).await?;
             let began = Instant::now();
             let mut tx = Tx::new(call.clone(), start.take());
             let answer = body.clone()(&mut tx).await;
             let attempt = tx.finish();
-            // A rival gets no handover, so it reads for as long as our first attempt did.
-            let reading = *reading.get_or_insert(began.elapsed());
+            // Another process has to read these keys before it can commit. That takes it as long as
+            // our first attempt took, which had nothing handed over.
+            let reading = *first_duration.get_or_insert(began.elapsed());
             recorded.count("reads", attempt.reads.keys.len());
             recorded.count("writes", attempt.writes.len());
             match &attempt.failure {
@@ -57,61 +69,72 @@ pub async fn run<T, E: From<Error>>(
                 {
                     continue;
                 }
-                Some(error) if answer.is_ok() => return Err(error.clone()),
+                Some(error) if answer.is_ok() || is_past_deadline(error) => {
+                    return Err(error.clone());
+                }
                 _ => {}
             }
             // A snapshot taken during the call is a sound basis for an error, or for a read.
             if answer.is_err() || attempt.writes.is_empty() && attempt.fences.is_empty() {
                 return Ok(answer);
             }
-            // The keys are known only now. A call that was ahead has most likely changed them.
-            let waited = turns.cover(attempt.contested(conflicted), counted).await?;
-            for state in turns.states() {
-                state.streak.give_way(call.budget.deadline).await;
+
+            let waited = permits
+                .acquire_all(&attempt.contested(stage), budget)
+                .await?;
+            for state in permits.states() {
+                state.streak.give_way(budget).await;
             }
-            let left = turns
+            let left = permits
                 .states()
                 .filter_map(|state| state.snapshot.take())
                 .max_by_key(|left| left.revision);
-            if let Some(ours) = attempt.snapshot
-                && waited
-                && counted.made() == 1
-            {
-                // One that is no older than ours was also current at some point during this call.
-                start = left.filter(|left| left.revision >= ours);
-                continue;
+            if stage == Stage::Unqueued {
+                stage = Stage::QueuedForWrites;
+                // A call that was ahead has most likely changed what this attempt read.
+                if waited && let Some(ours) = attempt.snapshot {
+                    // One that is no older than ours was also current at some point during this call.
+                    start = left.filter(|left| left.revision >= ours);
+                    continue;
+                }
             }
+
             let sent = Instant::now();
             match attempt.commit(call).await? {
                 Verdict::Wrote(snapshot) => {
                     let snapshot = Arc::new(snapshot);
-                    for state in turns.states() {
+                    for state in permits.states() {
                         state.snapshot = Some(Arc::clone(&snapshot));
                         state.streak.won(reading + sent.elapsed());
                     }
                     return Ok(answer);
                 }
                 Verdict::Held => return Ok(answer),
-                Verdict::Conflict => conflicted = true,
+                Verdict::Conflict => stage = Stage::QueuedForAll,
             }
-            turns.states().for_each(|state| state.streak.lost());
-            turns.cover(attempt.contested(conflicted), counted).await?;
+            permits.states().for_each(|state| state.streak.lost());
+            permits
+                .acquire_all(&attempt.contested(stage), budget)
+                .await?;
         }
     };
-    let result = span.around(run).await;
+    let result = span
+        .around(run)
+        .await
+        .map_err(|error| attempts.explain(error));
     span.end(&attempts, &result);
     result?
 }
 
 impl Attempt {
-    /// The keys to queue for. Calls that only share reads run side by side until one is refused.
-    fn contested(&self, conflicted: bool) -> BTreeSet<Vec<u8>> {
+    /// The keys to queue for.
+    fn contested(&self, stage: Stage) -> BTreeSet<Vec<u8>> {
         let reads = self
             .reads
             .keys
             .keys()
             .chain(&self.reads.prefixes)
-            .filter(|_| conflicted);
+            .filter(|_| stage == Stage::QueuedForAll);
         self.writes.keys().chain(reads).cloned().collect()
     }
 }

@@ -1,12 +1,9 @@
 //! What etcd refuses before it looks at the store.
 
 use crate::error::{Error, ErrorKind, invalid, refused};
-use crate::lower::Size;
+use crate::lower::{DEFAULT_MAX_TXN_OPS, Size, encoded_len};
 use crate::plan::{Plan, Term};
 use crate::wire::{Request, RequestOp};
-
-/// The default of `--max-txn-ops`.
-const MAX_TXN_OPS: usize = 128;
 
 /// The default of `--max-request-bytes`.
 const MAX_REQUEST_BYTES: usize = 3 << 19;
@@ -14,12 +11,9 @@ const MAX_REQUEST_BYTES: usize = 3 << 19;
 /// How far past that limit gRPC still accepts a request, which only a read can make use of.
 const GRPC_ALLOWANCE: usize = 1 << 19;
 
-/// About how many bytes the protocol adds to each compare and op.
-const FRAMING: usize = 12;
-
 pub fn check(request: &Request) -> Result<(), Error> {
     let size = Size::of(request);
-    let bytes = size.bytes + FRAMING * (size.compares + size.ops + 1);
+    let bytes = encoded_len::of(request);
     let too_large = || {
         Err(refused(
             ErrorKind::TooLarge,
@@ -29,7 +23,7 @@ pub fn check(request: &Request) -> Result<(), Error> {
     if bytes > MAX_REQUEST_BYTES + GRPC_ALLOWANCE {
         return too_large();
     }
-    if size.budget > MAX_TXN_OPS {
+    if size.budget > DEFAULT_MAX_TXN_OPS {
         return Err(refused(
             ErrorKind::TooManyOps,
             "etcdserver: too many operations in txn request",

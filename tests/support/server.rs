@@ -1,0 +1,130 @@
+//! One etcd with flags of its own, for what `TestEtcd` does not offer.
+
+use std::path::Path;
+
+use txn_runtime::etcd_client::{Certificate, Client, ConnectOptions, Permission, TlsOptions};
+use txn_runtime::testing::process::{self, ETCD_READY, Process};
+
+use crate::TestResult;
+
+/// A running etcd, which ends when it is dropped.
+pub struct Server {
+    /// The URL for clients.
+    pub endpoint: String,
+    /// The server's process.
+    pub process: Process,
+    tls: Option<TlsOptions>,
+}
+
+impl Server {
+    /// Starts etcd with `flags`.
+    pub async fn with_flags(flags: &[&str]) -> Server {
+        Server::start("http", |_| {
+            flags.iter().map(|flag| flag.to_string()).collect()
+        })
+        .await
+    }
+
+    /// Starts an etcd whose logins are JSON web tokens.
+    pub async fn with_jwt() -> Server {
+        Server::start("http", |dir| {
+            let key = write(dir, "key", "a secret that signs the tokens");
+            vec![format!(
+                "--auth-token=jwt,priv-key={key},sign-method=HS256,ttl=1h"
+            )]
+        })
+        .await
+    }
+
+    /// Starts an etcd that serves TLS, with a certificate that it has signed itself.
+    pub async fn with_tls() -> Server {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let server = Server::start("https", |dir| {
+            vec![
+                format!("--cert-file={}", write(dir, "cert.pem", &made.cert.pem())),
+                format!(
+                    "--key-file={}",
+                    write(dir, "key.pem", &made.signing_key.serialize_pem())
+                ),
+            ]
+        });
+        let tls = TlsOptions::new().ca_certificate(Certificate::from_pem(made.cert.pem()));
+        Server {
+            tls: Some(tls),
+            ..server.await
+        }
+    }
+
+    async fn start(scheme: &str, flags: impl Fn(&Path) -> Vec<String>) -> Server {
+        let start = || async {
+            let [port, peer] = process::free_ports()?;
+            let endpoint = format!("{scheme}://127.0.0.1:{port}");
+            let mut process = Process::spawn(|dir| {
+                let mut command =
+                    process::etcd(dir, "test", &endpoint, &format!("http://127.0.0.1:{peer}"));
+                command.arg(CHEAP_PASSWORDS).args(flags(dir));
+                command
+            })?;
+            process.logs(ETCD_READY).await?;
+            Ok(Server {
+                endpoint,
+                process,
+                tls: None,
+            })
+        };
+        process::retrying(start).await.unwrap()
+    }
+
+    /// Kills the server, and starts it on the same ports and data.
+    pub async fn restart(&mut self) {
+        crate::restart(&mut self.process).await;
+    }
+
+    /// A client that has not logged in.
+    pub async fn client(&self) -> Client {
+        self.connect(ConnectOptions::new()).await
+    }
+
+    /// A client of one of the users that [`secure`] makes.
+    pub async fn log_in(&self, user: &str) -> Client {
+        self.connect(credentials(user)).await
+    }
+
+    async fn connect(&self, options: ConnectOptions) -> Client {
+        let options = self
+            .tls
+            .iter()
+            .cloned()
+            .fold(options, ConnectOptions::with_tls);
+        Client::connect([&self.endpoint], Some(options))
+            .await
+            .unwrap()
+    }
+}
+
+/// The flag that makes a login quick.
+pub const CHEAP_PASSWORDS: &str = "--bcrypt-cost=4";
+
+fn write(dir: &Path, name: &str, text: &str) -> String {
+    std::fs::write(dir.join(name), text).unwrap();
+    dir.join(name).display().to_string()
+}
+
+/// Turns authentication on, with the user `root`, and a user `app` who may use `/app/`.
+pub async fn secure(mut anonymous: Client) -> TestResult {
+    for name in ["root", "app"] {
+        anonymous.role_add(name).await?;
+        anonymous.user_add(name, "password", None).await?;
+        anonymous.user_grant_role(name, name).await?;
+    }
+    anonymous
+        .role_grant_permission("app", Permission::read_write("/app/").with_prefix())
+        .await?;
+    anonymous.auth_enable().await?;
+    Ok(())
+}
+
+/// The options that log in as one of the users that [`secure`] makes.
+pub fn credentials(user: &str) -> ConnectOptions {
+    ConnectOptions::new().with_user(user, "password")
+}
