@@ -8,7 +8,7 @@ use txn_runtime::{etcd_client, txn};
 use crate::subjects::{by_hand, decode, ours, thousand_keys};
 use crate::{interleave, row, seconds_each};
 
-pub async fn run() {
+pub(crate) async fn run() {
     let hand_built = || 1e9 * seconds_each(20_000, || by_hand(black_box(7), black_box("v")));
     let lowered =
         || 1e9 * seconds_each(20_000, || ours(black_box(7), black_box("v")).into_request());

@@ -18,7 +18,7 @@ const SWAP: &str = "
     end
     return {0, stored}";
 
-pub async fn run() {
+pub(crate) async fn run() {
     let server = TestRedis::start().await;
     let (mut conn, mut n) = (server.conn().await, 0_u32);
     let figures = interleave(601, async |is_ours| {

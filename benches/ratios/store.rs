@@ -17,7 +17,7 @@ enum Way {
     Stm,
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let (_etcd, client) = support::etcd().await;
     for (what, way, tasks, stores, goal) in [
         ("`Counter`, 1 task", Way::Counter, 1, 1, "≥ 1.4"),

@@ -4,11 +4,11 @@ use txn_runtime::etcd_client::{self, Client, Compare, CompareOp, GetOptions, Txn
 use txn_runtime::{Branch, Decoder, Entry, Output, Page, Txn, txn};
 
 /// Two compares and three ops.
-pub fn ours(revision: i64, value: &str) -> Txn<Branch<(), Option<Entry>>> {
+pub(crate) fn ours(revision: i64, value: &str) -> Txn<Branch<(), Option<Entry>>> {
     txn! { if "/k" absent && "/c" modrev == revision => put "/k" = value, delete "/c"; else => get "/k" }
 }
 
-pub fn by_hand(revision: i64, value: &str) -> etcd_client::Txn {
+pub(crate) fn by_hand(revision: i64, value: &str) -> etcd_client::Txn {
     etcd_client::Txn::new()
         .when([
             Compare::version("/k", CompareOp::Equal, 0),
@@ -19,7 +19,7 @@ pub fn by_hand(revision: i64, value: &str) -> etcd_client::Txn {
 }
 
 /// Stores 1,000 keys, and reads them all.
-pub async fn thousand_keys(client: &Client) -> (TxnResponse, Decoder<Page>) {
+pub(crate) async fn thousand_keys(client: &Client) -> (TxnResponse, Decoder<Page>) {
     for hundred in 0..10 {
         txn! { for n in 0..100 { put "/many/{hundred}/{n}" = [7_u8; 64] } }
             .commit(client)
@@ -35,6 +35,6 @@ pub async fn thousand_keys(client: &Client) -> (TxnResponse, Decoder<Page>) {
 }
 
 /// Turns a reply into its typed output.
-pub fn decode<R: Output>(decoder: &Decoder<R>, reply: TxnResponse) -> R {
+pub(crate) fn decode<R: Output>(decoder: &Decoder<R>, reply: TxnResponse) -> R {
     decoder.decode(reply.into()).unwrap()
 }

@@ -6,7 +6,7 @@ use txn_runtime::{BoxError, txn};
 
 /// Runs `example` with a client, and a prefix of its own that is deleted afterwards. The server is
 /// the cluster in `ETCD_ENDPOINTS` (separated by commas), or else a throw-away one.
-pub async fn run(
+pub(crate) async fn run(
     example: impl AsyncFnOnce(&Client, &str) -> Result<(), BoxError>,
 ) -> Result<(), BoxError> {
     let throw_away;

@@ -6,14 +6,19 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
+    env::set_current_dir("../..")?;
     let mut pages = ["README.md", "txn-runtime/README.md", "txn-redis/README.md"]
         .map(PathBuf::from)
         .to_vec();
     for watched in pages.iter().chain([&"docs".into()]) {
-        println!("cargo::rerun-if-changed={}", watched.display());
+        println!("cargo::rerun-if-changed=../../{}", watched.display());
     }
     for entry in fs::read_dir("docs")? {
-        pages.push(entry?.path());
+        let path = entry?.path();
+        // An image, or an editor's lock file such as `.#store.md`, is no page.
+        if path.is_file() && path.extension().is_some_and(|extension| extension == "md") {
+            pages.push(path);
+        }
     }
     let mut tests = String::new();
     for page in pages {

@@ -54,6 +54,9 @@ async fn an_idle_session_outlives_a_restart_over_tls() -> TestResult {
     secure(server.client().await).await?;
     let store = Store::new(server.log_in("app").await);
     let session = store.session(Duration::from_secs(6)).await?;
+    // etcd would get the token back from its log, unless it has saved a later write.
+    txn! { put "/app/k" = 0 }.commit(&store).await?;
+    tokio::time::sleep(Duration::from_millis(500)).await;
     server.restart().await;
     assert!(
         timeout(Duration::from_secs(7), session.lost())

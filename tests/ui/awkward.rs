@@ -24,7 +24,7 @@ mod shadowed {
     }
     format!();
 
-    pub fn build(x1: u8, x2: &str) -> impl ::std::fmt::Display {
+    pub(crate) fn build(x1: u8, x2: &str) -> impl ::std::fmt::Display {
         crate::etcd::txn! { if "/{x1}" absent => put x2 = x1, for x3 in 0..x1 { get "/{x3}" } }
     }
 }
@@ -84,7 +84,7 @@ fn on_redis(ttl: Duration, keys: &[&str]) -> crate::redis::Txn<Branch<(), Vec<Op
 ///
 /// # Panics
 /// If any of them comes out wrong.
-pub fn check() {
+pub(crate) fn check() {
     assert_eq!(
         shadowed::build(1, "k").to_string(),
         r#"if "/1" absent => put "k" = <1 byte>, get "/0""#

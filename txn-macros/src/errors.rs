@@ -7,14 +7,14 @@ use quote::{quote, quote_spanned};
 
 /// A run of tokens. Stable Rust cannot join spans, so both ends are kept.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub(crate) struct Place {
     pub start: Span,
     pub end: Span,
 }
 
 impl Place {
     /// From the start of this place to the end of `last`.
-    pub fn to(self, last: Place) -> Place {
+    pub(crate) fn to(self, last: Place) -> Place {
         Place {
             start: self.start,
             end: last.end,
@@ -32,18 +32,18 @@ impl From<Span> for Place {
 }
 
 /// Proof that a mistake has been reported, so callers need say nothing more.
-pub struct Reported(());
+pub(crate) struct Reported(());
 
 /// The result of parsing or checking one piece.
-pub type Checked<T> = Result<T, Reported>;
+pub(crate) type Checked<T> = Result<T, Reported>;
 
 /// The mistakes found so far.
 #[derive(Default)]
-pub struct Errors(RefCell<Vec<(Place, String)>>);
+pub(crate) struct Errors(RefCell<Vec<(Place, String)>>);
 
 impl Errors {
     /// Records a mistake.
-    pub fn report(&self, at: Place, message: impl Into<String>) -> Reported {
+    pub(crate) fn report(&self, at: Place, message: impl Into<String>) -> Reported {
         self.0.borrow_mut().push((at, message.into()));
         Reported(())
     }
@@ -52,7 +52,7 @@ impl Errors {
     ///
     /// The last `compile_error!` is the block's value. rustc gives it the error type, which keeps
     /// every later use of the transaction quiet.
-    pub fn or_else(self, expand: impl FnOnce() -> TokenStream) -> TokenStream {
+    pub(crate) fn or_else(self, expand: impl FnOnce() -> TokenStream) -> TokenStream {
         let errors = self.0.into_inner();
         if errors.is_empty() {
             return expand();

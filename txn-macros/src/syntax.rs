@@ -6,26 +6,26 @@ use crate::errors::Place;
 
 /// The server that a macro call is written for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
+pub(crate) enum Dialect {
     Etcd,
     Redis,
 }
 
 /// What a `txn!`, or a pair of braces inside one, holds.
-pub enum Body {
+pub(crate) enum Body {
     Ops(Vec<Op>),
     If(Box<If>),
 }
 
 /// An `if`. An `else if` is an `If` in `otherwise`, and a missing arm is an empty list.
-pub struct If {
+pub(crate) struct If {
     pub cond: Cond,
     pub then: Vec<Op>,
     pub otherwise: Body,
 }
 
 /// A condition.
-pub enum Cond {
+pub(crate) enum Cond {
     Compare(Box<Compare>),
     /// A `bool` or a `Cond` from Rust.
     Rust(Operand),
@@ -38,7 +38,7 @@ pub enum Cond {
 }
 
 /// One test of a key or a span.
-pub struct Compare {
+pub(crate) struct Compare {
     pub target: Target,
     pub test: Test,
     /// The words that name the test or the field.
@@ -47,7 +47,7 @@ pub struct Compare {
 }
 
 /// What a compare asks.
-pub enum Test {
+pub(crate) enum Test {
     Absent,
     Exists,
     UnchangedSince(Operand),
@@ -56,7 +56,7 @@ pub enum Test {
 
 /// A field that can be compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Field {
+pub(crate) enum Field {
     Value,
     Version,
     ModRev,
@@ -74,12 +74,12 @@ impl Field {
     ];
 
     /// The field that `word` names.
-    pub fn named(word: &str) -> Option<Field> {
+    pub(crate) fn named(word: &str) -> Option<Field> {
         Field::ALL.into_iter().find(|field| field.word() == word)
     }
 
     /// The field as it is written.
-    pub fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Field::Value => "value",
             Field::Version => "version",
@@ -92,7 +92,7 @@ impl Field {
 
 /// A comparison operator.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Relation {
+pub(crate) enum Relation {
     Eq,
     Ne,
     Lt,
@@ -112,14 +112,14 @@ impl Relation {
     ];
 
     /// The relation that `symbol` stands for.
-    pub fn written(symbol: &str) -> Option<Relation> {
+    pub(crate) fn written(symbol: &str) -> Option<Relation> {
         Relation::ALL
             .into_iter()
             .find(|relation| relation.symbol() == symbol)
     }
 
     /// The operator as it is written.
-    pub fn symbol(self) -> &'static str {
+    pub(crate) fn symbol(self) -> &'static str {
         match self {
             Relation::Eq => "==",
             Relation::Ne => "!=",
@@ -131,7 +131,7 @@ impl Relation {
     }
 
     /// The operator that means the same once its two sides change places.
-    pub fn mirrored(self) -> Relation {
+    pub(crate) fn mirrored(self) -> Relation {
         match self {
             Relation::Lt => Relation::Gt,
             Relation::Le => Relation::Ge,
@@ -142,19 +142,19 @@ impl Relation {
     }
 
     /// Whether this is one of `<`, `<=`, `>` and `>=`.
-    pub fn orders(self) -> bool {
+    pub(crate) fn orders(self) -> bool {
         !matches!(self, Relation::Eq | Relation::Ne)
     }
 }
 
 /// A key, or a span of keys.
-pub struct Target {
+pub(crate) struct Target {
     pub keys: Keys,
     pub at: Place,
 }
 
 /// The keys that a target names.
-pub enum Keys {
+pub(crate) enum Keys {
     One(Operand),
     Prefix(Operand),
     Range {
@@ -166,20 +166,20 @@ pub enum Keys {
 
 impl Target {
     /// Whether this is a prefix or a range.
-    pub fn is_span(&self) -> bool {
+    pub(crate) fn is_span(&self) -> bool {
         !matches!(self.keys, Keys::One(_))
     }
 }
 
 /// One item of a list of ops.
-pub struct Op {
+pub(crate) struct Op {
     pub kind: OpKind,
     /// The op's first token.
     pub head: Place,
 }
 
 /// What an op does.
-pub enum OpKind {
+pub(crate) enum OpKind {
     Access(Box<Access>),
     Revision,
     Run(Operand),
@@ -188,7 +188,7 @@ pub enum OpKind {
 }
 
 /// An op that reads or writes keys.
-pub struct Access {
+pub(crate) struct Access {
     pub verb: Verb,
     pub target: Target,
     /// In source order. A `put`'s value is its first clause.
@@ -197,7 +197,7 @@ pub struct Access {
 
 /// The first word of an [`Access`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
+pub(crate) enum Verb {
     Put,
     Delete,
     Get,
@@ -206,13 +206,13 @@ pub enum Verb {
 }
 
 /// What follows an op's target.
-pub struct Clause {
+pub(crate) struct Clause {
     pub kind: ClauseKind,
     pub at: Place,
 }
 
 /// The clauses of all ops.
-pub enum ClauseKind {
+pub(crate) enum ClauseKind {
     Value(Operand),
     KeepValue,
     Lease(Operand),
@@ -233,7 +233,7 @@ pub enum ClauseKind {
 }
 
 /// A construct that Rust decides while the request is built.
-pub enum Local<B> {
+pub(crate) enum Local<B> {
     For {
         pattern: TokenStream,
         items: TokenStream,
@@ -254,7 +254,7 @@ pub enum Local<B> {
 
 impl<B> Local<B> {
     /// The bodies, each of which is a scope of its own.
-    pub fn bodies(&self) -> Vec<&B> {
+    pub(crate) fn bodies(&self) -> Vec<&B> {
         match self {
             Local::For { body, .. } | Local::When { body, .. } => vec![body],
             Local::Match { arms, .. } => arms.iter().map(|(_, body)| body).collect(),
@@ -264,7 +264,7 @@ impl<B> Local<B> {
 
 impl Body {
     /// Whether this adds a value to the output of the list around it.
-    pub fn yields(&self) -> bool {
+    pub(crate) fn yields(&self) -> bool {
         match self {
             Body::Ops(ops) => ops.iter().any(Op::yields),
             Body::If(_) => true,
@@ -274,7 +274,7 @@ impl Body {
 
 impl Op {
     /// Whether this adds a value to its list's output.
-    pub fn yields(&self) -> bool {
+    pub(crate) fn yields(&self) -> bool {
         match &self.kind {
             OpKind::Access(access) => {
                 !access.writes()
@@ -294,20 +294,20 @@ impl Op {
 
 impl Access {
     /// Whether this is a `put` or a `delete`.
-    pub fn writes(&self) -> bool {
+    pub(crate) fn writes(&self) -> bool {
         matches!(self.verb, Verb::Put | Verb::Delete)
     }
 }
 
 /// A Rust expression.
-pub struct Operand {
+pub(crate) struct Operand {
     pub tokens: TokenStream,
     pub form: Form,
     pub at: Place,
 }
 
 /// What the source shows of an operand.
-pub enum Form {
+pub(crate) enum Form {
     /// A string literal with no placeholder, and its text.
     Str(String),
     ByteStr(Vec<u8>),
@@ -326,13 +326,13 @@ pub enum Form {
 }
 
 /// A string literal with placeholders.
-pub struct Template {
+pub(crate) struct Template {
     pub pieces: Vec<Piece>,
     pub literal: Literal,
 }
 
 /// A part of a [`Template`].
-pub enum Piece {
+pub(crate) enum Piece {
     Text(String),
     /// `{a.b:spec}`. `spec` keeps its colon, or is empty.
     Placeholder {
@@ -343,7 +343,7 @@ pub enum Piece {
 
 impl Template {
     /// The `format!` call that means the same, as a message offers it. `format!` captures no fields.
-    pub fn as_format_call(&self) -> String {
+    pub(crate) fn as_format_call(&self) -> String {
         let (mut format, mut arguments) = (String::new(), String::new());
         for piece in &self.pieces {
             match piece {
@@ -363,7 +363,7 @@ impl Template {
 
 impl Operand {
     /// Whether this is the literal `"\0"`, which etcd takes as "no end" at the end of a range.
-    pub fn is_zero_byte(&self) -> bool {
+    pub(crate) fn is_zero_byte(&self) -> bool {
         match &self.form {
             Form::Str(text) => text == "\0",
             Form::ByteStr(bytes) => bytes == b"\0",
@@ -372,13 +372,13 @@ impl Operand {
     }
 
     /// The operand as a message quotes it.
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         quoted(&self.tokens)
     }
 }
 
 /// Tokens as a message quotes them: `…` if they would swamp it.
-pub fn quoted(tokens: &TokenStream) -> String {
+pub(crate) fn quoted(tokens: &TokenStream) -> String {
     let text = tokens.to_string();
     if text.len() > 80 || text.contains('\n') {
         "…".to_owned()

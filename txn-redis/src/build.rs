@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use txn_runtime::__private::{As, Target};
-
+use crate::common::operands::{As, Target};
+use crate::common::{Plan, Reply};
+use crate::compare::Term;
 use crate::op::{Action, Expiry, Op, millis};
 use crate::read::{self, Reader, Readers};
-use crate::shared::{Plan, Term};
 use crate::{Branch, Cond, Decode, Error, Txn};
 
 /// What `ttl` takes.
@@ -121,7 +121,7 @@ impl List {
     /// `put …`
     #[inline]
     pub fn put(&mut self, put: Draft) {
-        self.0.push(put.0, false);
+        self.0.push(put.0, Reply::Ignored);
     }
 
     /// `put … returning prev`
@@ -132,7 +132,8 @@ impl List {
     /// `delete key`
     #[inline]
     pub fn delete<S>(&mut self, key: Target<S>) {
-        self.0.push(draft(key, Ok(Action::Delete)).0, false);
+        self.0
+            .push(draft(key, Ok(Action::Delete)).0, Reply::Ignored);
     }
 
     /// `delete key returning prev`
@@ -148,7 +149,7 @@ impl List {
     #[inline]
     pub fn get<V: Decode + 'static>(&mut self, op: Draft, _: As<V>) -> Reader<Option<V>> {
         let reader = read::value(op.0.as_ref().map_or(&[], |op| &op.key));
-        self.0.push(op.0, true);
+        self.0.push(op.0, Reply::Yielded);
         reader
     }
 

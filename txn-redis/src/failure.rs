@@ -6,17 +6,17 @@
 use redis::{RedisError, ServerError};
 
 use crate::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
-use crate::shared::{Literal, described, doubtful, invalid};
+use crate::common::{Literal, SetOutcome, described, invalid};
 use crate::{Error, ErrorKind, Outcome};
 
 const DENIED: &str = "the Redis user's ACL forbids a command or a key";
 const BAD_LOGIN: &str = "Redis did not accept the user name and password";
 
 /// Why a replica is of no use.
-pub const REPLICA: &str = "the Redis server is a read-only replica";
+pub(crate) const REPLICA: &str = "the Redis server is a read-only replica";
 
 /// The error for a key that holds a list, a hash or the like.
-pub fn wrong_type(key: &[u8]) -> Error {
+pub(crate) fn wrong_type(key: &[u8]) -> Error {
     invalid(format!(
         "{} holds a list, a hash or another type that is not a string",
         Literal(key)
@@ -24,7 +24,7 @@ pub fn wrong_type(key: &[u8]) -> Error {
 }
 
 /// [`error`], where `key_of` names the key of the command at each position of a pipeline.
-pub fn keyed_error<'a>(
+pub(crate) fn keyed_error<'a>(
     source: RedisError,
     key_of: impl FnOnce(usize) -> Option<&'a [u8]>,
 ) -> Error {
@@ -35,13 +35,13 @@ pub fn keyed_error<'a>(
 }
 
 /// [`error`], for a pipeline from `MULTI` to `EXEC`. Only `EXECABORT` proves that none of it ran.
-pub fn exec_error(source: RedisError) -> Error {
+pub(crate) fn exec_error(source: RedisError) -> Error {
     let replies = source.clone().into_server_errors().unwrap_or_default();
     let aborted = replies.iter().any(|(_, reply)| reply.code() == "EXECABORT");
     if aborted {
         error(source)
     } else {
-        doubtful(error(source))
+        error(source).into_unknown()
     }
 }
 
@@ -102,7 +102,7 @@ fn unconnected(source: &RedisError) -> Option<(ErrorKind, &'static str)> {
 }
 
 /// Our error for one of the `redis` crate's.
-pub fn error(source: RedisError) -> Error {
+pub(crate) fn error(source: RedisError) -> Error {
     let reply = first_reply(&source).map(|(_, reply)| reply);
     let refused = reply
         .as_ref()

@@ -56,6 +56,8 @@
 
 mod build;
 mod command;
+mod compare;
+mod cond;
 mod failure;
 mod op;
 mod read;
@@ -63,17 +65,19 @@ mod send;
 mod store;
 mod txn;
 
+pub use cond::Cond;
 pub use redis;
+pub use send::SendsOnce;
 pub use store::{Guard, Store, Tx};
-pub use txn::{Cond, Txn};
+pub use txn::Txn;
 #[cfg(feature = "json")]
 pub use txn_runtime::Json;
 pub use txn_runtime::{
-    AsKey, BigEndian, BoxError, Branch, Decode, Encode, Error, ErrorKind, Key, KeyFor, Outcome,
-    Text,
+    AsKey, BigEndian, BoxError, Branch, ByteOrdered, Decode, Encode, Error, ErrorKind, Holds, Key,
+    KeyFor, Outcome, Text,
 };
 
-use txn_runtime::__private::shared;
+use txn_runtime::__private::common;
 
 /// Makes a [`Txn`]: one atomic round trip, with a typed result. The [front page](crate) has the syntax.
 ///
@@ -110,10 +114,11 @@ macro_rules! cond {
 #[doc(hidden)]
 pub mod __private {
     pub use txn_macros::{redis_cond, redis_txn};
-    pub use txn_runtime::__private::{
-        Probe, Relation, Terms, all, any, decode, decode_as, key, not, ordered, str_key,
-        string_key, value,
-    };
+    pub use txn_runtime::__private::common::operands::*;
+    pub use txn_runtime::__private::common::{Relation, Terms, all, any, not};
 
     pub use crate::build::*;
+    pub use crate::compare::Compare;
+    pub use crate::op::Op;
+    pub use crate::read::{Reader, Readers};
 }

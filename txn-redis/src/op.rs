@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use crate::Error;
-use crate::shared::{Literal, PlanOp, Redacted, Span, Write, invalid};
+use crate::common::{KeyRange, Literal, PlanOp, Redacted, Reply, Write, invalid};
+use crate::compare::Compare;
 
 /// The longest TTL. Redis fails on one that overflows its clock, and a script that fails halfway
 /// keeps its earlier writes.
@@ -13,12 +14,12 @@ const MAX_TTL: Duration = Duration::from_secs(u32::MAX as u64);
 /// An op on one key.
 #[derive(Clone)]
 pub struct Op {
-    pub key: Vec<u8>,
-    pub action: Action,
+    pub(crate) key: Vec<u8>,
+    pub(crate) action: Action,
 }
 
 #[derive(Clone)]
-pub enum Action {
+pub(crate) enum Action {
     Get,
     Put(Vec<u8>, Expiry),
     Delete,
@@ -26,14 +27,14 @@ pub enum Action {
 
 /// What a put does to the key's TTL.
 #[derive(Clone, Copy)]
-pub enum Expiry {
+pub(crate) enum Expiry {
     Clear,
     Keep,
     Millis(u64),
 }
 
 /// `ttl` in whole milliseconds, rounded up so that the key never ends early.
-pub fn millis(key: &[u8], ttl: Duration) -> Result<u64, Error> {
+pub(crate) fn millis(key: &[u8], ttl: Duration) -> Result<u64, Error> {
     match u64::try_from(ttl.as_nanos().div_ceil(1_000_000)) {
         Ok(millis @ 1..) if ttl <= MAX_TTL => Ok(millis),
         _ => Err(invalid(format!(
@@ -44,15 +45,17 @@ pub fn millis(key: &[u8], ttl: Duration) -> Result<u64, Error> {
 }
 
 impl PlanOp for Op {
+    type Compare = Compare;
+
     fn write(&self) -> Option<Write<'_>> {
         let is_put = matches!(self.action, Action::Put(..));
         (!matches!(self.action, Action::Get)).then(|| Write {
-            keys: Span::new(&self.key, &[]),
+            keys: KeyRange::new(&self.key, &[]),
             is_put,
         })
     }
 
-    fn print(&self, yields: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn print(&self, reply: Reply, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let key = Literal(&self.key);
         match &self.action {
             Action::Get => return write!(f, "get {key}"),
@@ -67,7 +70,7 @@ impl PlanOp for Op {
                 }
             }
         }
-        if yields {
+        if reply == Reply::Yielded {
             f.write_str(" returning prev")
         } else {
             Ok(())

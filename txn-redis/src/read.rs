@@ -8,11 +8,12 @@ use std::sync::Arc;
 use redis::Value;
 use smallvec::SmallVec;
 
-use crate::shared::{decode, mismatch};
+use crate::common::codec::decode;
+use crate::common::mismatch;
 use crate::{Branch, Decode, Error};
 
 /// What is left of a reply: 1 or 0 for each `if` that ran, and a value or nil for each read.
-pub struct Parts<'a> {
+pub(crate) struct Parts<'a> {
     rest: std::slice::IterMut<'a, Value>,
     /// The answer to the next `if`, which was merged into one that has been read.
     merged: Option<bool>,
@@ -85,7 +86,7 @@ impl<R> Reader<R> {
 }
 
 /// Reads the value of `key`.
-pub fn value<V: Decode + 'static>(key: &[u8]) -> Reader<Option<V>> {
+pub(crate) fn value<V: Decode + 'static>(key: &[u8]) -> Reader<Option<V>> {
     let key = SmallVec::<[u8; 64]>::from_slice(key);
     Reader::new(move |parts| match parts.rest.next() {
         Some(Value::BulkString(bytes)) => decode(&key, std::mem::take(bytes), "").map(Some),
@@ -95,7 +96,7 @@ pub fn value<V: Decode + 'static>(key: &[u8]) -> Reader<Option<V>> {
 }
 
 /// Reads an `if`.
-pub fn branch<T: 'static, E: 'static>(
+pub(crate) fn branch<T: 'static, E: 'static>(
     then: Reader<T>,
     otherwise: Reader<E>,
 ) -> Reader<Branch<T, E>> {
@@ -109,7 +110,9 @@ pub fn branch<T: 'static, E: 'static>(
 }
 
 /// The readers of the two arms of an `if`, for when it is merged into another.
-pub fn arms<T: 'static, E: 'static>(conditional: Reader<Branch<T, E>>) -> (Reader<T>, Reader<E>) {
+pub(crate) fn arms<T: 'static, E: 'static>(
+    conditional: Reader<Branch<T, E>>,
+) -> (Reader<T>, Reader<E>) {
     let read = move |parts: &mut Parts<'_>, held| {
         parts.merged = Some(held);
         conditional.read(parts).map(Branch::into_result)
@@ -122,7 +125,7 @@ pub fn arms<T: 'static, E: 'static>(conditional: Reader<Branch<T, E>>) -> (Reade
 }
 
 /// Reads a `Vec`, with a reader for each item.
-pub fn sequence<R: 'static>(items: Vec<Reader<R>>) -> Reader<Vec<R>> {
+pub(crate) fn sequence<R: 'static>(items: Vec<Reader<R>>) -> Reader<Vec<R>> {
     Reader::new(move |parts| items.iter().map(|item| item.read(parts)).collect())
 }
 

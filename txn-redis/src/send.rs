@@ -3,28 +3,28 @@
 use redis::aio::{ConnectionLike, ConnectionManager, MultiplexedConnection};
 use redis::{Cmd, FromRedisValue, Pipeline, RedisResult, Value};
 
-/// A connection that sends each command once.
+/// A connection that sends each command once, and never again by itself. `commit` takes one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot run a transaction",
     label = "expected a `MultiplexedConnection` or a `ConnectionManager`",
     note = "a cluster connection is not accepted, because it resends writes"
 )]
-pub trait Connection: ConnectionLike + Send {}
+pub trait SendsOnce: ConnectionLike + Send {}
 
 #[diagnostic::do_not_recommend]
-impl Connection for MultiplexedConnection {}
+impl SendsOnce for MultiplexedConnection {}
 
 #[diagnostic::do_not_recommend]
-impl Connection for ConnectionManager {}
+impl SendsOnce for ConnectionManager {}
 
 /// A Lua script. `redis::Script` would load a missing one and try again, which can miss twice.
-pub struct Script {
+pub(crate) struct Script {
     source: String,
     hashed: redis::Script,
 }
 
 impl Script {
-    pub fn new(source: &str) -> Script {
+    pub(crate) fn new(source: &str) -> Script {
         Script {
             source: source.to_owned(),
             hashed: redis::Script::new(source),
@@ -32,11 +32,11 @@ impl Script {
     }
 
     /// Runs the script, with the `ARGV` that `arguments` adds.
-    pub async fn run<T: FromRedisValue>(
+    pub(crate) async fn run<T: FromRedisValue>(
         &self,
         keys: &[&[u8]],
         arguments: impl Fn(&mut Cmd),
-        conn: &mut impl Connection,
+        conn: &mut impl SendsOnce,
     ) -> RedisResult<T> {
         match call("EVALSHA", self.hashed.get_hash(), keys, &arguments)
             .query_async(conn)
@@ -50,7 +50,7 @@ impl Script {
     }
 
     /// The command that runs the script whether or not the server knows it.
-    pub fn eval(&self, keys: &[&[u8]], arguments: impl Fn(&mut Cmd)) -> Cmd {
+    pub(crate) fn eval(&self, keys: &[&[u8]], arguments: impl Fn(&mut Cmd)) -> Cmd {
         call("EVAL", &self.source, keys, arguments)
     }
 }
@@ -62,6 +62,9 @@ fn call(name: &str, script: &str, keys: &[&[u8]], arguments: impl Fn(&mut Cmd)) 
 }
 
 /// Sends `commands`, and gives each one's reply, even if that is an error.
-pub async fn replies(commands: &Pipeline, conn: &mut impl Connection) -> RedisResult<Vec<Value>> {
+pub(crate) async fn replies(
+    commands: &Pipeline,
+    conn: &mut impl SendsOnce,
+) -> RedisResult<Vec<Value>> {
     conn.req_packed_commands(commands, 0, commands.len()).await
 }

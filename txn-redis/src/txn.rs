@@ -1,11 +1,11 @@
-//! `Txn` and `Cond`: the values that the macros make.
+//! `Txn`: the value that `txn!` makes.
 
 use std::fmt;
 
+use crate::common::{Merged, Plan};
 use crate::op::Op;
 use crate::read::{self, Reader, Readers};
-use crate::send::Connection;
-use crate::shared::{Plan, Term};
+use crate::send::SendsOnce;
 use crate::{Branch, Error, command};
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
@@ -25,7 +25,7 @@ impl<R> Txn<R> {
     /// # Errors
     /// A condition that fails is `Ok(Else(…))`, not an error. A key that holds anything but a string,
     /// in any arm, is [`Invalid`](crate::ErrorKind::Invalid), and nothing is written.
-    pub async fn commit(self, conn: &mut impl Connection) -> Result<R, Error> {
+    pub async fn commit(self, conn: &mut impl SendsOnce) -> Result<R, Error> {
         command::run(&self.plan.validate()?, &self.reader, conn).await
     }
 }
@@ -43,7 +43,7 @@ impl<T: 'static, E: 'static> Txn<Branch<T, E>> {
         let (first, second) = (read::arms(self.reader), read::arms(other.reader));
         let reader = read::branch((first.0, second.0).join(), (first.1, second.1).join());
         Txn {
-            plan: Plan::merge([self.plan, other.plan], false),
+            plan: Plan::merge([self.plan, other.plan], Merged::Uncounted),
             reader,
         }
     }
@@ -59,7 +59,7 @@ impl<T: 'static, E: 'static> Txn<Branch<Vec<T>, Vec<E>>> {
             .map(|part| (part.plan, read::arms(part.reader)))
             .unzip();
         Txn {
-            plan: Plan::merge(plans, false),
+            plan: Plan::merge(plans, Merged::Uncounted),
             reader: read::branch(read::sequence(then), read::sequence(otherwise)),
         }
     }
@@ -85,5 +85,3 @@ impl<R> fmt::Debug for Txn<R> {
         write!(f, "txn! {{ {} }}", self.plan)
     }
 }
-
-txn_runtime::__dialect_cond!();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::error::Error;
-use crate::key::Seal;
+use crate::common::error::Error;
+use crate::common::key::Seal;
 use crate::wire::{Request, Response};
 
 /// Something that runs a transaction: an etcd client, a [`Store`](crate::Store), or your own.

@@ -84,45 +84,30 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-#[cfg(any(
-    feature = "etcd-client-0_17",
-    feature = "etcd-client-0_18",
-    feature = "etcd-client-0_19",
-    feature = "etcd-client-0_20",
-    feature = "etcd-client-0_21"
-))]
-mod adapter;
-mod build;
-mod codec;
-mod error;
-mod ids;
-mod key;
+mod backend;
+mod common;
 mod kv;
-mod loops;
-mod lower;
-mod output;
-mod plan;
-mod span;
+mod recipes;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod trace;
 mod txn;
 pub mod wire;
 
+pub use common::branch::Branch;
 #[cfg(feature = "json")]
-pub use codec::Json;
-pub use codec::{BigEndian, Decode, Encode, Text};
-pub use error::{BoxError, Error, ErrorKind, Outcome};
+pub use common::codec::Json;
+pub use common::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
+pub use common::error::{BoxError, Error, ErrorKind, Outcome};
+pub use common::key::{AsKey, Holds, Key, KeyFor};
 #[cfg(feature = "etcd-client-0_21")]
 pub use etcd_client;
-pub use ids::{LeaseId, Revision, Version};
-pub use key::{AsKey, Key, KeyFor};
 pub use kv::Kv;
-pub use output::{Branch, Decoder, Entry, Output, Page};
-pub use store::{Counter, Store, Tx};
 #[cfg(feature = "etcd-client-0_21")]
-pub use store::{Guard, Session};
+pub use recipes::{Guard, Session};
+pub use store::{Counter, CounterKey, Store, Tx};
+pub use txn::ids::{LeaseId, Revision, Version};
+pub use txn::output::{Decoder, Entry, Output, Page};
 pub use txn::{Cond, Txn};
 
 /// Makes a [`Txn`]: one atomic request, with a typed result. The [front page](crate) has the syntax.
@@ -161,21 +146,26 @@ macro_rules! cond {
 pub mod __private {
     pub use txn_macros::{etcd_cond, etcd_txn};
 
-    pub use crate::build::*;
-    pub use crate::plan::{Relation, Terms, all, any, not};
+    pub use crate::common::operands::*;
+    pub use crate::common::plan::{Relation, Terms, all, any, not};
+    pub use crate::txn::build::*;
+    pub use crate::txn::compare::Compare;
     pub use crate::wire::SortTarget;
 
     /// The parts that know nothing of etcd.
-    pub mod shared {
-        pub use crate::codec::{decode, encode};
-        pub use crate::error::{
-            described, doubtful, guarded, invalid, is_past_deadline, is_transient, refused,
-            unwritten,
+    pub mod common {
+        pub use crate::common::buffer::{Buffer, Pending};
+        pub use crate::common::error::{
+            SetOutcome, described, invalid, is_past_deadline, is_transient, mismatch, refused,
         };
-        pub use crate::key::{Holds, bytes_of};
-        pub use crate::loops::*;
-        pub use crate::output::mismatch;
-        pub use crate::plan::{Body, Compare, If, Item, List, Plan, PlanOp, Term, Write};
-        pub use crate::span::{Literal, Redacted, Span};
+        pub use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
+        pub use crate::common::key::{Holds, KnownKey, Untyped, bytes_of};
+        pub use crate::common::key_range::KeyRange;
+        pub use crate::common::plan::*;
+        pub use crate::common::printing::{Literal, Redacted};
+        pub use crate::common::queues::{KeyPermit, KeyPermits, KeyQueues};
+        pub use crate::common::retry::{Attempts, Budget, Limits, Repeat, after, jitter};
+        pub use crate::common::sync::locked;
+        pub use crate::common::{codec, operands};
     }
 }

@@ -1,5 +1,6 @@
 //! Runs each Rust block of the manual on a server of its own, with the names that its page assumes.
 
+#![cfg(test)]
 #![allow(
     unused_variables,
     unused_imports,

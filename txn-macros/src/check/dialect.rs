@@ -8,7 +8,7 @@ const COMPARE_VALUE: &str =
     "compare the value that you read (`key value == seen`), or use `Store::stm`";
 
 /// Refuses a compare that `dialect` lacks.
-pub fn compare(compare: &Compare, dialect: Dialect, errors: &Errors) -> Checked<()> {
+pub(super) fn compare(compare: &Compare, dialect: Dialect, errors: &Errors) -> Checked<()> {
     if dialect == Dialect::Etcd {
         return Ok(());
     }
@@ -27,7 +27,7 @@ pub fn compare(compare: &Compare, dialect: Dialect, errors: &Errors) -> Checked<
 }
 
 /// Refuses an op, or each clause of one, that `dialect` lacks.
-pub fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
+pub(super) fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
     let access = match &op.kind {
         OpKind::Access(access) => access,
         OpKind::Revision if dialect == Dialect::Redis => {

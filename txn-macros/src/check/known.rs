@@ -7,7 +7,7 @@ use proc_macro2::Span;
 use crate::syntax::{Form, Keys, Operand, Piece, Target};
 
 /// A key's bytes, with holes where it has a variable or a placeholder.
-pub struct Key(Vec<Unit>);
+pub(super) struct Key(Vec<Unit>);
 
 enum Unit {
     Byte(u8),
@@ -35,7 +35,7 @@ fn same_hygiene(a: Span, b: Span) -> bool {
 
 impl Key {
     /// The key that `operand` is, if it is a literal or a plain variable.
-    pub fn of(operand: &Operand) -> Option<Key> {
+    pub(super) fn of(operand: &Operand) -> Option<Key> {
         let bytes = |bytes: &[u8]| bytes.iter().copied().map(Unit::Byte).collect::<Vec<Unit>>();
         Some(Key(match &operand.form {
             Form::Str(text) => bytes(text.as_bytes()),
@@ -58,7 +58,7 @@ impl Key {
     }
 
     /// How the two keys sort, if that does not depend on what fills a hole.
-    pub fn order(&self, other: &Key) -> Option<Ordering> {
+    pub(super) fn order(&self, other: &Key) -> Option<Ordering> {
         let common = self
             .0
             .iter()
@@ -76,7 +76,7 @@ impl Key {
 }
 
 /// The keys of a target.
-pub enum Region {
+pub(super) enum Region {
     One(Key),
     Prefix(Key),
     /// An open end is `None`.
@@ -89,7 +89,7 @@ pub enum Region {
 
 impl Region {
     /// The keys of `target`, if each of its operands is known.
-    pub fn of(target: &Target) -> Option<Region> {
+    pub(super) fn of(target: &Target) -> Option<Region> {
         let bound = |bound: &Option<Operand>| {
             bound
                 .as_ref()
@@ -134,7 +134,7 @@ impl Region {
     }
 
     /// Whether the two certainly share a key.
-    pub fn overlaps(&self, other: &Region) -> bool {
+    pub(super) fn overlaps(&self, other: &Region) -> bool {
         match (self, other) {
             (Region::One(key) | Region::Prefix(key), region) if region.contains(key) => true,
             (region, Region::One(key) | Region::Prefix(key)) => region.contains(key),
@@ -143,7 +143,7 @@ impl Region {
     }
 
     /// Whether the two are certainly the same key or the same prefix.
-    pub fn is(&self, other: &Region) -> bool {
+    pub(super) fn is(&self, other: &Region) -> bool {
         matches!((self, other), (Region::One(a), Region::One(b)) | (Region::Prefix(a), Region::Prefix(b)) if a.0 == b.0)
     }
 }

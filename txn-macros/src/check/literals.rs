@@ -9,7 +9,7 @@ use crate::syntax::{
 };
 
 /// Checks the literals of a compare.
-pub fn compare(compare: &Compare, errors: &Errors) {
+pub(super) fn compare(compare: &Compare, errors: &Errors) {
     target(&compare.target, errors);
     match &compare.test {
         Test::Absent | Test::Exists => {}
@@ -37,7 +37,7 @@ pub fn compare(compare: &Compare, errors: &Errors) {
 }
 
 /// Checks a Rust value that stands as a term.
-pub fn term(operand: &Operand, errors: &Errors) {
+pub(super) fn term(operand: &Operand, errors: &Errors) {
     if let Some(found) = literal_type(operand).filter(|_| !matches!(operand.form, Form::Bool)) {
         errors.report(
             operand.at,
@@ -49,7 +49,7 @@ pub fn term(operand: &Operand, errors: &Errors) {
 }
 
 /// Checks the literals of an op.
-pub fn access(access: &Access, errors: &Errors) {
+pub(super) fn access(access: &Access, errors: &Errors) {
     target(&access.target, errors);
     for clause in &access.clauses {
         match &clause.kind {

@@ -5,7 +5,7 @@ use crate::errors::Errors;
 use crate::syntax::{Compare, Cond, Field, Form, Local, Relation, Test};
 
 /// Refuses a compare that the server cannot make, or would make by the wrong order.
-pub fn expressible(compare: &Compare, errors: &Errors) {
+pub(super) fn expressible(compare: &Compare, errors: &Errors) {
     let (at, message) = match &compare.test {
         Test::UnchangedSince(_) if compare.target.is_span() => (
             compare.at,
@@ -29,7 +29,7 @@ pub fn expressible(compare: &Compare, errors: &Errors) {
 }
 
 /// The terms that `&&` joins, looking through parentheses.
-pub fn conjuncts(parts: &[Cond]) -> Vec<&Cond> {
+pub(super) fn conjuncts(parts: &[Cond]) -> Vec<&Cond> {
     parts
         .iter()
         .flat_map(|part| {
@@ -43,7 +43,7 @@ pub fn conjuncts(parts: &[Cond]) -> Vec<&Cond> {
 }
 
 /// Refuses `absent` beside a test that a missing key fails.
-pub fn contradictions(terms: &[&Cond], errors: &Errors) {
+pub(super) fn contradictions(terms: &[&Cond], errors: &Errors) {
     let compares = || {
         terms.iter().filter_map(|term| {
             if let Cond::Compare(compare) = term {
@@ -77,7 +77,7 @@ pub fn contradictions(terms: &[&Cond], errors: &Errors) {
 }
 
 /// Refuses an alternative of `||` that is true whenever its `when` does not apply.
-pub fn optional_alternative(alternative: &Cond, errors: &Errors) {
+pub(super) fn optional_alternative(alternative: &Cond, errors: &Errors) {
     let terms = conjuncts(std::slice::from_ref(alternative));
     if terms
         .iter()

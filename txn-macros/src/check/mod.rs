@@ -13,12 +13,12 @@ use crate::syntax::{Body, Cond, Dialect, Op, OpKind};
 const MAX_YIELDS: usize = 16;
 
 /// Checks the input of `txn!`.
-pub fn txn(body: &Body, dialect: Dialect, errors: &Errors) {
+pub(crate) fn txn(body: &Body, dialect: Dialect, errors: &Errors) {
     Checker { dialect, errors }.scope(body);
 }
 
 /// Checks the input of `cond!`.
-pub fn cond(cond: &Cond, dialect: Dialect, errors: &Errors) {
+pub(crate) fn cond(cond: &Cond, dialect: Dialect, errors: &Errors) {
     Checker { dialect, errors }.cond(cond);
 }
 

@@ -11,7 +11,7 @@ struct Write {
 }
 
 /// Checks one scope. The bodies of `for`, `when` and `match` are scopes of their own.
-pub fn conflicts(scope: &Body, errors: &Errors) {
+pub(super) fn conflicts(scope: &Body, errors: &Errors) {
     body(scope, &mut Vec::new(), errors);
 }
 

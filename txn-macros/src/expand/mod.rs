@@ -17,12 +17,12 @@ use crate::errors::Place;
 use crate::syntax::{Body, Cond};
 
 /// Expands `txn!`. `runtime` is the `$crate` of the crate that exports it.
-pub fn txn(body: &Body, runtime: Option<TokenTree>) -> TokenStream {
+pub(crate) fn txn(body: &Body, runtime: Option<TokenTree>) -> TokenStream {
     Block::new(runtime).finish(|block| block.body(body))
 }
 
 /// Expands `cond!`.
-pub fn cond(cond: &Cond, runtime: Option<TokenTree>) -> TokenStream {
+pub(crate) fn cond(cond: &Cond, runtime: Option<TokenTree>) -> TokenStream {
     Block::new(runtime).finish(|block| {
         let term = block.cond(cond);
         block.call("cond", quote!(#term))

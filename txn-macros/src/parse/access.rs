@@ -7,7 +7,7 @@ use crate::errors::Checked;
 use crate::syntax::{Access, Clause, ClauseKind, Dialect, Field, OpKind, Verb};
 
 /// Reads an op that starts with `verb`.
-pub fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
+pub(super) fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
     let word = cursor.word().to_owned();
     cursor.step();
     let wanted = if verb == Verb::Keys {

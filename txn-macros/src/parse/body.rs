@@ -12,7 +12,7 @@ use crate::syntax::{Body, If, Op, OpKind, Verb};
 const MAX_ELSE_IFS: usize = 48;
 
 /// Reads a body that fills its group. An empty group is an empty list.
-pub fn parse(cursor: &mut Cursor) -> Body {
+pub(super) fn parse(cursor: &mut Cursor) -> Body {
     if cursor.word() == "if" {
         return conditional(cursor);
     }

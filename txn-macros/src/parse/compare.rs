@@ -9,7 +9,7 @@ use crate::errors::{Checked, Reported};
 use crate::syntax::{Compare, Cond, Dialect, Field, Form, Keys, Operand, Relation, Target, Test};
 
 /// Reads a compare, or a Rust value that stands as a term.
-pub fn parse(cursor: &mut Cursor) -> Checked<Cond> {
+pub(super) fn parse(cursor: &mut Cursor) -> Checked<Cond> {
     let start = cursor.index;
     let target = if target::at_span(cursor) {
         target::of_compare(cursor)?
@@ -78,7 +78,7 @@ pub fn parse(cursor: &mut Cursor) -> Checked<Cond> {
 }
 
 /// Whether a term may end here. Mistyped joints and arms count: their readers have better messages.
-pub fn at_end(cursor: &Cursor) -> bool {
+pub(super) fn at_end(cursor: &Cursor) -> bool {
     cursor.is_empty()
         || matches!(
             cursor.symbol(),
@@ -89,14 +89,14 @@ pub fn at_end(cursor: &Cursor) -> bool {
 }
 
 /// Whether an op starts `ahead` places on, where `=>` should have been.
-pub fn at_op(cursor: &Cursor, ahead: usize) -> bool {
+pub(super) fn at_op(cursor: &Cursor, ahead: usize) -> bool {
     cursor.group_at(ahead, Delimiter::Brace).is_some()
         || OPS.has(cursor.word_at(ahead))
             && Relation::written(cursor.symbol_at(ahead + 1)).is_none()
 }
 
 /// The message for two compares joined by the wrong thing.
-pub fn wrong_joint(written: &str, meant: &str) -> String {
+pub(super) fn wrong_joint(written: &str, meant: &str) -> String {
     format!("compares are joined by `{meant}`, not `{written}`")
 }
 
@@ -140,7 +140,7 @@ fn field_test(cursor: &mut Cursor, field: Field) -> Checked<Test> {
 }
 
 /// Reads the comparison operator after `field`.
-pub fn relation(cursor: &mut Cursor, field: &str) -> Checked<Relation> {
+pub(super) fn relation(cursor: &mut Cursor, field: &str) -> Checked<Relation> {
     let start = cursor.index;
     let first = cursor.symbol();
     let (written, meant) = match (first, cursor.symbol_at(first.len())) {

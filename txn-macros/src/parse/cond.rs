@@ -12,7 +12,7 @@ use crate::syntax::{Cond, Form};
 const TERM_ENDS: [&str; 4] = ["&&", "||", "=>", ";"];
 
 /// Reads a condition that fills its group.
-pub fn whole(cursor: &mut Cursor) -> Cond {
+pub(super) fn whole(cursor: &mut Cursor) -> Cond {
     let cond = parse(cursor);
     if !cursor.is_empty() {
         cursor.report(
@@ -24,7 +24,7 @@ pub fn whole(cursor: &mut Cursor) -> Cond {
 }
 
 /// Reads a condition, up to `=>`, `;`, an op or the end.
-pub fn parse(cursor: &mut Cursor) -> Cond {
+pub(super) fn parse(cursor: &mut Cursor) -> Cond {
     let mut alternatives = Vec::new();
     let mut terms = Vec::new();
     loop {

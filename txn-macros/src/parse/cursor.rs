@@ -27,7 +27,7 @@ struct Token {
 }
 
 /// Reads the tokens of one group, and reports mistakes in them.
-pub struct Cursor<'a> {
+pub(super) struct Cursor<'a> {
     tokens: Vec<Token>,
     /// The index of the next token. Setting it back undoes a look ahead.
     pub index: usize,
@@ -40,7 +40,7 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     /// A cursor over a whole macro call.
-    pub fn new(
+    pub(super) fn new(
         trees: impl Iterator<Item = TokenTree>,
         dialect: Dialect,
         errors: &'a Errors,
@@ -56,7 +56,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A cursor over the inside of `group`, which is no deeper than this one.
-    pub fn inside(&self, group: &Group) -> Cursor<'a> {
+    pub(super) fn inside(&self, group: &Group) -> Cursor<'a> {
         Cursor {
             tokens: read(group.stream().into_iter()),
             index: 0,
@@ -66,7 +66,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A cursor over the inside of `group`, one level of nesting down.
-    pub fn nested(&self, group: &Group) -> Checked<Cursor<'a>> {
+    pub(super) fn nested(&self, group: &Group) -> Checked<Cursor<'a>> {
         if self.depth == MAX_NESTING {
             let message = format!(
                 "nested more than {MAX_NESTING} levels deep; build the inner part as a `txn!` or `cond!` of its own"
@@ -79,39 +79,39 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.index >= self.tokens.len()
     }
 
     /// The token `ahead` places after the next one.
-    pub fn tree_at(&self, ahead: usize) -> Option<&TokenTree> {
+    pub(super) fn tree_at(&self, ahead: usize) -> Option<&TokenTree> {
         self.tokens.get(self.index + ahead).map(|token| &token.tree)
     }
 
     /// The identifier `ahead` places on, or `""`.
-    pub fn word_at(&self, ahead: usize) -> &str {
+    pub(super) fn word_at(&self, ahead: usize) -> &str {
         self.tokens
             .get(self.index + ahead)
             .map_or("", |token| &token.word)
     }
 
     /// The operator that starts `ahead` places on, or `""`.
-    pub fn symbol_at(&self, ahead: usize) -> &'static str {
+    pub(super) fn symbol_at(&self, ahead: usize) -> &'static str {
         self.tokens
             .get(self.index + ahead)
             .map_or("", |token| token.symbol)
     }
 
-    pub fn word(&self) -> &str {
+    pub(super) fn word(&self) -> &str {
         self.word_at(0)
     }
 
-    pub fn symbol(&self) -> &'static str {
+    pub(super) fn symbol(&self) -> &'static str {
         self.symbol_at(0)
     }
 
     /// The group `ahead` places on, if it has this delimiter.
-    pub fn group_at(&self, ahead: usize, delimiter: Delimiter) -> Option<Group> {
+    pub(super) fn group_at(&self, ahead: usize, delimiter: Delimiter) -> Option<Group> {
         match self.tree_at(ahead) {
             Some(TokenTree::Group(group)) if group.delimiter() == delimiter => Some(group.clone()),
             _ => None,
@@ -124,14 +124,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// Steps over one token or one whole operator, and says where it was.
-    pub fn step(&mut self) -> Place {
+    pub(super) fn step(&mut self) -> Place {
         let at = self.here();
         self.index = (self.index + self.width()).min(self.tokens.len());
         at
     }
 
     /// Steps over `text` if it is the next word or operator.
-    pub fn eat(&mut self, text: &str) -> bool {
+    pub(super) fn eat(&mut self, text: &str) -> bool {
         let found = self.word() == text || self.symbol() == text;
         if found {
             self.index += self.width();
@@ -140,14 +140,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// Steps over the next token if it is a group with this delimiter.
-    pub fn eat_group(&mut self, delimiter: Delimiter) -> Option<Group> {
+    pub(super) fn eat_group(&mut self, delimiter: Delimiter) -> Option<Group> {
         let group = self.group_at(0, delimiter)?;
         self.index += 1;
         Some(group)
     }
 
     /// Steps over `<…>`, or as far as it goes.
-    pub fn skip_generics(&mut self) {
+    pub(super) fn skip_generics(&mut self) {
         let mut open = 0_usize;
         while !self.is_empty() && !matches!(self.symbol(), ";" | "=>") {
             match self.symbol().as_bytes() {
@@ -164,7 +164,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Resumes after a mistake: steps up to the first of these words or operators.
-    pub fn skip_to(&mut self, stops: &[&str]) {
+    pub(super) fn skip_to(&mut self, stops: &[&str]) {
         while !self.is_empty() && !stops.contains(&self.symbol()) && !stops.contains(&self.word()) {
             // The commas between generic arguments separate nothing.
             let turbofish = self.symbol() == "::";
@@ -186,7 +186,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next token or operator, or the last token if none is left.
-    pub fn here(&self) -> Place {
+    pub(super) fn here(&self) -> Place {
         Place {
             start: self.span(self.index),
             end: self.span(self.index + self.width() - 1),
@@ -194,7 +194,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The tokens from `start` up to the cursor.
-    pub fn since(&self, start: usize) -> Place {
+    pub(super) fn since(&self, start: usize) -> Place {
         Place {
             start: self.span(start),
             end: self.span(self.index.saturating_sub(1).max(start)),
@@ -202,7 +202,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The trees from `start` up to the cursor.
-    pub fn trees_since(&self, start: usize) -> impl Iterator<Item = &TokenTree> {
+    pub(super) fn trees_since(&self, start: usize) -> impl Iterator<Item = &TokenTree> {
         self.tokens
             .iter()
             .take(self.index)
@@ -211,17 +211,17 @@ impl<'a> Cursor<'a> {
     }
 
     /// The tokens from `start` up to the cursor, as a message quotes them.
-    pub fn text_since(&self, start: usize) -> String {
+    pub(super) fn text_since(&self, start: usize) -> String {
         crate::syntax::quoted(&self.trees_since(start).cloned().collect::<TokenStream>())
     }
 
     /// Records a mistake.
-    pub fn report(&self, at: Place, message: impl Into<String>) -> Reported {
+    pub(super) fn report(&self, at: Place, message: impl Into<String>) -> Reported {
         self.errors.report(at, message)
     }
 
     /// Records a mistake at the next token, and gives up on the piece being read.
-    pub fn fail<T>(&self, message: impl Into<String>) -> Checked<T> {
+    pub(super) fn fail<T>(&self, message: impl Into<String>) -> Checked<T> {
         Err(self.report(self.here(), message))
     }
 }

@@ -8,7 +8,7 @@ use syn::parse::Parser;
 use crate::syntax::{Form, Piece, Template};
 
 /// What `literal` is, or what is wrong with it.
-pub fn form(literal: &Literal, negated: bool) -> Result<Form, String> {
+pub(super) fn form(literal: &Literal, negated: bool) -> Result<Form, String> {
     let source = literal.to_string();
     let parsed = Lit::new(literal.clone());
     if matches!(parsed, Lit::Str(_) | Lit::ByteStr(_)) && !parsed.suffix().is_empty() {

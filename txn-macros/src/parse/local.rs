@@ -9,12 +9,12 @@ use crate::errors::Checked;
 use crate::syntax::Local;
 
 /// Whether one of the three starts at the cursor.
-pub fn starts(cursor: &Cursor) -> bool {
+pub(super) fn starts(cursor: &Cursor) -> bool {
     matches!(cursor.word(), "for" | "when" | "match")
 }
 
 /// Reads one, with `inner` for what its braces hold.
-pub fn parse<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Checked<Local<B>> {
+pub(super) fn parse<B>(cursor: &mut Cursor, inner: fn(&mut Cursor) -> B) -> Checked<Local<B>> {
     let word = cursor.word().to_owned();
     let keyword = cursor.step();
     let usage = match word.as_str() {

@@ -15,7 +15,7 @@ fn comes_before_a_name(word: &str) -> bool {
 
 /// Whether the tokens from the cursor up to `end` hold a compare or a span. Those put a word of
 /// ours straight beside an operand, which no Rust expression does.
-pub fn asks_the_server(cursor: &Cursor, end: usize) -> bool {
+pub(super) fn asks_the_server(cursor: &Cursor, end: usize) -> bool {
     let is_operand = |at: usize| {
         cursor.symbol_at(at).is_empty()
             && cursor.group_at(at, Delimiter::Brace).is_none()
@@ -36,7 +36,7 @@ pub fn asks_the_server(cursor: &Cursor, end: usize) -> bool {
 /// Reports each string with a placeholder that `tokens` borrow, list or choose among. Only a whole
 /// operand is filled in, so a guard would test a key with braces in its name. A string that is
 /// passed to a function may be that function's own template, and is left alone.
-pub fn unfilled_placeholders(cursor: &Cursor, tokens: &TokenStream) {
+pub(super) fn unfilled_placeholders(cursor: &Cursor, tokens: &TokenStream) {
     if let Ok(expression) = syn::parse2(tokens.clone()) {
         visit(cursor, &expression, false);
     }

@@ -22,7 +22,11 @@ use crate::syntax::{Body, Cond, Dialect};
 use cursor::Cursor;
 
 /// Parses the input of `txn!`.
-pub fn txn(tokens: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &Errors) -> Body {
+pub(crate) fn txn(
+    tokens: impl Iterator<Item = TokenTree>,
+    dialect: Dialect,
+    errors: &Errors,
+) -> Body {
     let mut cursor = Cursor::new(tokens, dialect, errors);
     if cursor.is_empty() {
         let message = "this transaction is empty; write ops (`put key = value`), or `if key absent => put key = value`";
@@ -32,7 +36,11 @@ pub fn txn(tokens: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &E
 }
 
 /// Parses the input of `cond!`.
-pub fn cond(tokens: impl Iterator<Item = TokenTree>, dialect: Dialect, errors: &Errors) -> Cond {
+pub(crate) fn cond(
+    tokens: impl Iterator<Item = TokenTree>,
+    dialect: Dialect,
+    errors: &Errors,
+) -> Cond {
     let mut cursor = Cursor::new(tokens, dialect, errors);
     if cursor.word() == "if" {
         cursor.report(

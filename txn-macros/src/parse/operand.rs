@@ -17,7 +17,7 @@ const OPEN_ENDED: [&str; 9] = [
 ];
 
 /// The extent of an operand, before it is turned into one.
-pub struct Scanned {
+pub(super) struct Scanned {
     start: usize,
     binary: bool,
     /// The last `&` or `|` between two values, which may be a mistyped `&&` or `||`.
@@ -25,13 +25,13 @@ pub struct Scanned {
 }
 
 /// Reads an operand. `wanted` completes the sentence "expected …".
-pub fn parse(cursor: &mut Cursor, wanted: &str) -> Checked<Operand> {
+pub(super) fn parse(cursor: &mut Cursor, wanted: &str) -> Checked<Operand> {
     let scanned = scan(cursor, wanted)?;
     finish(cursor, &scanned)
 }
 
 /// Steps over an operand.
-pub fn scan(cursor: &mut Cursor, wanted: &str) -> Checked<Scanned> {
+pub(super) fn scan(cursor: &mut Cursor, wanted: &str) -> Checked<Scanned> {
     let mut scanned = Scanned {
         start: cursor.index,
         binary: false,
@@ -66,7 +66,7 @@ pub fn scan(cursor: &mut Cursor, wanted: &str) -> Checked<Scanned> {
 }
 
 /// Makes an operand of what was just scanned.
-pub fn finish(cursor: &Cursor, scanned: &Scanned) -> Checked<Operand> {
+pub(super) fn finish(cursor: &Cursor, scanned: &Scanned) -> Checked<Operand> {
     let at = cursor.since(scanned.start);
     let mut trees: Vec<TokenTree> = cursor.trees_since(scanned.start).cloned().collect();
     let mut fragment = trees.clone();
@@ -99,7 +99,7 @@ pub fn finish(cursor: &Cursor, scanned: &Scanned) -> Checked<Operand> {
 }
 
 /// Whether an operand could start at the cursor.
-pub fn starts(cursor: &Cursor) -> bool {
+pub(super) fn starts(cursor: &Cursor) -> bool {
     !cursor.is_empty()
         && matches!(
             cursor.symbol(),
@@ -188,7 +188,7 @@ fn postfix(cursor: &mut Cursor) {
 }
 
 /// Steps over a type.
-pub fn skip_type(cursor: &mut Cursor) {
+pub(super) fn skip_type(cursor: &mut Cursor) {
     while matches!(cursor.symbol(), "&" | "'") {
         if cursor.symbol() == "'" {
             cursor.step();
@@ -215,7 +215,7 @@ pub fn skip_type(cursor: &mut Cursor) {
 ///
 /// rustc forgets the invisible group around a fragment that a macro re-emits, so `$n * 2` with
 /// `1 + 2` would come to 5.
-pub fn keep_precedence<'t>(trees: impl Iterator<Item = &'t TokenTree>) -> TokenStream {
+pub(super) fn keep_precedence<'t>(trees: impl Iterator<Item = &'t TokenTree>) -> TokenStream {
     let protect = |tree: &TokenTree| match tree {
         TokenTree::Group(group)
             if group.delimiter() == Delimiter::None && is_loose(group.stream()) =>

@@ -9,7 +9,7 @@ use crate::errors::Checked;
 use crate::syntax::{Keys, Operand, Relation, Target};
 
 /// Whether a span starts at the cursor.
-pub fn at_span(cursor: &Cursor) -> bool {
+pub(super) fn at_span(cursor: &Cursor) -> bool {
     matches!(cursor.word(), "prefix" | "range")
 }
 
@@ -17,7 +17,7 @@ pub fn at_span(cursor: &Cursor) -> bool {
 type Follows = fn(&Cursor) -> bool;
 
 /// Reads an op's key or span. `wanted` completes the sentence "expected …".
-pub fn of_op(cursor: &mut Cursor, wanted: &str) -> Checked<Target> {
+pub(super) fn of_op(cursor: &mut Cursor, wanted: &str) -> Checked<Target> {
     let start = cursor.index;
     let keys = if at_span(cursor) {
         span(cursor, at_clause)?
@@ -31,7 +31,7 @@ pub fn of_op(cursor: &mut Cursor, wanted: &str) -> Checked<Target> {
 }
 
 /// Reads a compare's span.
-pub fn of_compare(cursor: &mut Cursor) -> Checked<Target> {
+pub(super) fn of_compare(cursor: &mut Cursor) -> Checked<Target> {
     let start = cursor.index;
     let keys = span(cursor, at_test)?;
     Ok(Target {

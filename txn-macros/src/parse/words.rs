@@ -3,7 +3,7 @@
 use crate::syntax::Dialect;
 
 /// The words that can stand in one position.
-pub struct Vocabulary {
+pub(super) struct Vocabulary {
     /// Those of both dialects come first.
     words: &'static [&'static str],
     /// How many of `words` Redis has.
@@ -27,7 +27,7 @@ const FIELD_ALIASES: &[(&str, &str)] = &[
 ];
 
 /// What a compare can test without an operator.
-pub const TESTS: Vocabulary = Vocabulary {
+pub(super) const TESTS: Vocabulary = Vocabulary {
     words: &["absent", "exists", "unchanged"],
     on_redis: 2,
     aliases: &[
@@ -39,28 +39,28 @@ pub const TESTS: Vocabulary = Vocabulary {
 };
 
 /// What a compare can put before an operator.
-pub const FIELDS: Vocabulary = Vocabulary {
+pub(super) const FIELDS: Vocabulary = Vocabulary {
     words: &["value", "version", "modrev", "createrev", "lease"],
     on_redis: 1,
     aliases: FIELD_ALIASES,
 };
 
 /// What `order by` takes.
-pub const SORT_FIELDS: Vocabulary = Vocabulary {
+pub(super) const SORT_FIELDS: Vocabulary = Vocabulary {
     words: &["key", "value", "version", "modrev", "createrev"],
     on_redis: 5,
     aliases: FIELD_ALIASES,
 };
 
 /// What `where` takes.
-pub const FILTER_FIELDS: Vocabulary = Vocabulary {
+pub(super) const FILTER_FIELDS: Vocabulary = Vocabulary {
     words: &["modrev", "createrev"],
     on_redis: 2,
     aliases: FIELD_ALIASES,
 };
 
 /// The first word of an op.
-pub const OPS: Vocabulary = Vocabulary {
+pub(super) const OPS: Vocabulary = Vocabulary {
     words: &[
         "put", "delete", "get", "run", "for", "when", "match", "keys", "count", "revision",
     ],
@@ -78,7 +78,7 @@ pub const OPS: Vocabulary = Vocabulary {
 };
 
 /// The first word of a clause.
-pub const CLAUSES: Vocabulary = Vocabulary {
+pub(super) const CLAUSES: Vocabulary = Vocabulary {
     words: &[
         "as",
         "returning",
@@ -116,12 +116,12 @@ impl Vocabulary {
     }
 
     /// Whether `word` is one of these, in either dialect.
-    pub fn has(&self, word: &str) -> bool {
+    pub(super) fn has(&self, word: &str) -> bool {
         self.words.contains(&word)
     }
 
     /// The word that `unknown` was most likely meant to be.
-    pub fn nearest(&self, unknown: &str, dialect: Dialect) -> Option<&'static str> {
+    pub(super) fn nearest(&self, unknown: &str, dialect: Dialect) -> Option<&'static str> {
         let unknown = unknown.to_lowercase();
         let usable = |ours: &str| {
             self.of(dialect)
@@ -142,7 +142,7 @@ impl Vocabulary {
     }
 
     /// The words as a message lists them.
-    pub fn list(&self, dialect: Dialect) -> String {
+    pub(super) fn list(&self, dialect: Dialect) -> String {
         let mut words: Vec<String> = self.of(dialect).map(|word| format!("`{word}`")).collect();
         let last = words.pop().unwrap_or_default();
         if words.is_empty() {
@@ -153,7 +153,7 @@ impl Vocabulary {
     }
 
     /// The message for finding `word`, which may be empty, where one of these belongs.
-    pub fn unknown(&self, noun: &str, word: &str, dialect: Dialect) -> String {
+    pub(super) fn unknown(&self, noun: &str, word: &str, dialect: Dialect) -> String {
         match self.nearest(word, dialect) {
             Some(ours) => format!("unknown {noun} `{word}`; did you mean `{ours}`?"),
             None if word.is_empty() => format!("expected {}", self.list(dialect)),

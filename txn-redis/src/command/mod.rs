@@ -6,15 +6,14 @@ mod program;
 use std::sync::LazyLock;
 
 use redis::{RedisWrite, Value};
-use txn_runtime::__private::Relation;
-use txn_runtime::wire::CompareTarget;
 
 use program::Program;
 
+use crate::common::{Body, If, mismatch};
+use crate::compare::{Term, Test};
 use crate::op::{Action, Expiry, Op};
 use crate::read::Reader;
-use crate::send::{Connection, Script};
-use crate::shared::{Body, If, Term, mismatch};
+use crate::send::{Script, SendsOnce};
 use crate::{Error, failure};
 
 /// One script runs every transaction, so the server's script cache does not grow with their shapes.
@@ -22,10 +21,10 @@ static INTERPRETER: LazyLock<Script> =
     LazyLock::new(|| Script::new(&opcodes::link(include_str!("interpreter.lua"))));
 
 /// Runs a validated plan, and reads its reply.
-pub async fn run<R>(
+pub(crate) async fn run<R>(
     body: &Body<Op>,
     reader: &Reader<R>,
-    conn: &mut impl Connection,
+    conn: &mut impl SendsOnce,
 ) -> Result<R, Error> {
     if let Body::If(conditional) = body
         && let Some((key, set)) = claim(conditional)
@@ -50,7 +49,7 @@ pub async fn run<R>(
 /// A validated plan as one `EVAL`, and the function that reads its reply.
 ///
 /// This is for use inside `MULTI`, where a script that the server has forgotten cannot be sent again.
-pub fn eval<R>(
+pub(crate) fn eval<R>(
     body: &Body<Op>,
     reader: &Reader<R>,
 ) -> (redis::Cmd, impl FnOnce(Value) -> Result<R, Error>) {
@@ -87,7 +86,7 @@ fn claim(conditional: &If<Op>) -> Option<(&[u8], redis::Cmd)> {
     let (Action::Put(value, expiry), Action::Get) = (&put.action, &get.action) else {
         return None;
     };
-    let tests_absent = test.target == CompareTarget::Version(0) && test.relation == Relation::Eq;
+    let tests_absent = test.test == Test::Absent;
     if !(tests_absent && put.key == test.key && get.key == test.key) {
         return None;
     }

@@ -3,7 +3,7 @@
 /// Defines each constant, and lists them all for [`link`].
 macro_rules! opcodes {
     ($($(#[$doc:meta])* $name:ident = $number:expr;)*) => {
-        $($(#[$doc])* pub const $name: u8 = $number;)*
+        $($(#[$doc])* pub(crate) const $name: u8 = $number;)*
         const NAMES: &[(&str, u8)] = &[$((stringify!($name), $name)),*];
     };
 }
@@ -41,7 +41,7 @@ opcodes! {
 /// Replaces each of these names in `script` by its number.
 ///
 /// Lua folds literal numbers when it compiles, whereas it would set variables on every call.
-pub fn link(script: &str) -> String {
+pub(crate) fn link(script: &str) -> String {
     let ends_word = |c: char| !c.is_ascii_alphanumeric() && c != '_';
     let link_word = |piece: &str| {
         let word = piece.trim_end_matches(ends_word);

@@ -9,12 +9,11 @@ use std::collections::BTreeMap;
 
 use redis::RedisWrite;
 use smallvec::SmallVec;
-use txn_runtime::__private::Relation;
-use txn_runtime::wire::CompareTarget;
 
 use super::opcodes::*;
+use crate::common::{Body, If, Item, List, Relation, Reply};
+use crate::compare::{Compare, Term, Test};
 use crate::op::{Action, Expiry, Op};
-use crate::shared::{Body, Compare, If, Item, List, Term};
 
 enum Argument<'a> {
     Value(&'a [u8]),
@@ -55,7 +54,7 @@ struct Usage {
 }
 
 #[derive(Default)]
-pub struct Program<'a> {
+pub(crate) struct Program<'a> {
     pub keys: SmallVec<[&'a [u8]; 4]>,
     usages: SmallVec<[Usage; 4]>,
     /// Of the keys after the first [`FEW`], which are quicker to search in place.
@@ -69,7 +68,7 @@ pub struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub fn of(body: &'a Body<Op>) -> Self {
+    pub(crate) fn of(body: &'a Body<Op>) -> Self {
         let mut program = Program::default();
         match body {
             Body::List(list) => program.list(list),
@@ -79,14 +78,14 @@ impl<'a> Program<'a> {
     }
 
     /// The key that the script knows by `number`.
-    pub fn key(&self, number: i64) -> Option<&[u8]> {
+    pub(crate) fn key(&self, number: i64) -> Option<&[u8]> {
         self.keys
             .get(usize::try_from(number).ok()?.checked_sub(1)?)
             .copied()
     }
 
     /// Adds `ARGV` to `command`.
-    pub fn arguments(&self, command: &mut redis::Cmd) {
+    pub(crate) fn arguments(&self, command: &mut redis::Cmd) {
         let mut code = Vec::with_capacity(self.keys.len() + STEP_BYTES * self.steps.len());
         code.extend(self.usages.iter().map(|usage| usage.before));
         for step in &self.steps {
@@ -110,14 +109,15 @@ impl<'a> Program<'a> {
     fn list(&mut self, list: &'a List<Op>) {
         for item in list.items() {
             match item {
-                Item::Op(op, yields) => self.op(op, yields),
+                Item::Op(op, reply) => self.op(op, reply),
                 Item::If(conditional) => self.conditional(conditional),
                 Item::Revision => {}
             }
         }
     }
 
-    fn op(&mut self, op: &'a Op, yields: bool) {
+    fn op(&mut self, op: &'a Op, reply: Reply) {
+        let yields = reply == Reply::Yielded;
         let key = self.number(&op.key, yields);
         if yields {
             self.steps
@@ -198,19 +198,12 @@ impl<'a> Program<'a> {
 
     fn test(&mut self, compare: &'a Compare) -> (u8, usize, usize) {
         let key = self.number(&compare.key, true);
-        // The macro allows no other test but `absent` and `exists`.
-        let CompareTarget::Value(value) = &compare.target else {
-            return (
-                if compare.relation == Relation::Eq {
-                    MISSING
-                } else {
-                    ANY - MISSING
-                },
-                key,
-                0,
-            );
+        let (relation, value) = match &compare.test {
+            Test::Absent => return (MISSING, key, 0),
+            Test::Exists => return (ANY - MISSING, key, 0),
+            Test::Value(relation, value) => (relation, value),
         };
-        let ways = match compare.relation {
+        let ways = match relation {
             Relation::Eq => EQUAL,
             Relation::Ne => LESS | GREATER,
             Relation::Lt => LESS,

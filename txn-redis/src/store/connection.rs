@@ -13,7 +13,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 
-use crate::shared::{after, is_transient, locked, unwritten};
+use crate::common::{SetOutcome, after, is_transient, locked};
 use crate::{Error, Outcome, failure};
 
 /// The pause before connecting again, after a connection that never served a request. Without it,
@@ -24,7 +24,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 const MAX_RUNTIMES: usize = 256;
 
 /// A new connection. Timeouts are the caller's.
-pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
+pub(crate) async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error> {
     let config = AsyncConnectionConfig::new()
         .set_response_timeout(None)
         .set_connection_timeout(None);
@@ -32,10 +32,10 @@ pub async fn open(client: &redis::Client) -> Result<MultiplexedConnection, Error
         .get_multiplexed_async_connection_with_config(&config)
         .await
         .map_err(failure::error)
-        .map_err(unwritten)
+        .map_err(Error::into_not_executed)
 }
 
-pub struct Shared {
+pub(crate) struct Shared {
     client: redis::Client,
     /// One for each runtime, since a connection works only while the runtime that opened it runs.
     current: Mutex<HashMap<runtime::Id, Current>>,
@@ -54,7 +54,7 @@ struct Current {
 
 impl Shared {
     /// Not yet connected.
-    pub fn new(client: redis::Client) -> Shared {
+    pub(crate) fn new(client: redis::Client) -> Shared {
         Shared {
             client,
             current: Mutex::default(),
@@ -62,7 +62,7 @@ impl Shared {
     }
 
     /// Runs `request`, on a new connection if the last has failed or been silent for `timeout`.
-    pub fn send<T, F: Future<Output = Result<T, Error>>>(
+    pub(crate) fn send<T, F: Future<Output = Result<T, Error>>>(
         &self,
         timeout: Duration,
         request: impl FnOnce(MultiplexedConnection) -> F,

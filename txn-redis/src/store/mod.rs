@@ -15,9 +15,8 @@ pub use stm::Tx;
 use connection::Shared;
 use stm::Pool;
 
-use crate::shared::{
-    Attempts, Budget, KeyQueues, Limits, Repeat, bytes_of, decode, encode, guarded, unwritten,
-};
+use crate::common::codec::{decode, encode};
+use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, bytes_of};
 use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
 
 /// Compare-and-swap loops, an STM and locks on one Redis.
@@ -51,7 +50,7 @@ impl Store {
             .start()
             .once(conn.send(limits.timeout, |_| async { Ok(()) }))
             .await
-            .map_err(unwritten)?;
+            .map_err(Error::into_not_executed)?;
         Ok(Store {
             conn,
             spare: Arc::new(Shared::new(client.clone())),
@@ -134,12 +133,12 @@ impl Store {
                 None => {
                     let read = self.send(&budget, Repeat::Idempotent, txn! { get key }, |_| false);
                     read.await
-                        .map_err(|error| attempts.explain(unwritten(error)))?
+                        .map_err(|error| attempts.explain(error.into_not_executed()))?
                 }
             };
             let old = seen.clone().map(|bytes| decode(key, bytes, "")).transpose();
             let (new, answer) = match old
-                .map_err(|error| unwritten(error).into())
+                .map_err(|error| error.into_not_executed().into())
                 .and_then(&mut change)
             {
                 Err(_) if is_remembered => continue,
@@ -153,7 +152,7 @@ impl Store {
             let swapped = self
                 .send(&budget, Repeat::AtMostOnce, swap, Branch::succeeded)
                 .await;
-            match swapped.map_err(|error| attempts.explain(guarded(error)))? {
+            match swapped.map_err(|error| attempts.explain(error.into_unknown_if_executed()))? {
                 Branch::Then(()) => {
                     permit.state = Some(new);
                     return Ok(answer);

@@ -6,7 +6,7 @@
 use redis::Value;
 use redis::aio::MultiplexedConnection;
 
-use crate::shared::{refused, unwritten};
+use crate::common::{SetOutcome, refused};
 use crate::{Error, ErrorKind, Outcome, failure};
 
 /// A script that does nothing. Its first line declares that it may write, so a read-only replica refuses it.
@@ -16,7 +16,7 @@ const MAY_WRITE: &str = "#!lua flags=allow-oom\nreturn 1";
 ///
 /// On a read-only replica the result is `Unavailable`, unless the request may have written
 /// something. `wrote` tells that from its answer.
-pub async fn checked<T, F: Future<Output = Result<T, Error>>>(
+pub(crate) async fn checked<T, F: Future<Output = Result<T, Error>>>(
     conn: MultiplexedConnection,
     wrote: fn(&T) -> bool,
     request: impl FnOnce(MultiplexedConnection) -> F,
@@ -27,7 +27,7 @@ pub async fn checked<T, F: Future<Output = Result<T, Error>>>(
         Err(error) => error.outcome() == Outcome::NotExecuted,
     };
     if wrote_nothing {
-        role.map_err(unwritten)?;
+        role.map_err(Error::into_not_executed)?;
     }
     result
 }

@@ -7,12 +7,14 @@ use std::sync::Mutex;
 
 use tokio::time::Instant;
 
-use crate::error::{Error, Hint, is_transient};
-use crate::loops::{Budget, KeyQueues, locked};
+use crate::common::error::{Error, Hint, is_transient};
+use crate::common::queues::KeyQueues;
+use crate::common::retry::Budget;
+use crate::common::sync::locked;
 
 /// The logins of one store. They are slow on purpose, so calls that fail together share one.
 #[derive(Default)]
-pub struct Logins {
+pub(crate) struct Logins {
     queue: KeyQueues<()>,
     latest: Mutex<Option<Instant>>,
 }
@@ -21,7 +23,7 @@ impl Logins {
     /// Logs in, if that cures `error`, which a request that was `sent` at that moment met.
     ///
     /// `Ok` means that the request is worth sending again. `log_in` says whether it can log in at all.
-    pub async fn mend(
+    pub(crate) async fn mend(
         &self,
         error: Error,
         sent: Instant,

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::codec::{self, Decode, Encode};
-use crate::error::{Error, unwritten};
+use crate::common::codec::{self, Decode, Encode};
+use crate::common::error::{Error, SetOutcome};
 
 /// The last thing that an attempt did to a key.
 pub enum Pending {
@@ -22,7 +22,7 @@ impl Pending {
             Pending::Put(value) | Pending::Recreate(value) => {
                 codec::decode(key, value.clone(), ", put by this attempt,")
                     .map(Some)
-                    .map_err(unwritten)
+                    .map_err(Error::into_not_executed)
             }
             Pending::Delete => Ok(None),
         }

@@ -20,7 +20,7 @@ pub struct Error {
 
 /// What our own retry loops need to know of an error, beyond its kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hint {
+pub(crate) enum Hint {
     /// Logging in again cures it.
     StaleLogin,
     /// The request was not sent, because its call's deadline had passed.
@@ -162,7 +162,12 @@ pub fn described(
 }
 
 /// An error whose message includes the words of `cause`.
-pub fn quoting(kind: ErrorKind, outcome: Outcome, message: String, cause: BoxError) -> Error {
+pub(crate) fn quoting(
+    kind: ErrorKind,
+    outcome: Outcome,
+    message: String,
+    cause: BoxError,
+) -> Error {
     with_cause(kind, outcome, message, Some(Cause::Quoted(cause.into())))
 }
 
@@ -185,33 +190,50 @@ pub fn invalid(message: impl Into<String>) -> Error {
     refused(ErrorKind::Invalid, message)
 }
 
-/// `error` as the failure of a whole call that has not sent its write, such as a loop's read.
-pub fn unwritten(error: Error) -> Error {
-    Error {
-        outcome: Outcome::NotExecuted,
-        ..error
+/// Restates the outcome of one request as the outcome of the call that it was part of.
+pub trait SetOutcome {
+    /// For a call that has not sent its write, such as a loop whose read failed.
+    fn into_not_executed(self) -> Error;
+
+    /// For a call of which an earlier request may have run.
+    fn into_unknown(self) -> Error;
+
+    /// For a guarded write. That its request ran does not say which arm did.
+    fn into_unknown_if_executed(self) -> Error;
+}
+
+impl SetOutcome for Error {
+    fn into_not_executed(self) -> Error {
+        Error {
+            outcome: Outcome::NotExecuted,
+            ..self
+        }
+    }
+
+    fn into_unknown(self) -> Error {
+        Error {
+            outcome: Outcome::Unknown,
+            ..self
+        }
+    }
+
+    fn into_unknown_if_executed(self) -> Error {
+        if self.outcome == Outcome::Executed {
+            self.into_unknown()
+        } else {
+            self
+        }
     }
 }
 
-/// `error` as the failure of a call, an earlier try of which may have run.
-pub fn doubtful(error: Error) -> Error {
-    Error {
-        outcome: Outcome::Unknown,
-        ..error
-    }
-}
-
-/// `error` as the failure of a guarded write. That its request ran does not say which arm did.
-pub fn guarded(error: Error) -> Error {
-    if error.outcome == Outcome::Executed {
-        doubtful(error)
-    } else {
-        error
-    }
+/// The error for a reply that cannot be the answer to its request.
+pub fn mismatch() -> Error {
+    let message = "the reply does not fit the request".to_owned();
+    described(ErrorKind::Decode, Outcome::Executed, message, None)
 }
 
 /// The error for a request that got no reply within `limit`.
-pub fn timed_out(limit: Duration) -> Error {
+pub(crate) fn timed_out(limit: Duration) -> Error {
     described(
         ErrorKind::Timeout,
         Outcome::Unknown,
@@ -221,13 +243,13 @@ pub fn timed_out(limit: Duration) -> Error {
 }
 
 /// The error for a request that was not sent, because its call's deadline had passed.
-pub fn past_deadline() -> Error {
+pub(crate) fn past_deadline() -> Error {
     let message = "the call reached its deadline before it could send its next request";
     refused(ErrorKind::Timeout, message).with_hint(Some(Hint::PastDeadline))
 }
 
 /// The error for a call whose background task was dropped.
-pub fn runtime_gone() -> Error {
+pub(crate) fn runtime_gone() -> Error {
     let message = "the Tokio runtime that was serving this call has shut down".to_owned();
     described(ErrorKind::Other, Outcome::Unknown, message, None)
 }

@@ -11,9 +11,10 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{after, in_background};
-use crate::error::Error;
-use crate::trace;
+use super::background::in_background;
+use super::retry::after;
+use crate::common::error::Error;
+use crate::common::trace;
 
 /// The longest wait for a renewal's answer before another is sent beside it.
 const MAX_RETRY: Duration = Duration::from_millis(500);
@@ -241,7 +242,7 @@ mod tests {
     use tokio::time::{sleep, timeout};
 
     use super::*;
-    use crate::error::timed_out;
+    use crate::common::error::timed_out;
 
     const TTL: Duration = Duration::from_secs(9);
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::codec::Text;
-use crate::span::Literal;
+use crate::common::codec::Text;
+use crate::common::printing::Literal;
 
 /// A key that holds a `V`. It fixes the type for `get`, `put` and `value`.
 ///
@@ -113,6 +113,7 @@ pub trait AsKey {
 }
 
 /// Has no public name, so no other crate can implement a method that takes it.
+#[expect(unnameable_types, reason = "that is what seals")]
 pub struct Seal;
 
 /// The bytes of any key.
@@ -238,4 +239,4 @@ holds!([const N: usize] Vec<u8>: [u8; N]);
 holds!([const N: usize] Bytes: [u8; N]);
 holds!([T] Text<T>: Text<&T>);
 #[cfg(feature = "json")]
-holds!([T] crate::codec::Json<T>: crate::codec::Json<&T>);
+holds!([T] crate::common::codec::Json<T>: crate::common::codec::Json<&T>);

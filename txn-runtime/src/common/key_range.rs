@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use super::printing::Literal;
+
 /// As a `range_end`, "no end". As a key, the lowest that there is.
-pub const ZERO: &[u8] = &[0];
+pub(crate) const ZERO: &[u8] = &[0];
 
 /// The `range_end` that covers every key that starts with `prefix`.
-pub fn prefix_end(prefix: &[u8]) -> Vec<u8> {
+pub(crate) fn prefix_end(prefix: &[u8]) -> Vec<u8> {
     let kept = prefix
         .iter()
         .rposition(|&byte| byte < 0xff)
@@ -19,17 +21,17 @@ pub fn prefix_end(prefix: &[u8]) -> Vec<u8> {
 
 /// A key or a span.
 #[derive(Clone, Copy)]
-pub struct Span<'a> {
+pub struct KeyRange<'a> {
     /// The first key.
     pub key: &'a [u8],
     /// Empty for one key, a zero byte for no end, and otherwise the exclusive end.
     pub range_end: &'a [u8],
 }
 
-impl<'a> Span<'a> {
+impl<'a> KeyRange<'a> {
     /// The span with this `key` and `range_end`.
     pub fn new(key: &'a [u8], range_end: &'a [u8]) -> Self {
-        Span { key, range_end }
+        KeyRange { key, range_end }
     }
 
     /// Whether `key` is among these keys.
@@ -50,7 +52,7 @@ impl<'a> Span<'a> {
     }
 }
 
-impl fmt::Display for Span<'_> {
+impl fmt::Display for KeyRange<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let key = Literal(self.key);
         match self.range_end {
@@ -68,31 +70,6 @@ impl fmt::Display for Span<'_> {
                     _ => write!(f, "..{}", Literal(end)),
                 }
             }
-        }
-    }
-}
-
-/// Prints bytes as the literal that means them in `txn!`.
-pub struct Literal<'a>(pub &'a [u8]);
-
-impl fmt::Display for Literal<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match str::from_utf8(self.0) {
-            Ok(text) => write!(f, "{:?}", text.replace('{', "{{").replace('}', "}}")),
-            Err(_) => write!(f, "b\"{}\"", self.0.escape_ascii()),
-        }
-    }
-}
-
-/// Prints a value's length, or under `{:#}` the value. Values may be secrets, and logs are read widely.
-pub struct Redacted<'a>(pub &'a [u8]);
-
-impl fmt::Display for Redacted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.len() {
-            _ if f.alternate() => Literal(self.0).fmt(f),
-            1 => f.write_str("<1 byte>"),
-            length => write!(f, "<{length} bytes>"),
         }
     }
 }

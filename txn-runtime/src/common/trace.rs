@@ -3,11 +3,11 @@
 //! Only counts and fixed words are recorded. An error's message is not, as a codec may have put a
 //! value in it.
 
-use crate::error::Error;
-use crate::loops::Attempts;
+use crate::common::error::Error;
+use crate::common::retry::Attempts;
 
 /// The span of one commit or one loop.
-pub struct Span {
+pub(crate) struct Span {
     #[cfg(feature = "tracing")]
     inner: tracing::Span,
 }
@@ -29,39 +29,39 @@ macro_rules! span {
 
 #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
 impl Span {
-    pub fn commit() -> Span {
+    pub(crate) fn commit() -> Span {
         span!("commit", compares, ops, arm)
     }
 
-    pub fn update() -> Span {
+    pub(crate) fn update() -> Span {
         span!("update", attempts)
     }
 
-    pub fn stm() -> Span {
+    pub(crate) fn stm() -> Span {
         span!("stm", attempts, reads, writes)
     }
 
-    pub fn add() -> Span {
+    pub(crate) fn add() -> Span {
         span!("add", attempts, adds)
     }
 
     #[cfg(feature = "etcd-client-0_21")]
-    pub fn lock() -> Span {
+    pub(crate) fn lock() -> Span {
         span!("lock", attempts)
     }
 
-    pub fn count(&self, field: &str, count: usize) {
+    pub(crate) fn count(&self, field: &str, count: usize) {
         #[cfg(feature = "tracing")]
         self.inner.record(field, count);
     }
 
-    pub fn arm(&self, held: Option<bool>) {
+    pub(crate) fn arm(&self, held: Option<bool>) {
         #[cfg(feature = "tracing")]
         self.inner
             .record("arm", held.map(|held| if held { "then" } else { "else" }));
     }
 
-    pub fn fail(&self, error: &Error) {
+    pub(crate) fn fail(&self, error: &Error) {
         #[cfg(feature = "tracing")]
         self.inner
             .record("error", tracing::field::debug(error.kind()))
@@ -69,7 +69,7 @@ impl Span {
     }
 
     /// Records how a loop ended.
-    pub fn end<T>(&self, attempts: &Attempts, result: &Result<T, Error>) {
+    pub(crate) fn end<T>(&self, attempts: &Attempts, result: &Result<T, Error>) {
         self.count("attempts", attempts.made());
         if let Err(error) = result {
             self.fail(error);
@@ -78,14 +78,14 @@ impl Span {
 
     /// `future`, run inside the span that is current now.
     #[cfg(feature = "etcd-client-0_21")]
-    pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
+    pub(crate) fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
         #[cfg(feature = "tracing")]
         let future = tracing::Instrument::in_current_span(future);
         future
     }
 
     /// `future`, run inside the span.
-    pub fn around<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+    pub(crate) fn around<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         #[cfg(feature = "tracing")]
         let future = tracing::Instrument::instrument(future, self.inner.clone());
         future
@@ -93,7 +93,7 @@ impl Span {
 }
 
 /// Whether events are compiled in.
-pub const IS_ON: bool = cfg!(feature = "tracing");
+pub(crate) const IS_ON: bool = cfg!(feature = "tracing");
 
 macro_rules! event {
     ($level:ident, $($rest:tt)*) => {
@@ -104,25 +104,25 @@ macro_rules! event {
 
 #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
 mod events {
-    use crate::error::Error;
+    use crate::common::error::Error;
 
-    pub fn resend(error: &Error, resends: usize) {
+    pub(crate) fn resend(error: &Error, resends: usize) {
         event!(DEBUG, error = ?error.kind(), outcome = ?error.outcome(), resends, "sending a request again");
     }
 
-    pub fn renewal_failed(error: &Error) {
+    pub(crate) fn renewal_failed(error: &Error) {
         event!(WARN, error = ?error.kind(), "a renewal failed");
     }
 
-    pub fn lost(reason: &str) {
+    pub(crate) fn lost(reason: &str) {
         event!(WARN, reason, "a session or a lock was lost");
     }
 
-    pub fn ended(reason: &str) {
+    pub(crate) fn ended(reason: &str) {
         event!(DEBUG, reason, "a session or a lock has ended");
     }
 
-    pub fn waits_behind_unleased_key(create_revision: i64) {
+    pub(crate) fn waits_behind_unleased_key(create_revision: i64) {
         event!(
             WARN,
             create_revision,
@@ -131,4 +131,4 @@ mod events {
     }
 }
 
-pub use events::*;
+pub(crate) use events::*;

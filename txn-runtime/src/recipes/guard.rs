@@ -8,13 +8,13 @@ use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
 use super::Session;
-use crate::adapter::lease::Deletion;
-use crate::error::{Error, is_transient};
-use crate::ids::Revision;
-use crate::loops::in_background;
-use crate::span::Literal;
+use crate::backend::etcd_client::lease::Deletion;
+use crate::common::background::in_background;
+use crate::common::error::{Error, is_transient};
+use crate::common::printing::Literal;
 use crate::store::call::Call;
 use crate::txn::Cond;
+use crate::txn::ids::Revision;
 use crate::{cond, txn};
 
 /// How often a key is read while it cannot be watched, and the first pause between repeated deletes.
@@ -36,7 +36,7 @@ pub struct Guard {
     pub(super) key: Vec<u8>,
     pub(super) token: Revision,
     /// Whether a copy of the request that made the key may still be on its way.
-    pub(super) stray: bool,
+    pub(super) maybe_in_flight: bool,
     pub(super) released: bool,
 }
 
@@ -54,8 +54,12 @@ impl Guard {
     /// Waits until the lock can no longer be counted on: the session is lost, the key is gone, or
     /// etcd refuses to say.
     pub async fn lost(&self) {
-        let gone =
-            async { while matches!(self.session.linger(&self.key, self.token).await, Ok(true)) {} };
+        let gone = async {
+            while matches!(
+                self.session.wait_deleted(&self.key, self.token).await,
+                Ok(true)
+            ) {}
+        };
         tokio::select! {
             () = self.session.lost() => {}
             () = gone => {}
@@ -97,7 +101,11 @@ impl Guard {
             self.session.0.link.clone(),
             self.session.0.keep_alive.liveness().clone(),
         );
-        let (remove, stray, released) = (txn! { delete self.key }, self.stray, self.released);
+        let (remove, maybe_in_flight, released) = (
+            txn! { delete self.key },
+            self.maybe_in_flight,
+            self.released,
+        );
         let session = Arc::downgrade(&self.session.0);
         home.spawn(async move {
             let delete = || async { remove.clone().commit(Call::start(&link).repeating()).await };
@@ -105,7 +113,9 @@ impl Guard {
             // A key that is left, or that a late copy makes anew, would block the lock for as long
             // as the session lives. Doubling pauses bound both that time and the number of deletes.
             let (mut pause, mut refusals) = (POLL, 0);
-            while (stray || last.is_err()) && timeout(pause, liveness.lost()).await.is_err() {
+            while (maybe_in_flight || last.is_err())
+                && timeout(pause, liveness.lost()).await.is_err()
+            {
                 last = delete().await;
                 pause = pause.saturating_mul(2);
                 // Renewals need no permission, so they would keep the key for ever.
@@ -126,7 +136,7 @@ impl Guard {
 
 impl Session {
     /// Waits until the key that `created` made may have gone. False if it already had.
-    pub(super) async fn linger(&self, key: &[u8], created: Revision) -> Result<bool, Error> {
+    pub(super) async fn wait_deleted(&self, key: &[u8], created: Revision) -> Result<bool, Error> {
         let deletion = timeout(
             self.0.link.limits.timeout,
             Deletion::watch(&self.0.client, key),
@@ -156,7 +166,7 @@ impl Session {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if !self.released || self.stray {
+        if !self.released || self.maybe_in_flight {
             self.release_in_background();
         }
     }

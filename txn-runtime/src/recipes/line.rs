@@ -1,21 +1,23 @@
 //! The queue of a lock or an election: the keys directly under `name/`, oldest first.
 
-use super::call::Call;
-use crate::error::{Error, invalid};
-use crate::output::{Entry, Page};
+use crate::common::error::{Error, invalid};
+use crate::common::key::{AsKey, bytes_of};
+use crate::store::Store;
+use crate::store::call::Call;
 use crate::txn;
+use crate::txn::output::{Entry, Page};
 
 /// How many keys to read in the hope that one is a member. Deeper keys belong to other names.
-pub const FEW: usize = 16;
+pub(crate) const FEW: usize = 16;
 
 /// The keys of one name.
 #[derive(Clone)]
-pub struct Queue {
+pub(crate) struct Queue {
     pub prefix: Vec<u8>,
 }
 
 impl Queue {
-    pub fn named(name: &[u8]) -> Result<Queue, Error> {
+    pub(crate) fn named(name: &[u8]) -> Result<Queue, Error> {
         if name.is_empty() {
             return Err(invalid("the name of a lock or an election is empty"));
         }
@@ -25,7 +27,11 @@ impl Queue {
     }
 
     /// The first entry of `page` that is in this queue.
-    pub fn member<V>(&self, page: Page<V>, wanted: impl Fn(&Entry<V>) -> bool) -> Option<Entry<V>> {
+    pub(crate) fn member<V>(
+        &self,
+        page: Page<V>,
+        wanted: impl Fn(&Entry<V>) -> bool,
+    ) -> Option<Entry<V>> {
         let is_member = |key: &[u8]| {
             key.strip_prefix(self.prefix.as_slice())
                 .is_some_and(|rest| !rest.contains(&b'/'))
@@ -35,7 +41,7 @@ impl Queue {
     }
 
     /// The holder of the lock, or the leader.
-    pub async fn first(&self, call: &Call) -> Result<Option<Entry>, Error> {
+    pub(crate) async fn first(&self, call: &Call) -> Result<Option<Entry>, Error> {
         let mut limit = FEW;
         loop {
             let page = call
@@ -47,5 +53,14 @@ impl Queue {
                 found => return Ok(found),
             }
         }
+    }
+}
+
+impl<K> Store<K> {
+    /// The entry of the election's current leader. Its value is what that leader campaigned with.
+    pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
+        Queue::named(bytes_of(&name))?
+            .first(&Call::start(&self.link))
+            .await
     }
 }

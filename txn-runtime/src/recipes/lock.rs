@@ -2,17 +2,19 @@
 
 use tokio::time::timeout;
 
+use super::line::{FEW, Queue};
 use super::{Guard, Session};
-use crate::codec::{self, Encode};
-use crate::error::{Error, ErrorKind, Outcome, doubtful, is_transient, refused};
-use crate::key::{AsKey, bytes_of};
-use crate::loops::{Loss, in_background};
-use crate::output::{Branch, Entry, Page};
-use crate::span::Literal;
+use crate::common::background::in_background;
+use crate::common::branch::Branch;
+use crate::common::codec::{self, Encode};
+use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, is_transient, refused};
+use crate::common::keep_alive::Loss;
+use crate::common::key::{AsKey, bytes_of};
+use crate::common::printing::Literal;
+use crate::common::trace::{self, Span};
 use crate::store::call::Call;
-use crate::store::queue::{FEW, Queue};
-use crate::trace::{self, Span};
 use crate::txn;
+use crate::txn::output::{Entry, Page};
 
 /// The keys of a queue up to our own, newest first, or `None` if they are yet to be read.
 type Ahead = Option<Page<()>>;
@@ -89,7 +91,7 @@ impl Session {
             {
                 Err(ended())
             }
-            Err(_) => Err(doubtful(ended())),
+            Err(_) => Err(ended().into_unknown()),
         };
         let (acquired, looks) = result.inspect_err(|error| span.fail(error))?;
         span.count("attempts", looks);
@@ -108,27 +110,36 @@ impl Session {
             session: self.clone(),
             key,
             token: 0.into(),
-            stray: true,
+            maybe_in_flight: true,
             released: false,
         };
         // In a task of its own, so that a caller who gives up releases after this request, not beside it.
         in_background(Span::inherit(async move {
             let mut result = enqueue.clone().commit(&call).await;
-            let stray = result
+            let maybe_in_flight = result
                 .as_ref()
                 .is_err_and(|error| error.outcome() != Outcome::NotExecuted);
-            if stray && result.as_ref().is_err_and(is_transient) && !call.budget.is_spent() {
+            if maybe_in_flight
+                && result.as_ref().is_err_and(is_transient)
+                && !call.budget.is_spent()
+            {
                 result = enqueue.commit(call.repeating()).await;
             }
-            (guard.stray, guard.released) = (stray, result.is_err() && !stray);
+            (guard.maybe_in_flight, guard.released) =
+                (maybe_in_flight, result.is_err() && !maybe_in_flight);
             let ahead;
-            (guard.token, ahead) =
-                match result.map_err(|error| if stray { queued(error) } else { error })? {
-                    Branch::Then((revision, page)) => (revision, Some(page)),
-                    Branch::Else(entry) => {
-                        (entry.ok_or_else(|| guard.removed())?.create_revision, None)
-                    }
-                };
+            (guard.token, ahead) = match result.map_err(|error| {
+                if maybe_in_flight {
+                    queued(error)
+                } else {
+                    error
+                }
+            })? {
+                Branch::Then((revision, page)) => (revision, Some(page)),
+                Branch::Else(entry) => {
+                    (entry.ok_or_else(|| guard.removed())?.create_revision, None)
+                }
+            };
             Ok((guard, ahead))
         }))
         .await
@@ -141,7 +152,7 @@ fn queued(error: Error) -> Error {
     if error.kind() == ErrorKind::LeaseNotFound {
         error
     } else {
-        doubtful(error)
+        error.into_unknown()
     }
 }
 
@@ -157,12 +168,12 @@ impl Guard {
                 Ok(Some(before)) => {
                     self.warn_if_unleased(&before).await;
                     tokio::select! {
-                        woken = self.session.linger(&before.key, before.create_revision) => woken?,
-                        woken = self.session.linger(&self.key, self.token) => woken?,
+                        woken = self.session.wait_deleted(&before.key, before.create_revision) => woken?,
+                        woken = self.session.wait_deleted(&self.key, self.token) => woken?,
                     }
                 }
                 Err(error) if is_transient(&error) => {
-                    self.session.linger(&self.key, self.token).await?
+                    self.session.wait_deleted(&self.key, self.token).await?
                 }
                 Err(error) => return Err(error),
             };

@@ -9,12 +9,14 @@ use etcd_client::Client;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-use crate::adapter::lease;
-use crate::build::AsLease;
-use crate::error::{Error, invalid};
-use crate::ids::LeaseId;
-use crate::loops::{KeepAlive, Repeat};
+use crate::backend::etcd_client::lease;
+use crate::common::error::{Error, invalid};
+use crate::common::keep_alive::KeepAlive;
+use crate::common::retry::Repeat;
+use crate::store::Store;
 use crate::store::call::{Call, Link};
+use crate::txn::build::AsLease;
+use crate::txn::ids::LeaseId;
 
 /// A lease that is renewed in the background, from [`Store::session`](crate::Store::session).
 ///
@@ -128,5 +130,15 @@ impl fmt::Debug for Session {
         f.debug_struct("Session")
             .field("id", &self.id())
             .finish_non_exhaustive()
+    }
+}
+
+impl Store<Client> {
+    /// Starts a lease that is renewed in the background. `ttl` is rounded up to whole seconds.
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::ErrorKind::Invalid) if `ttl` is zero.
+    pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
+        Session::start(&self.kv, &self.link, ttl).await
     }
 }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::login::Logins;
-use crate::error::{Error, guarded, unwritten};
-use crate::ids::Revision;
-use crate::key::Seal;
+use crate::backend::login::Logins;
+use crate::common::branch::Branch;
+use crate::common::error::{Error, SetOutcome};
+use crate::common::key::Seal;
+use crate::common::retry::{Budget, Limits, Repeat};
 use crate::kv::Kv;
-use crate::loops::{Budget, Limits, Repeat};
-use crate::lower::Size;
-use crate::output::{Branch, Output};
+use crate::txn::ids::Revision;
+use crate::txn::lower::RequestSize;
+use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
 use crate::wire::{Request, Response};
 
@@ -34,16 +35,16 @@ impl<K: Kv> AnyKv for K {
 
 /// A store's way to the server, and its settings.
 #[derive(Clone)]
-pub struct Link {
+pub(crate) struct Link {
     kv: Arc<dyn AnyKv>,
     logins: Arc<Logins>,
     pub limits: Limits,
     #[cfg(feature = "etcd-client-0_21")]
-    pub markers: Option<Arc<super::leased::Markers>>,
+    pub markers: Option<Arc<super::markers::Markers>>,
 }
 
 impl Link {
-    pub fn new(kv: Arc<impl Kv + 'static>) -> Link {
+    pub(crate) fn new(kv: Arc<impl Kv + 'static>) -> Link {
         Link {
             kv,
             logins: Arc::default(),
@@ -56,13 +57,13 @@ impl Link {
 
 /// A call in progress. As a `Kv`, it resends what is read-only or provably did not run.
 #[derive(Clone)]
-pub struct Call {
+pub(crate) struct Call {
     pub link: Arc<Link>,
     pub budget: Budget,
 }
 
 /// What became of a loop's write.
-pub enum Commit<E> {
+pub(crate) enum Commit<E> {
     Applied(Revision),
     /// The guard did not hold, and this is what the `else` arm read.
     Refused(E),
@@ -75,7 +76,7 @@ pub enum Commit<E> {
 }
 
 impl Call {
-    pub fn start(link: &Arc<Link>) -> Call {
+    pub(crate) fn start(link: &Arc<Link>) -> Call {
         Call {
             link: Arc::clone(link),
             budget: link.limits.start(),
@@ -83,7 +84,7 @@ impl Call {
     }
 
     /// A call that will queue on a key.
-    pub fn start_loop(link: &Arc<Link>) -> Call {
+    pub(crate) fn start_loop(link: &Arc<Link>) -> Call {
         Call {
             link: Arc::clone(link),
             budget: link.limits.start().for_queue(),
@@ -91,7 +92,11 @@ impl Call {
     }
 
     /// Sends until there is an answer or the deadline passes, and logs in again if etcd asks for that.
-    pub async fn retry<T, F>(&self, repeat: Repeat, send: impl FnMut() -> F) -> Result<T, Error>
+    pub(crate) async fn retry<T, F>(
+        &self,
+        repeat: Repeat,
+        send: impl FnMut() -> F,
+    ) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
@@ -101,7 +106,7 @@ impl Call {
     }
 
     /// See [`Logins::mend`].
-    pub async fn mend_login(
+    pub(crate) async fn mend_login(
         &self,
         error: Error,
         sent: tokio::time::Instant,
@@ -114,12 +119,12 @@ impl Call {
     }
 
     /// Runs a loop's read. Whatever became of the read, the loop has written nothing.
-    pub async fn read<R: Output>(&self, read: Txn<R>) -> Result<R, Error> {
-        read.commit(self).await.map_err(unwritten)
+    pub(crate) async fn read<R: Output>(&self, read: Txn<R>) -> Result<R, Error> {
+        read.commit(self).await.map_err(Error::into_not_executed)
     }
 
     /// Runs a loop's `writes` if `guard` holds, and its `reads` if not.
-    pub async fn commit<E: Output>(
+    pub(crate) async fn commit<E: Output>(
         &self,
         guard: Cond,
         writes: Txn<()>,
@@ -133,22 +138,28 @@ impl Call {
     }
 
     /// [`commit`](Self::commit), with no means to settle a doubt.
-    pub async fn commit_unmarked<E: Output>(
+    pub(crate) async fn commit_unmarked<E: Output>(
         &self,
         guard: Cond,
         writes: Txn<()>,
         reads: Txn<E>,
     ) -> Result<Commit<E>, Error> {
         let commit = crate::txn! { if guard => run writes, revision; else => run reads };
-        Ok(match commit.commit(self).await.map_err(guarded)? {
-            Branch::Then(((), revision)) => Commit::Applied(revision),
-            Branch::Else(found) => Commit::Refused(found),
-        })
+        Ok(
+            match commit
+                .commit(self)
+                .await
+                .map_err(Error::into_unknown_if_executed)?
+            {
+                Branch::Then(((), revision)) => Commit::Applied(revision),
+                Branch::Else(found) => Commit::Refused(found),
+            },
+        )
     }
 
     /// This call as a `Kv` for writes that do no harm when they run twice.
     #[cfg(feature = "etcd-client-0_21")]
-    pub fn repeating(&self) -> impl Kv {
+    pub(crate) fn repeating(&self) -> impl Kv {
         struct Repeating<'a>(&'a Call);
 
         impl Kv for Repeating<'_> {
@@ -168,7 +179,7 @@ impl Call {
 
 impl Kv for Call {
     async fn execute(&self, request: Request) -> Result<Response, Error> {
-        let repeat = if Size::of(&request).writes {
+        let repeat = if RequestSize::of(&request).writes {
             Repeat::AtMostOnce
         } else {
             Repeat::Idempotent

@@ -12,23 +12,27 @@ use tokio::time::Instant;
 use super::call::{Call, Link};
 use super::seen::Seen;
 use super::swap::{self, Change, Memo};
-use crate::codec::{self, BigEndian};
-use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, runtime_gone};
-use crate::key::{AsKey, Key, KeyFor, bytes_of};
-use crate::loops::{Attempts, Budget, KeyQueues, catch_panic, locked};
-use crate::span::Literal;
-use crate::trace::Span;
+use crate::common::background::catch_panic;
+use crate::common::codec::{self, BigEndian};
+use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient, runtime_gone};
+use crate::common::key::{AsKey, Key, KeyFor, bytes_of};
+use crate::common::printing::Literal;
+use crate::common::queues::KeyQueues;
+use crate::common::retry::{Attempts, Budget};
+use crate::common::sync::locked;
+use crate::common::trace::Span;
 
 /// How many idle counters a store remembers the value of, which saves each a read.
 const MAX_IDLE: usize = 1024;
 
-/// A key that can hold a counter.
+/// A key that can hold a counter: a string, bytes, a `Key<i64>` or a `Key<BigEndian<i64>>`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a counter's key",
     label = "expected a string, bytes, a `Key<i64>` or a `Key<BigEndian<i64>>`"
 )]
 pub trait CounterKey: AsKey {
     /// Whether the count is stored as eight bytes, rather than as text.
+    #[doc(hidden)]
     const BIG_ENDIAN: bool;
 }
 
@@ -65,7 +69,7 @@ struct Place {
 
 /// The counters of one store.
 #[derive(Default)]
-pub struct Counters(Mutex<State>);
+pub(crate) struct Counters(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -82,7 +86,7 @@ struct Add {
 }
 
 impl Counters {
-    pub fn in_use(&self) -> usize {
+    pub(crate) fn in_use(&self) -> usize {
         locked(&self.0).waiting.len()
     }
 }

@@ -7,12 +7,17 @@ use std::time::Duration;
 use etcd_client::Client;
 use tokio::time::Instant;
 
-use crate::adapter::lease;
-use crate::error::{Error, ErrorKind, Outcome, invalid, is_transient, unwritten};
-use crate::ids::{LeaseId, Revision};
-use crate::loops::{KeyQueues, Repeat, after, locked};
-use crate::output::{Branch, Output};
+use crate::backend::etcd_client::lease;
+use crate::common::branch::Branch;
+use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, invalid, is_transient};
+use crate::common::key::{AsKey, bytes_of};
+use crate::common::queues::KeyQueues;
+use crate::common::retry::{Repeat, after};
+use crate::common::sync::locked;
+use crate::store::Store;
 use crate::store::call::{Call, Commit};
+use crate::txn::ids::{LeaseId, Revision};
+use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
 use crate::{cond, txn};
 
@@ -38,7 +43,7 @@ struct MarkerLease {
 }
 
 /// The markers of one store. Their lease is never renewed, only replaced, so that they expire.
-pub struct Markers {
+pub(crate) struct Markers {
     client: Arc<Client>,
     prefix: Vec<u8>,
     lease: Mutex<Option<MarkerLease>>,
@@ -47,7 +52,7 @@ pub struct Markers {
 }
 
 impl Markers {
-    pub fn new(client: Arc<Client>, prefix: &[u8]) -> Markers {
+    pub(crate) fn new(client: Arc<Client>, prefix: &[u8]) -> Markers {
         let (lease, granting, next) = Default::default();
         Markers {
             client,
@@ -59,7 +64,7 @@ impl Markers {
     }
 
     /// [`Call::commit`], with a doubt settled.
-    pub async fn commit<E: Output>(
+    pub(crate) async fn commit<E: Output>(
         &self,
         call: &Call,
         guard: Cond,
@@ -69,7 +74,7 @@ impl Markers {
         if self.prefix.is_empty() {
             return Err(invalid("the prefix given to `with_exactly_once` is empty"));
         }
-        let lease = self.lease(call).await.map_err(unwritten)?;
+        let lease = self.lease(call).await.map_err(Error::into_not_executed)?;
         let name = format!(
             "{:x}-{:x}",
             lease.get(),
@@ -95,7 +100,7 @@ impl Markers {
             Ok(None) if is_transient(&error) && Instant::now() < call.budget.deadline => {
                 Ok(Commit::Void)
             }
-            Ok(None) => Err(unwritten(error)),
+            Ok(None) => Err(error.into_not_executed()),
             Err(why) => {
                 Err(error.adding(format_args!("settling it failed too: {}", why.message())))
             }
@@ -156,4 +161,18 @@ async fn settle(call: &Call, marker: &[u8], lease: LeaseId) -> Result<Option<Rev
         Branch::Else(Some(entry)) if entry.value == APPLIED.as_bytes() => Some(entry.mod_revision),
         _ => None,
     })
+}
+
+impl Store<Client> {
+    /// Makes `update`, `try_update`, `Counter::add` and `stm` find out for themselves whether a
+    /// doubtful write ran, and go on if it did not.
+    ///
+    /// Each commit then also puts a small marker key under `prefix`, which expires after about
+    /// twice the deadline. A call still ends as [`Unknown`](crate::Outcome::Unknown) if etcd stays
+    /// out of reach until the deadline, or if the marker's lease is gone.
+    #[must_use]
+    pub fn with_exactly_once(self, prefix: impl AsKey) -> Self {
+        let markers = Markers::new(Arc::clone(&self.kv), bytes_of(&prefix));
+        self.relinked(|link| link.markers = Some(Arc::new(markers)))
+    }
 }

@@ -1,11 +1,9 @@
 //! Loops, counters and locks, all written with `txn!`.
 
-mod call;
+pub(crate) mod call;
 mod counter;
 #[cfg(feature = "etcd-client-0_21")]
-mod leased;
-mod login;
-mod queue;
+mod markers;
 mod seen;
 mod stm;
 mod streak;
@@ -15,23 +13,21 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use counter::Counter;
-#[cfg(feature = "etcd-client-0_21")]
-pub use leased::{Guard, Session};
+pub use counter::{Counter, CounterKey};
 pub use stm::Tx;
 
 use call::{Call, Link};
-use counter::{CounterKey, Counters};
+use counter::Counters;
 use seen::Seen;
 use swap::{Change, Memo};
 
-use crate::codec::{self, Decode, Encode};
-use crate::error::Error;
-use crate::key::{AsKey, KeyFor, bytes_of};
+use crate::common::codec::{self, Decode, Encode};
+use crate::common::error::Error;
+use crate::common::key::{KeyFor, bytes_of};
+use crate::common::queues::KeyQueues;
+use crate::common::retry::Attempts;
+use crate::common::trace::Span;
 use crate::kv::Kv;
-use crate::loops::{Attempts, KeyQueues};
-use crate::output::Entry;
-use crate::trace::Span;
 use crate::wire::{Request, Response};
 
 /// A [`Kv`] with timeouts and safe resends, and the loops, counters and locks that stand on one.
@@ -62,8 +58,8 @@ use crate::wire::{Request, Response};
 /// # Ok(()) }
 /// ```
 pub struct Store<K> {
-    kv: Arc<K>,
-    link: Arc<Link>,
+    pub(crate) kv: Arc<K>,
+    pub(crate) link: Arc<Link>,
     counters: Arc<Counters>,
     updates: Arc<KeyQueues<Memo>>,
     /// Apart from `updates`, so that a closure may call `update` without queueing behind itself.
@@ -172,13 +168,6 @@ impl<K> Store<K> {
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
         stm::run(Call::start_loop(&self.link), &self.stms, body).await
-    }
-
-    /// The entry of the election's current leader. Its value is what that leader campaigned with.
-    pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
-        queue::Queue::named(bytes_of(&name))?
-            .first(&Call::start(&self.link))
-            .await
     }
 }
 

@@ -1,14 +1,14 @@
 //! What a loop knows of one key.
 
 use super::call::Call;
-use crate::codec::{self, Decode};
-use crate::error::{Error, unwritten};
-use crate::output::Entry;
+use crate::common::codec::Decode;
+use crate::common::error::{Error, SetOutcome};
 use crate::txn;
+use crate::txn::output::{Entry, decode_at};
 
 /// The key's value at one revision. A missing key has revision 0.
 #[derive(Clone, Default)]
-pub struct Seen {
+pub(crate) struct Seen {
     pub value: Option<Vec<u8>>,
     pub modrev: i64,
     /// Whether it may have a lease, which changes only with `modrev`. `keep lease` costs etcd two
@@ -18,11 +18,11 @@ pub struct Seen {
 
 impl Seen {
     /// Reads the key.
-    pub async fn read(call: &Call, key: &[u8]) -> Result<Seen, Error> {
+    pub(crate) async fn read(call: &Call, key: &[u8]) -> Result<Seen, Error> {
         call.read(txn! { get key }).await.map(Seen::of)
     }
 
-    pub fn of(entry: Option<Entry>) -> Seen {
+    pub(crate) fn of(entry: Option<Entry>) -> Seen {
         Seen {
             modrev: entry.as_ref().map_or(0, |entry| entry.mod_revision.get()),
             leased: entry.as_ref().is_some_and(|entry| entry.lease.is_some()),
@@ -30,12 +30,12 @@ impl Seen {
         }
     }
 
-    pub fn decode<V: Decode>(&self, key: &[u8]) -> Result<Option<V>, Error> {
-        let decode = |bytes| codec::decode_at(key, bytes, self.modrev.into());
+    pub(crate) fn decode<V: Decode>(&self, key: &[u8]) -> Result<Option<V>, Error> {
+        let decode = |bytes| decode_at(key, bytes, self.modrev.into());
         self.value
             .clone()
             .map(decode)
             .transpose()
-            .map_err(unwritten)
+            .map_err(Error::into_not_executed)
     }
 }

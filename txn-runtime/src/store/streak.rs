@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::loops::Budget;
+use crate::common::retry::Budget;
 
 /// How long a store may go on winning before it first gives way.
 const SHORTEST_STREAK: Duration = Duration::from_millis(20);
@@ -17,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// A store's run of wins on one key. The default has none.
 #[derive(Clone, Default)]
-pub struct Streak(Option<Run>);
+pub(crate) struct Streak(Option<Run>);
 
 #[derive(Clone)]
 struct Run {
@@ -29,7 +29,7 @@ struct Run {
 
 impl Streak {
     /// Notes a win. A rival's attempt is taken to need as long as `attempt`.
-    pub fn won(&mut self, attempt: Duration) {
+    pub(crate) fn won(&mut self, attempt: Duration) {
         let now = Instant::now();
         let rivals_ready = now + (2 * attempt).min(LONGEST_PAUSE);
         self.0
@@ -41,12 +41,12 @@ impl Streak {
             .rivals_ready = rivals_ready;
     }
 
-    pub fn lost(&mut self) {
+    pub(crate) fn lost(&mut self) {
         self.0 = None;
     }
 
     /// Pauses, if the run has gone on for long enough.
-    pub async fn give_way(&mut self, budget: &Budget) {
+    pub(crate) async fn give_way(&mut self, budget: &Budget) {
         if let Some(run) = &mut self.0
             && run.began.elapsed() > run.allowed
         {
@@ -64,7 +64,7 @@ impl Streak {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::loops::Limits;
+    use crate::common::retry::Limits;
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_win_does_not_make_the_next_call_slow() {

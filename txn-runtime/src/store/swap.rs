@@ -5,16 +5,17 @@ use tokio::time::Instant;
 use super::call::{Call, Commit};
 use super::seen::Seen;
 use super::streak::Streak;
-use crate::error::Error;
-use crate::loops::{Attempts, KeyPermit};
-use crate::output::Entry;
+use crate::common::error::Error;
+use crate::common::queues::KeyPermit;
+use crate::common::retry::Attempts;
+use crate::txn::output::Entry;
 use crate::{cond, txn};
 
 /// Values up to this many bytes are compared along with their revision.
 const SHORT_VALUE: usize = 32;
 
 /// What to do to the key.
-pub enum Change {
+pub(crate) enum Change {
     Put(Vec<u8>),
     Delete,
     /// Only confirm that it is still as seen.
@@ -23,7 +24,7 @@ pub enum Change {
 
 /// What one swap of a key leaves for the next, which then needs no read of its own.
 #[derive(Clone, Default)]
-pub struct Memo {
+pub(crate) struct Memo {
     pub written: Option<Seen>,
     pub streak: Streak,
 }
@@ -39,7 +40,7 @@ enum Basis {
 }
 
 /// Tries `change` until it goes through. The inner error is `change`'s own.
-pub async fn run<T, E>(
+pub(crate) async fn run<T, E>(
     call: &Call,
     key: &[u8],
     permit: &mut KeyPermit<'_, Memo>,

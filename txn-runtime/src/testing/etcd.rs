@@ -1,7 +1,7 @@
 //! A throw-away etcd.
 
 use super::process::{self, ETCD_READY, Process};
-use crate::error::{Error, ErrorKind, Outcome, quoting};
+use crate::common::error::{Error, ErrorKind, Outcome, quoting};
 
 /// A real, empty etcd on loopback. It is stopped, and its data deleted, when this is dropped.
 ///
@@ -50,6 +50,6 @@ impl TestEtcd {
     pub async fn client(&self) -> Result<etcd_client::Client, Error> {
         etcd_client::Client::connect([&self.endpoint], None)
             .await
-            .map_err(crate::adapter::error)
+            .map_err(crate::backend::etcd_client::error)
     }
 }

@@ -1,14 +1,25 @@
-//! `Txn` and `Cond`: the values that the macros make.
+//! `Txn` and `Cond`: the values that the macros make, and the way from them to a typed output.
+
+pub(crate) mod build;
+pub(crate) mod compare;
+mod cond;
+pub(crate) mod ids;
+pub(crate) mod lower;
+mod op;
+pub(crate) mod output;
+
+pub use cond::Cond;
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::error::Error;
+use crate::common::branch::Branch;
+use crate::common::error::Error;
+use crate::common::plan::{Merged, Plan};
+use crate::common::trace::Span;
 use crate::kv::Kv;
-use crate::lower::{Exposure, Lowered, lower};
-use crate::output::{Branch, Decoder, Output};
-use crate::plan::{Plan, Term};
-use crate::trace::Span;
+use crate::txn::lower::{Exposure, Lowered, lower};
+use crate::txn::output::{Decoder, Output};
 use crate::wire::{Request, RequestOp};
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
@@ -98,7 +109,7 @@ impl<T, E> Txn<Branch<T, E>> {
     /// The result is [`Invalid`](crate::ErrorKind::Invalid) if either has ops beside its `if`, or
     /// writes in its `else`.
     pub fn and<T2, E2>(self, other: Txn<Branch<T2, E2>>) -> Txn<Branch<(T, T2), (E, E2)>> {
-        Txn::new(Plan::merge([self.plan, other.plan], false))
+        Txn::new(Plan::merge([self.plan, other.plan], Merged::Uncounted))
     }
 }
 
@@ -108,7 +119,10 @@ impl<T, E> Txn<Branch<Vec<T>, Vec<E>>> {
     ///
     /// `for part in parts { run part }` is different: there, each part is decided on its own.
     pub fn all(parts: impl IntoIterator<Item = Txn<Branch<T, E>>>) -> Self {
-        Txn::new(Plan::merge(parts.into_iter().map(|part| part.plan), true))
+        Txn::new(Plan::merge(
+            parts.into_iter().map(|part| part.plan),
+            Merged::Counted,
+        ))
     }
 }
 
@@ -141,31 +155,3 @@ impl<R> fmt::Debug for Txn<R> {
         )
     }
 }
-
-/// Writes `Cond`. Each dialect has its own, so that the other's is refused.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __dialect_cond {
-    () => {
-        /// A condition for use in any number of transactions. [`cond!`](crate::cond!) makes one.
-        ///
-        /// It prints as a [`Txn`] does.
-        #[must_use = "a condition guards nothing until it follows an `if` in `txn!`"]
-        #[derive(Clone)]
-        pub struct Cond(pub(crate) Term);
-
-        impl fmt::Display for Cond {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
-
-        impl fmt::Debug for Cond {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "cond! {{ {} }}", self.0)
-            }
-        }
-    };
-}
-
-__dialect_cond!();

@@ -2,20 +2,24 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{PlanOp, Write};
-use crate::span::{Redacted, Span};
+use super::compare::Compare;
+use crate::common::key_range::KeyRange;
+use crate::common::plan::{PlanOp, Reply, Write};
+use crate::common::printing::Redacted;
 use crate::wire::{PutRequest, RangeRequest, RequestOp, SortOrder, SortTarget};
 
 impl PlanOp for RequestOp {
+    type Compare = Compare;
+
     #[inline]
     fn write(&self) -> Option<Write<'_>> {
         match self {
             RequestOp::Put(put) => Some(Write {
-                keys: Span::new(&put.key, &[]),
+                keys: KeyRange::new(&put.key, &[]),
                 is_put: true,
             }),
             RequestOp::DeleteRange(delete) => Some(Write {
-                keys: Span::new(&delete.key, &delete.range_end),
+                keys: KeyRange::new(&delete.key, &delete.range_end),
                 is_put: false,
             }),
             // Only lowering makes a `Txn`. In a plan, nesting is a note.
@@ -23,26 +27,28 @@ impl PlanOp for RequestOp {
         }
     }
 
-    fn print(&self, yields: bool, f: &mut Formatter<'_>) -> Result {
+    fn print(&self, reply: Reply, f: &mut Formatter<'_>) -> Result {
         let prev_kv = match self {
             RequestOp::Range(range) => return print_range(range, f),
             RequestOp::Txn(_) => return f.write_str("{ … }"),
             RequestOp::Put(put) => print_put(put, f).map(|()| put.prev_kv)?,
-            RequestOp::DeleteRange(delete) => {
-                write!(f, "delete {}", Span::new(&delete.key, &delete.range_end))
-                    .map(|()| delete.prev_kv)?
-            }
+            RequestOp::DeleteRange(delete) => write!(
+                f,
+                "delete {}",
+                KeyRange::new(&delete.key, &delete.range_end)
+            )
+            .map(|()| delete.prev_kv)?,
         };
-        match (yields, prev_kv) {
-            (true, true) => f.write_str(" returning prev"),
-            (true, false) => f.write_str(" returning count"),
-            (false, _) => Ok(()),
+        match (reply, prev_kv) {
+            (Reply::Yielded, true) => f.write_str(" returning prev"),
+            (Reply::Yielded, false) => f.write_str(" returning count"),
+            (Reply::Ignored, _) => Ok(()),
         }
     }
 }
 
 fn print_put(put: &PutRequest, f: &mut Formatter<'_>) -> Result {
-    write!(f, "put {} ", Span::new(&put.key, &[]))?;
+    write!(f, "put {} ", KeyRange::new(&put.key, &[]))?;
     if put.ignore_value {
         f.write_str("keep value")?;
     } else {
@@ -66,7 +72,7 @@ fn print_range(range: &RangeRequest, f: &mut Formatter<'_>) -> Result {
         } => "keys",
         _ => "get",
     };
-    write!(f, "{verb} {}", Span::new(&range.key, &range.range_end))?;
+    write!(f, "{verb} {}", KeyRange::new(&range.key, &range.range_end))?;
     for (word, number) in [("at", range.revision), ("limit", range.limit)] {
         if number != 0 {
             write!(f, " {word} {number}")?;

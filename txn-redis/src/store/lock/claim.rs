@@ -16,12 +16,12 @@ use tokio::time::Instant;
 
 use super::Guard;
 use super::requests::Lock;
-use crate::shared::{KeepAlive, Repeat, described, locked};
+use crate::common::{KeepAlive, Repeat, described, locked};
 use crate::store::{Store, primary};
 use crate::{Error, ErrorKind, Outcome};
 
 /// Dropping it releases, in the background, whatever its requests took and no guard got.
-pub struct Claim {
+pub(crate) struct Claim {
     lock: Lock,
     /// The owners of the requests that have taken the lock, or may have.
     owners: Mutex<Vec<String>>,
@@ -36,7 +36,7 @@ struct Taken {
 }
 
 impl Claim {
-    pub fn new(lock: Lock) -> Claim {
+    pub(crate) fn new(lock: Lock) -> Claim {
         Claim {
             lock,
             owners: Mutex::default(),
@@ -45,7 +45,7 @@ impl Claim {
     }
 
     /// Takes the lock, unless another holds it.
-    pub async fn acquire(&self) -> Result<Option<Guard>, Error> {
+    pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
         let Store { conn, limits, .. } = &self.lock.store;
         let take = |conn| primary::checked(conn, Option::is_some, |conn| self.take(conn));
         let send = || {

@@ -12,7 +12,7 @@ use claim::Claim;
 use requests::Lock;
 
 use super::Store;
-use crate::shared::{KeepAlive, Literal, bytes_of, jitter};
+use crate::common::{KeepAlive, Literal, bytes_of, jitter};
 use crate::{AsKey, Cond, Error, cond};
 
 /// The longest pause between two tries for a lock that is held.

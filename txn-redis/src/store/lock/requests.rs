@@ -6,9 +6,9 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use tokio::time::sleep;
 
+use crate::common::{Literal, Renewal, Repeat, invalid};
 use crate::op::millis;
 use crate::send::Script;
-use crate::shared::{Literal, Renewal, Repeat, invalid};
 use crate::store::{Store, primary};
 use crate::{Branch, Error, cond, failure, txn};
 
@@ -20,7 +20,7 @@ const TOKEN_SUFFIX: &str = ":txn-fence";
 
 /// A valid name and TTL, and the store that they are used on.
 #[derive(Clone)]
-pub struct Lock {
+pub(crate) struct Lock {
     pub store: Store,
     pub name: Vec<u8>,
     pub ttl: Duration,
@@ -28,7 +28,7 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn new(store: &Store, name: &[u8], ttl: Duration) -> Result<Lock, Error> {
+    pub(crate) fn new(store: &Store, name: &[u8], ttl: Duration) -> Result<Lock, Error> {
         if name.is_empty() {
             return Err(invalid("the name of a lock is empty"));
         }
@@ -47,7 +47,7 @@ impl Lock {
     }
 
     /// Takes the lock for `owner`, if it is free or one of the `earlier` owners has it. Gives the new token.
-    pub async fn take(
+    pub(crate) async fn take(
         &self,
         owner: &str,
         earlier: &[String],
@@ -71,7 +71,7 @@ impl Lock {
     }
 
     /// Restarts the TTL, if `owner` has the lock.
-    pub async fn renew(self, owner: String) -> Result<Renewal, Error> {
+    pub(crate) async fn renew(self, owner: String) -> Result<Renewal, Error> {
         let Store {
             conn,
             spare,
@@ -113,7 +113,7 @@ impl Lock {
     }
 
     /// Frees the lock, if one of `owners` has it.
-    pub async fn release(self, owners: Vec<String>) -> Result<(), Error> {
+    pub(crate) async fn release(self, owners: Vec<String>) -> Result<(), Error> {
         let not_ours = cond! { for owner in &owners { !(self.name value == owner) } };
         let release = txn! { if !(not_ours) => delete self.name };
         let budget = self.store.limits.start();

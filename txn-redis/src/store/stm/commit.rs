@@ -12,14 +12,14 @@ use redis::{Pipeline, Value};
 
 use super::conflict;
 use super::watch::Watch;
-use crate::shared::{Pending, doubtful, mismatch, refused};
+use crate::common::{Pending, SetOutcome, mismatch, refused};
 use crate::{Cond, Error, ErrorKind, command, cond, failure, send, txn};
 
 /// The most keys that a commit watches only to check their type.
 const MAX_UNREAD: usize = 256;
 
 /// An attempt whose closure has returned.
-pub struct Attempt {
+pub(crate) struct Attempt {
     pub watch: Watch,
     /// The first read that failed, or else the first value that could not be encoded.
     pub failure: Option<Error>,
@@ -29,12 +29,12 @@ pub struct Attempt {
 
 impl Attempt {
     /// Whether there is nothing to commit.
-    pub fn only_reads(&self) -> bool {
+    pub(crate) fn only_reads(&self) -> bool {
         self.writes.is_empty() && self.fences.is_empty()
     }
 
     /// The keys that it read or wrote.
-    pub fn keys(&self) -> BTreeSet<Vec<u8>> {
+    pub(crate) fn keys(&self) -> BTreeSet<Vec<u8>> {
         self.watch
             .seen
             .keys()
@@ -44,7 +44,7 @@ impl Attempt {
     }
 
     /// Writes all or nothing. The error is `Contended` if the attempt should run again.
-    pub async fn commit(&mut self) -> Result<(), Error> {
+    pub(crate) async fn commit(&mut self) -> Result<(), Error> {
         let unread: Vec<&[u8]> = self
             .writes
             .keys()
@@ -132,13 +132,13 @@ async fn exec_script(
     let replies = send::replies(commands, &mut conn).await;
     match <[Value; 3]>::try_from(replies.map_err(failure::error)?) {
         // With no `MULTI` before it, the script has run by itself.
-        Ok([Value::ServerError(reply), ..]) => Err(doubtful(failure::error(reply.into()))),
+        Ok([Value::ServerError(reply), ..]) => Err(failure::error(reply.into()).into_unknown()),
         Ok([_, Value::ServerError(reply), _] | [_, _, Value::ServerError(reply)]) => {
             Err(failure::error(reply.into()))
         }
         Ok([_, _, Value::Nil]) => Ok(None),
         Ok([_, _, Value::Array(mut results)]) if results.len() == 1 => Ok(results.pop()),
-        _ => Err(doubtful(mismatch())),
+        _ => Err(mismatch().into_unknown()),
     }
 }
 

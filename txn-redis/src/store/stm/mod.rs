@@ -14,10 +14,10 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use pool::Pool;
+pub(crate) use pool::Pool;
 pub use tx::Tx;
 
-use crate::shared::{
+use crate::common::{
     Attempts, Budget, KeyPermits, after, is_past_deadline, is_transient, jitter, refused,
 };
 use crate::{Error, ErrorKind, Outcome};
@@ -26,7 +26,7 @@ use crate::{Error, ErrorKind, Outcome};
 const MAX_OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
 /// Runs `body` until an attempt commits.
-pub async fn run<T, E: From<Error>>(
+pub(crate) async fn run<T, E: From<Error>>(
     pool: &Arc<Pool>,
     budget: Budget,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,

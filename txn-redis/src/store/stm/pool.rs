@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::tier::{self, Tier};
-use crate::shared::{Budget, KeyQueues, Repeat, locked, refused, unwritten};
+use crate::common::{Budget, KeyQueues, Repeat, SetOutcome, locked, refused};
 use crate::store::{connection, primary};
 use crate::{Error, ErrorKind, failure};
 
@@ -26,12 +26,12 @@ tokio::task_local! {
 }
 
 /// Runs the `closure` of a call in the tier `depth`.
-pub fn inside<F: Future>(depth: usize, closure: F) -> impl Future<Output = F::Output> {
+pub(crate) fn inside<F: Future>(depth: usize, closure: F) -> impl Future<Output = F::Output> {
     DEPTH.scope(depth, closure)
 }
 
 /// What the `stm` calls of one store share.
-pub struct Pool {
+pub(crate) struct Pool {
     client: redis::Client,
     tiers: Mutex<Vec<Arc<Tier>>>,
     /// None of these is watching a key. Each works only while the runtime that opened it runs.
@@ -41,7 +41,7 @@ pub struct Pool {
 }
 
 /// One call's right to a connection. Dropping it closes the connection, whatever state that is in.
-pub struct Line {
+pub(crate) struct Line {
     pool: Arc<Pool>,
     tier: Arc<Tier>,
     depth: usize,
@@ -52,7 +52,7 @@ pub struct Line {
 }
 
 impl Pool {
-    pub fn new(client: redis::Client) -> Pool {
+    pub(crate) fn new(client: redis::Client) -> Pool {
         Pool {
             client,
             tiers: Mutex::default(),
@@ -62,7 +62,7 @@ impl Pool {
     }
 
     /// Waits for the right to a connection.
-    pub async fn line(self: &Arc<Self>, budget: Budget) -> Result<Line, Error> {
+    pub(crate) async fn line(self: &Arc<Self>, budget: Budget) -> Result<Line, Error> {
         let began = Instant::now();
         let mut depth = DEPTH.try_with(|outer| outer + 1).unwrap_or(0);
         loop {
@@ -104,14 +104,16 @@ impl Pool {
             .cmd("EXEC")
             .exec_async(&mut conn)
             .await;
-        probe.map_err(failure::error).map_err(unwritten)?;
+        probe
+            .map_err(failure::error)
+            .map_err(Error::into_not_executed)?;
         Ok(conn)
     }
 }
 
 impl Line {
     /// Its tier.
-    pub fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         self.depth
     }
 
@@ -119,13 +121,13 @@ impl Line {
     ///
     /// The `first` of an attempt also makes sure that the server is no replica, and is sent again
     /// on a new connection if need be. A later one is not, as that connection would watch nothing.
-    pub async fn read<T, F: Future<Output = Result<T, Error>>>(
+    pub(crate) async fn read<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
         first: bool,
         request: impl Fn(MultiplexedConnection) -> F,
     ) -> Result<T, Error> {
         if !first {
-            return self.send(request).await.map_err(unwritten);
+            return self.send(request).await.map_err(Error::into_not_executed);
         }
         let mut kept = self.conn.take();
         let (pool, request) = (&self.pool, &request);
@@ -146,13 +148,13 @@ impl Line {
             .budget
             .retry(Repeat::Idempotent, send)
             .await
-            .map_err(unwritten)?;
+            .map_err(Error::into_not_executed)?;
         self.conn = Some(conn);
         Ok(reply)
     }
 
     /// Sends `request` once, on the connection that the attempt's earlier requests used.
-    pub async fn send<T, F: Future<Output = Result<T, Error>>>(
+    pub(crate) async fn send<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
         request: impl FnOnce(MultiplexedConnection) -> F,
     ) -> Result<T, Error> {
@@ -167,7 +169,7 @@ impl Line {
     }
 
     /// Keeps the connection for another call. It must not be watching a key.
-    pub fn put_back(self) {
+    pub(crate) fn put_back(self) {
         let mut idle = locked(&self.pool.idle);
         idle.extend(self.conn.map(|conn| (Handle::current().id(), conn)));
         if idle.len() > MAX_IDLE {

@@ -7,16 +7,16 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-use crate::shared::{Budget, after, is_transient, locked, refused, unwritten};
+use crate::common::{Budget, SetOutcome, after, is_transient, locked, refused};
 use crate::{Error, ErrorKind};
 
 /// How many calls of one tier run at once.
-pub const SIZE: usize = 8;
+pub(crate) const SIZE: usize = 8;
 
 /// How long a full tier may send nothing before its waiters give up on it.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Tier {
+pub(crate) struct Tier {
     permits: Arc<Semaphore>,
     activity: Mutex<Activity>,
 }
@@ -44,7 +44,7 @@ impl Drop for Pending<'_> {
 }
 
 impl Tier {
-    pub fn new() -> Tier {
+    pub(crate) fn new() -> Tier {
         Tier {
             permits: Arc::new(Semaphore::new(SIZE)),
             activity: Mutex::new(Activity {
@@ -58,7 +58,7 @@ impl Tier {
 
     /// Waits for a place, first come, first served, for a call that `began` at that moment.
     /// Gives `None` if the calls that have the places are stuck.
-    pub async fn enter(
+    pub(crate) async fn enter(
         &self,
         began: Instant,
         budget: &Budget,
@@ -96,7 +96,7 @@ impl Tier {
     }
 
     /// Runs `request`, and notes how it went.
-    pub async fn observe<T>(
+    pub(crate) async fn observe<T>(
         &self,
         request: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
@@ -131,7 +131,7 @@ impl Tier {
         activity
             .outage
             .clone()
-            .map(unwritten)
+            .map(Error::into_not_executed)
             .or_else(|| is_silent.then(silence))
     }
 }

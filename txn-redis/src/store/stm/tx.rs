@@ -8,7 +8,8 @@ use tokio::sync::Mutex;
 use super::commit::Attempt;
 use super::pool::Line;
 use super::watch::Watch;
-use crate::shared::{Buffer, Holds, bytes_of, decode, unwritten};
+use crate::common::codec::decode;
+use crate::common::{Buffer, Holds, SetOutcome, bytes_of};
 use crate::{AsKey, Cond, Decode, Encode, Error, KeyFor};
 
 /// One attempt of [`Store::stm`](crate::Store::stm). Reads see the keys as they all were at one
@@ -59,7 +60,7 @@ impl Tx {
         value
             .map(|bytes| decode(&key, bytes, ""))
             .transpose()
-            .map_err(unwritten)
+            .map_err(Error::into_not_executed)
     }
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any

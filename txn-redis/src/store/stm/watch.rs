@@ -12,7 +12,7 @@ use redis::{FromRedisValue, Pipeline, Value};
 
 use super::conflict;
 use super::pool::Line;
-use crate::shared::{invalid, mismatch};
+use crate::common::{invalid, mismatch};
 use crate::{Error, failure, send};
 
 /// How many keys an attempt may read. Each `WATCH` makes the server walk all the earlier ones.
@@ -25,7 +25,7 @@ const FEW: usize = 16;
 const NEVER_EXPIRES: [Value; 2] = [Value::Int(-1), Value::Int(-2)];
 
 /// The keys that an attempt is watching, and the connection that does so.
-pub struct Watch {
+pub(crate) struct Watch {
     pub line: Line,
     pub seen: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     /// The first read that failed. The closure may have ignored it, but we do not.
@@ -37,7 +37,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(line: Line) -> Watch {
+    pub(crate) fn new(line: Line) -> Watch {
         Watch {
             line,
             seen: BTreeMap::new(),
@@ -48,7 +48,7 @@ impl Watch {
     }
 
     /// Starts to watch `key`, and reads it.
-    pub async fn read(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) async fn read(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         if let Some(value) = self.seen.get(key) {
             return Ok(value.clone());
         }
@@ -90,7 +90,7 @@ impl Watch {
     }
 
     /// Watches `keys` without reading them, and fails unless each is a string or missing.
-    pub async fn add(&mut self, keys: &[&[u8]]) -> Result<(), Error> {
+    pub(crate) async fn add(&mut self, keys: &[&[u8]]) -> Result<(), Error> {
         let commands = &watching(keys.iter().copied())?;
         let error = |error| failure::keyed_error(error, |position| keys.get(position / 2).copied());
         let watch = |mut conn| async move { commands.exec_async(&mut conn).await.map_err(error) };
@@ -98,7 +98,7 @@ impl Watch {
     }
 
     /// The line, with no key watched. If `UNWATCH` fails, the line has dropped its connection.
-    pub async fn end(mut self) -> Line {
+    pub(crate) async fn end(mut self) -> Line {
         if !self.seen.is_empty() {
             let unwatch = |mut conn| async move {
                 redis::cmd("UNWATCH")

@@ -2,14 +2,13 @@
 
 use super::etcd::proto::PbKeyValue;
 use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp, TxnOpResponse};
-use super::replies;
-use crate::adapter::plain;
-use crate::adapter::status::{self, Meaning};
-use crate::error::{Error, ErrorKind, Outcome, described};
-use crate::key::Seal;
+use super::quirks;
+use crate::backend::etcd_client::status::{self, Meaning};
+use crate::common::error::{Error, ErrorKind, Outcome, described};
+use crate::common::key::Seal;
 use crate::kv::Kv;
-use crate::lower::{Exposure, encoded_len};
 use crate::txn::Txn;
+use crate::txn::lower::{Exposure, encoded_len, plain};
 use crate::wire::{
     Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
     RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp,
@@ -26,7 +25,7 @@ impl Kv for etcd::Client {
     }
 
     async fn txn_log_in(&self, _: Seal) -> Result<bool, Error> {
-        super::login::log_in(self).await.map_err(error)
+        quirks::log_in(self).await.map_err(error)
     }
 }
 
@@ -46,7 +45,7 @@ async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, 
 }
 
 /// Our error for one of etcd-client's.
-pub fn error(source: etcd::Error) -> Error {
+pub(crate) fn error(source: etcd::Error) -> Error {
     error_of_request(source, None)
 }
 
@@ -188,7 +187,7 @@ impl From<etcd::TxnResponse> for Response {
         Response {
             header,
             succeeded: reply.succeeded(),
-            responses: replies::of(reply).map(response).collect(),
+            responses: quirks::replies(reply).map(response).collect(),
         }
     }
 }

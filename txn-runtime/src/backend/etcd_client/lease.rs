@@ -3,12 +3,12 @@
 use etcd_client::{Client, WatchFilterType, WatchOptions, WatchStream};
 
 use super::error;
-use crate::error::{Error, ErrorKind};
-use crate::ids::LeaseId;
-use crate::loops::Renewal;
+use crate::common::error::{Error, ErrorKind};
+use crate::common::keep_alive::Renewal;
+use crate::txn::ids::LeaseId;
 
 /// A new lease that lives for at least `seconds`.
-pub async fn grant(client: &Client, seconds: u32) -> Result<LeaseId, Error> {
+pub(crate) async fn grant(client: &Client, seconds: u32) -> Result<LeaseId, Error> {
     let reply = client
         .lease_client()
         .grant(seconds.into(), None)
@@ -18,7 +18,7 @@ pub async fn grant(client: &Client, seconds: u32) -> Result<LeaseId, Error> {
 }
 
 /// Renews once, on a stream of its own, so that each renewal may go to another member.
-pub async fn renew(client: &Client, lease: LeaseId) -> Result<Renewal, Error> {
+pub(crate) async fn renew(client: &Client, lease: LeaseId) -> Result<Renewal, Error> {
     match client.lease_client().keep_alive(lease.get()).await {
         Ok(_) => Ok(Renewal::Confirmed),
         Err(etcd_client::Error::LeaseKeepAliveError(why)) if why == "lease not found" => {
@@ -29,7 +29,7 @@ pub async fn renew(client: &Client, lease: LeaseId) -> Result<Renewal, Error> {
 }
 
 /// Ends a lease, unless it has ended already.
-pub async fn revoke(client: &Client, lease: LeaseId) -> Result<(), Error> {
+pub(crate) async fn revoke(client: &Client, lease: LeaseId) -> Result<(), Error> {
     match client
         .lease_client()
         .revoke(lease.get())
@@ -42,11 +42,11 @@ pub async fn revoke(client: &Client, lease: LeaseId) -> Result<(), Error> {
 }
 
 /// A watch for the next delete of one key.
-pub struct Deletion(WatchStream);
+pub(crate) struct Deletion(WatchStream);
 
 impl Deletion {
     /// Returns once the member is watching, or `None` if it will not.
-    pub async fn watch(client: &Client, key: &[u8]) -> Option<Deletion> {
+    pub(crate) async fn watch(client: &Client, key: &[u8]) -> Option<Deletion> {
         let options = WatchOptions::new().with_filters([WatchFilterType::NoPut]);
         let mut stream = client.watch_client().watch(key, Some(options)).await.ok()?;
         let first = stream.message().await.ok()??;
@@ -54,7 +54,7 @@ impl Deletion {
     }
 
     /// Waits for the delete. False if the watch broke first.
-    pub async fn happens(mut self) -> bool {
+    pub(crate) async fn happens(mut self) -> bool {
         matches!(self.0.message().await, Ok(Some(reply)) if !reply.events().is_empty())
     }
 }

@@ -9,13 +9,13 @@ use std::iter::successors;
 
 use tonic::{Code, Status};
 
-use crate::error::ErrorKind::{self, *};
-use crate::error::Hint;
-use crate::error::Outcome::{self, Executed, NotExecuted, Unknown};
+use crate::common::error::ErrorKind::{self, *};
+use crate::common::error::Hint;
+use crate::common::error::Outcome::{self, Executed, NotExecuted, Unknown};
 
 /// What a status means.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Meaning {
+pub(crate) struct Meaning {
     pub kind: ErrorKind,
     pub outcome: Outcome,
     /// The cause in our own words, if we know it. The error's source has the server's words.
@@ -81,7 +81,7 @@ const KNOWN: &[(&str, Meaning)] = &[
 ];
 
 /// The meaning of a failed call, whose request was `request_len` bytes long if that is known.
-pub fn classify(status: &Status, request_len: Option<usize>) -> Meaning {
+pub(crate) fn classify(status: &Status, request_len: Option<usize>) -> Meaning {
     let text = status.message();
     if let Some(meaning) = known(text) {
         return meaning;
@@ -122,7 +122,7 @@ pub fn classify(status: &Status, request_len: Option<usize>) -> Meaning {
 }
 
 /// The meaning of a text of etcd's, if we know it.
-pub fn known(text: &str) -> Option<Meaning> {
+pub(crate) fn known(text: &str) -> Option<Meaning> {
     KNOWN
         .iter()
         .find(|(part, _)| text.contains(part))

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::surroundings::{explain_encoding, read_text, trim, wrong_size};
 use super::{ByteOrdered, Decode, Encode};
-use crate::error::BoxError;
+use crate::common::error::BoxError;
 
 macro_rules! verbatim {
     ($([$($generics:tt)*] $type:ty),*) => {$(

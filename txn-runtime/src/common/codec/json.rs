@@ -4,7 +4,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde_json::{Error, from_slice, from_str};
 
 use super::surroundings::{BOM, explain, trim};
-use crate::error::BoxError;
+use crate::common::error::BoxError;
 
 /// How those of serde's messages start that go on to quote the input.
 const QUOTING: [&str; 4] = [

@@ -13,9 +13,8 @@ use std::fmt::Display;
 pub use wrappers::Json;
 pub use wrappers::{BigEndian, Text};
 
-use crate::error::{BoxError, Error, ErrorKind, Outcome, quoting};
-use crate::ids::Revision;
-use crate::span::Literal;
+use crate::common::error::{BoxError, Error, ErrorKind, Outcome, quoting};
+use crate::common::printing::Literal;
 
 /// A type that can be stored as a value, or compared with one.
 ///
@@ -65,7 +64,7 @@ pub trait Decode: Sized {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError>;
 }
 
-/// An encoding whose bytes sort as its values do.
+/// An encoding whose bytes sort as its values do. Implement it to allow `value <` on a type of your own.
 #[diagnostic::on_unimplemented(
     message = "`value` cannot be ordered against `{Self}`, whose bytes do not sort as its values do",
     label = "only `==` and `!=` work with this",
@@ -96,10 +95,4 @@ pub fn decode<T: Decode>(key: &[u8], bytes: Vec<u8>, when: impl Display) -> Resu
         );
         quoting(ErrorKind::Decode, Outcome::Executed, message, source)
     })
-}
-
-/// Decodes the value that `key` was given at `revision`.
-#[inline]
-pub fn decode_at<T: Decode>(key: &[u8], bytes: Vec<u8>, revision: Revision) -> Result<T, Error> {
-    decode(key, bytes, format_args!(", put at revision {revision},"))
 }

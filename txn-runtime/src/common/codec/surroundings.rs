@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 
-use crate::error::BoxError;
+use crate::common::error::BoxError;
 
 /// The byte-order mark, with which some Windows tools start a UTF-8 file.
 pub(super) const BOM: &str = "\u{feff}";

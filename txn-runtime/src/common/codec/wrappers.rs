@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::surroundings::{BOM, read_text, trim};
 use super::{ByteOrdered, Decode, Encode};
-use crate::error::BoxError;
+use crate::common::error::BoxError;
 
 macro_rules! wrapper {
     ($(#[$attribute:meta])* $name:ident) => {

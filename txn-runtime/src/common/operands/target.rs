@@ -3,12 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use crate::codec::{self, ByteOrdered, Decode, Encode};
-use crate::error::{Error, invalid};
-use crate::key::{AsKey, Holds, Key, KnownKey, Untyped, bytes_of};
-use crate::plan::{Compare, Relation, Term};
-use crate::span::{Span, ZERO, prefix_end};
-use crate::wire::CompareTarget;
+use crate::common::codec::{self, ByteOrdered, Decode, Encode};
+use crate::common::error::{Error, invalid};
+use crate::common::key::{AsKey, Holds, Key, KnownKey, Untyped, bytes_of};
+use crate::common::key_range::{KeyRange, ZERO, prefix_end};
+use crate::common::plan::{PlanCompare, Relation, Term};
 
 /// A key or a span. `S` is `Untyped`, or the `Key<V>` that it was made of.
 pub struct Target<S> {
@@ -155,7 +154,7 @@ fn open_end(start: &[u8]) -> Error {
     invalid(format!(
         "a range ends in \"\\0\", which to etcd means no end, but here would leave the range empty; \
          an open end is written `range (k..)`, in this case `{}`",
-        Span::new(start, ZERO)
+        KeyRange::new(start, ZERO)
     ))
 }
 
@@ -245,60 +244,37 @@ impl<S> Target<S> {
         }
     }
 
+    /// The compare that `make` makes of the `key` and the `range_end`.
     #[inline]
-    fn compare(self, relation: Relation, target: CompareTarget) -> Term {
+    pub(crate) fn compare<C>(self, make: impl FnOnce(Vec<u8>, Vec<u8>) -> C) -> Term<C> {
         match self.into_parts() {
-            Ok((key, range_end)) => Term::Compare(Compare {
-                relation,
-                target,
-                key,
-                range_end,
-            }),
+            Ok((key, range_end)) => Term::Compare(make(key, range_end)),
             Err(error) => Term::Failed(error),
         }
     }
 
     /// `self absent`
     #[inline]
-    pub fn absent(self) -> Term {
-        self.version(Relation::Eq, 0)
+    pub fn absent<C: PlanCompare>(self) -> Term<C> {
+        self.compare(C::absent)
     }
 
     /// `self exists`
     #[inline]
-    pub fn exists(self) -> Term {
-        self.version(Relation::Gt, 0)
+    pub fn exists<C: PlanCompare>(self) -> Term<C> {
+        self.compare(C::exists)
     }
 
     /// `self value …`
     #[inline]
-    pub fn value(self, relation: Relation, value: Result<Vec<u8>, Error>) -> Term {
-        value.map_or_else(Term::Failed, |value| {
-            self.compare(relation, CompareTarget::Value(value))
-        })
-    }
-
-    /// `self version …`
-    #[inline]
-    pub fn version(self, relation: Relation, version: i64) -> Term {
-        self.compare(relation, CompareTarget::Version(version))
-    }
-
-    /// `self modrev …`
-    #[inline]
-    pub fn modrev(self, relation: Relation, revision: i64) -> Term {
-        self.compare(relation, CompareTarget::Mod(revision))
-    }
-
-    /// `self createrev …`
-    #[inline]
-    pub fn createrev(self, relation: Relation, revision: i64) -> Term {
-        self.compare(relation, CompareTarget::Create(revision))
-    }
-
-    /// `self lease …`
-    #[inline]
-    pub fn lease(self, relation: Relation, lease: i64) -> Term {
-        self.compare(relation, CompareTarget::Lease(lease))
+    pub fn value<C: PlanCompare>(
+        self,
+        relation: Relation,
+        value: Result<Vec<u8>, Error>,
+    ) -> Term<C> {
+        match value {
+            Ok(value) => self.compare(|key, range_end| C::value(key, range_end, relation, value)),
+            Err(error) => Term::Failed(error),
+        }
     }
 }

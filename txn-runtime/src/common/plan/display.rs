@@ -2,9 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Body, Compare, If, Item, List, Note, Plan, PlanOp, Relation, Term};
-use crate::span::{Redacted, Span};
-use crate::wire::CompareTarget;
+use super::{Body, If, Item, List, Note, Plan, PlanOp, Relation, Term};
 
 impl<O: PlanOp> Display for Plan<O> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -47,7 +45,7 @@ impl<O: PlanOp> Display for List<O> {
         for item in self.items() {
             f.write_str(std::mem::replace(&mut separator, ", "))?;
             match item {
-                Item::Op(op, yields) => op.print(yields, f)?,
+                Item::Op(op, reply) => op.print(reply, f)?,
                 Item::Revision => f.write_str("revision")?,
                 Item::If(conditional) => enclosed("{ ", conditional, " }", f)?,
             }
@@ -60,7 +58,7 @@ impl<O: PlanOp> Display for List<O> {
     }
 }
 
-impl Display for Term {
+impl<C: Display> Display for Term<C> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let (terms, joint) = match self {
             Term::Const(held) => return write!(f, "{held}"),
@@ -83,29 +81,16 @@ impl Display for Term {
     }
 }
 
-impl Display for Compare {
+impl Display for Relation {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        write!(f, "{} ", Span::new(&self.key, &self.range_end))?;
-        let symbol = match self.relation {
+        f.write_str(match self {
             Relation::Eq => "==",
             Relation::Ne => "!=",
             Relation::Lt => "<",
             Relation::Le => "<=",
             Relation::Gt => ">",
             Relation::Ge => ">=",
-        };
-        match &self.target {
-            CompareTarget::Version(0) if self.relation == Relation::Eq => f.write_str("absent"),
-            CompareTarget::Version(0) if self.relation == Relation::Gt => f.write_str("exists"),
-            CompareTarget::Version(version) => write!(f, "version {symbol} {version}"),
-            CompareTarget::Create(revision) => write!(f, "createrev {symbol} {revision}"),
-            CompareTarget::Mod(revision) => write!(f, "modrev {symbol} {revision}"),
-            CompareTarget::Lease(lease) => write!(f, "lease {symbol} {lease}"),
-            CompareTarget::Value(value) => {
-                write!(f, "value {symbol} ")?;
-                Redacted(value).fmt(f)
-            }
-        }
+        })
     }
 }
 

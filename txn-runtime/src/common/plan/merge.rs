@@ -1,26 +1,34 @@
 //! Joins conditionals so that all go through or none does.
 
-use super::{Body, Extent, List, Note, Plan, PlanOp, Terms};
-use crate::error::{Error, invalid};
+use super::{Body, List, Note, Plan, PlanOp, Terms, WrittenSize};
+use crate::common::error::{Error, invalid};
+
+/// How a merged transaction yields the outputs of its parts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Merged {
+    /// The reader knows how many there are.
+    Uncounted,
+    /// Each arm starts by noting their number, as a `for` does.
+    Counted,
+}
 
 impl<O: PlanOp> Plan<O> {
-    /// One `if` whose condition and arms are those of all the `parts`. If `counted`, each arm starts
-    /// by noting their number, as a `for` does.
-    pub fn merge(parts: impl IntoIterator<Item = Self>, counted: bool) -> Self {
-        merged(parts.into_iter(), counted).unwrap_or_else(Plan::failed)
+    /// One `if` whose condition and arms are those of all the `parts`.
+    pub fn merge(parts: impl IntoIterator<Item = Self>, output: Merged) -> Self {
+        merged(parts.into_iter(), output).unwrap_or_else(Plan::failed)
     }
 }
 
 fn merged<O: PlanOp>(
     parts: impl Iterator<Item = Plan<O>>,
-    counted: bool,
+    output: Merged,
 ) -> Result<Plan<O>, Error> {
     let mut conds = Terms::default();
     let mut arms = [(); 2].map(|()| List {
         ops: Vec::new(),
         notes: Vec::new(),
     });
-    let mut extent = Extent { size: 0, depth: 1 };
+    let mut size = WrittenSize { items: 0, depth: 1 };
     let mut count = 0;
     for part in parts {
         let part_if = match part.body? {
@@ -37,14 +45,14 @@ fn merged<O: PlanOp>(
                 write.keys
             )));
         }
-        extent = extent.beside(part.extent);
-        extent.check()?;
+        size = size.beside(part.size);
+        size.check()?;
         conds.push(part_if.cond);
         arms[0].append(part_if.then);
         arms[1].append(part_if.otherwise);
         count += 1;
     }
-    if counted {
+    if output == Merged::Counted {
         arms.iter_mut()
             .for_each(|arm| arm.notes.insert(0, (0, Note::Len(count))));
     }
@@ -56,6 +64,6 @@ fn merged<O: PlanOp>(
             then,
             otherwise,
         })),
-        extent,
+        size,
     })
 }

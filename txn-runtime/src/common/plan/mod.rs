@@ -4,17 +4,17 @@
 //! merging and its printing.
 
 mod display;
-mod etcd_op;
 mod merge;
 mod overlap;
 mod term;
 
 use std::fmt;
 
-pub use term::{Compare, Relation, Term, Terms, all, any, not};
+pub use merge::Merged;
+pub use term::{PlanCompare, Relation, Term, Terms, all, any, not};
 
-use crate::error::{Error, invalid};
-use crate::span::Span;
+use crate::common::error::{Error, invalid};
+use crate::common::key_range::KeyRange;
 
 /// The most compares and ops in a transaction, as written and as lowered.
 pub const MAX_SIZE: usize = 65_536;
@@ -24,33 +24,45 @@ pub const MAX_SIZE: usize = 65_536;
 const MAX_WRITTEN_DEPTH: usize = 128;
 
 /// What a plan needs to know of an op.
-pub trait PlanOp {
+pub trait PlanOp: Clone {
+    /// The compares of the same dialect.
+    type Compare: PlanCompare;
+
     /// The keys that it writes, if any.
     fn write(&self) -> Option<Write<'_>>;
 
-    /// Prints it in the macro's syntax. `yields` tells whether its reply is part of the output.
-    fn print(&self, yields: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result;
+    /// Prints it in the macro's syntax.
+    fn print(&self, reply: Reply, f: &mut fmt::Formatter<'_>) -> fmt::Result;
+}
+
+/// What becomes of an op's reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reply {
+    /// It is part of the output.
+    Yielded,
+    /// It is not.
+    Ignored,
 }
 
 /// A put or a delete.
 #[derive(Clone, Copy)]
 pub struct Write<'a> {
     /// The keys written.
-    pub keys: Span<'a>,
+    pub keys: KeyRange<'a>,
     /// False for a delete.
     pub is_put: bool,
 }
 
 /// A whole transaction, or the first error met while building it.
 #[derive(Clone)]
-pub struct Plan<O> {
+pub struct Plan<O: PlanOp> {
     body: Result<Body<O>, Error>,
-    extent: Extent,
+    size: WrittenSize,
 }
 
 /// A plan that is one `if` has a form of its own, which saves the common case two allocations.
 #[derive(Clone)]
-pub enum Body<O> {
+pub enum Body<O: PlanOp> {
     /// Anything but a lone `if`.
     List(List<O>),
     /// A lone `if`.
@@ -59,9 +71,9 @@ pub enum Body<O> {
 
 /// A condition and its two arms.
 #[derive(Clone)]
-pub struct If<O> {
+pub struct If<O: PlanOp> {
     /// The condition.
-    pub cond: Term,
+    pub cond: Term<O::Compare>,
     /// The arm that runs if it holds.
     pub then: List<O>,
     /// The arm that runs if it does not.
@@ -70,7 +82,7 @@ pub struct If<O> {
 
 /// A list of ops. They are kept apart from all else, so that a flat list moves into its request.
 #[derive(Clone)]
-pub struct List<O> {
+pub struct List<O: PlanOp> {
     /// The plain ops.
     pub ops: Vec<O>,
     /// Everything else, in order, each with the number of ops before it.
@@ -79,7 +91,7 @@ pub struct List<O> {
 
 /// What a list holds besides its ops.
 #[derive(Clone)]
-pub enum Note<O> {
+pub enum Note<O: PlanOp> {
     /// The next op's reply is part of the output.
     Reply,
     /// The `revision` op.
@@ -91,9 +103,9 @@ pub enum Note<O> {
 }
 
 /// One thing that the user wrote in a list.
-pub enum Item<'a, O> {
-    /// An op, and whether its reply is part of the output.
-    Op(&'a O, bool),
+pub enum Item<'a, O: PlanOp> {
+    /// An op.
+    Op(&'a O, Reply),
     /// The `revision` op.
     Revision,
     /// A nested `if`.
@@ -102,16 +114,16 @@ pub enum Item<'a, O> {
 
 /// How many compares and ops a plan has, and how deep its `if`s nest.
 #[derive(Clone, Copy, Default)]
-struct Extent {
-    size: usize,
+struct WrittenSize {
+    items: usize,
     depth: usize,
 }
 
-impl Extent {
+impl WrittenSize {
     #[inline]
-    fn beside(self, other: Extent) -> Extent {
-        Extent {
-            size: self.size + other.size,
+    fn beside(self, other: WrittenSize) -> WrittenSize {
+        WrittenSize {
+            items: self.items + other.items,
             depth: self.depth.max(other.depth),
         }
     }
@@ -119,8 +131,8 @@ impl Extent {
     #[inline]
     fn check(self) -> Result<(), Error> {
         match self {
-            Extent { size, .. } if size > MAX_SIZE => Err(too_many()),
-            Extent { depth, .. } if depth > MAX_WRITTEN_DEPTH => Err(too_deep()),
+            WrittenSize { items, .. } if items > MAX_SIZE => Err(too_many()),
+            WrittenSize { depth, .. } if depth > MAX_WRITTEN_DEPTH => Err(too_deep()),
             _ => Ok(()),
         }
     }
@@ -141,7 +153,7 @@ fn too_deep() -> Error {
     ))
 }
 
-impl<O> Plan<O> {
+impl<O: PlanOp> Plan<O> {
     /// An empty list with room for `capacity` ops.
     #[inline]
     pub fn list(capacity: usize) -> Self {
@@ -151,7 +163,7 @@ impl<O> Plan<O> {
         };
         Plan {
             body: Ok(Body::List(list)),
-            extent: Extent::default(),
+            size: WrittenSize::default(),
         }
     }
 
@@ -159,42 +171,42 @@ impl<O> Plan<O> {
     pub fn failed(error: Error) -> Self {
         Plan {
             body: Err(error),
-            extent: Extent::default(),
+            size: WrittenSize::default(),
         }
     }
 
     /// `if cond => then; else => otherwise`.
     #[inline]
-    pub fn branch(cond: Term, then: Self, otherwise: Self) -> Self {
+    pub fn branch(cond: Term<O::Compare>, then: Self, otherwise: Self) -> Self {
         match (cond.count(), then.into_list(), otherwise.into_list()) {
             (Ok(compares), Ok((then, first)), Ok((otherwise, second))) => {
                 let arms = first.beside(second);
-                let extent = Extent {
-                    size: arms.size + compares,
+                let size = WrittenSize {
+                    items: arms.items + compares,
                     depth: arms.depth + 1,
                 };
                 Plan {
-                    body: extent.check().map(|()| {
+                    body: size.check().map(|()| {
                         Body::If(If {
                             cond,
                             then,
                             otherwise,
                         })
                     }),
-                    extent,
+                    size,
                 }
             }
             (Err(error), ..) | (_, Err(error), _) | (.., Err(error)) => Plan::failed(error),
         }
     }
 
-    /// Adds an op. If it `yields`, its reply is part of the output.
+    /// Adds an op.
     #[inline]
-    pub fn push(&mut self, op: Result<O, Error>, yields: bool) {
+    pub fn push(&mut self, op: Result<O, Error>, reply: Reply) {
         match op {
             Ok(op) => {
-                if let Some(list) = self.grow(Extent { size: 1, depth: 0 }) {
-                    if yields {
+                if let Some(list) = self.grow(WrittenSize { items: 1, depth: 0 }) {
+                    if reply == Reply::Yielded {
                         list.notes.push((list.ops.len(), Note::Reply));
                     }
                     list.ops.push(op);
@@ -206,7 +218,7 @@ impl<O> Plan<O> {
 
     /// Adds a note that is not an `if`.
     pub fn note(&mut self, note: Note<O>) {
-        if let Some(list) = self.grow(Extent::default()) {
+        if let Some(list) = self.grow(WrittenSize::default()) {
             list.notes.push((list.ops.len(), note));
         }
     }
@@ -214,8 +226,8 @@ impl<O> Plan<O> {
     /// Adds everything in `other`.
     pub fn append(&mut self, other: Self) {
         match other.into_list() {
-            Ok((other, extent)) => {
-                if let Some(list) = self.grow(extent) {
+            Ok((other, size)) => {
+                if let Some(list) = self.grow(size) {
                     list.append(other);
                 }
             }
@@ -232,7 +244,7 @@ impl<O> Plan<O> {
             && let Some((_, Note::If(conditional))) = list.notes.pop()
         {
             self.body = Ok(Body::If(*conditional));
-            self.extent.size -= 1;
+            self.size.items -= 1;
         }
         self
     }
@@ -240,10 +252,10 @@ impl<O> Plan<O> {
     /// The list that is being built, if it can take `more`. After the first error nothing more is
     /// kept, which bounds the memory that an oversized transaction takes.
     #[inline]
-    fn grow(&mut self, more: Extent) -> Option<&mut List<O>> {
-        self.extent = self.extent.beside(more);
-        if let Err(error) = self.extent.check() {
-            self.extent = Extent::default();
+    fn grow(&mut self, more: WrittenSize) -> Option<&mut List<O>> {
+        self.size = self.size.beside(more);
+        if let Err(error) = self.size.check() {
+            self.size = WrittenSize::default();
             self.fail(error);
         }
         if let Ok(Body::List(list)) = &mut self.body {
@@ -263,24 +275,22 @@ impl<O> Plan<O> {
 
     /// The plan as part of another, where an `if` counts as an op.
     #[inline]
-    fn into_list(self) -> Result<(List<O>, Extent), Error> {
+    fn into_list(self) -> Result<(List<O>, WrittenSize), Error> {
         Ok(match self.body? {
-            Body::List(list) => (list, self.extent),
+            Body::List(list) => (list, self.size),
             Body::If(conditional) => (
                 List {
                     ops: Vec::new(),
                     notes: vec![(0, Note::If(Box::new(conditional)))],
                 },
-                Extent {
-                    size: self.extent.size + 1,
-                    ..self.extent
+                WrittenSize {
+                    items: self.size.items + 1,
+                    ..self.size
                 },
             ),
         })
     }
-}
 
-impl<O: PlanOp> Plan<O> {
     /// The body, unless building it failed or its writes overlap.
     #[inline]
     pub fn validate(self) -> Result<Body<O>, Error> {
@@ -290,7 +300,7 @@ impl<O: PlanOp> Plan<O> {
     }
 }
 
-impl<O> List<O> {
+impl<O: PlanOp> List<O> {
     fn append(&mut self, mut other: List<O>) {
         let before = self.ops.len();
         self.notes.extend(
@@ -314,22 +324,20 @@ impl<O> List<O> {
         let mut notes = self.notes.iter().peekable();
         let mut index = 0;
         std::iter::from_fn(move || {
-            let yields = loop {
+            let reply = loop {
                 match notes.next_if(|(at, _)| *at == index) {
-                    None => break false,
-                    Some((_, Note::Reply)) => break true,
+                    None => break Reply::Ignored,
+                    Some((_, Note::Reply)) => break Reply::Yielded,
                     Some((_, Note::Len(_))) => {}
                     Some((_, Note::Revision)) => return Some(Item::Revision),
                     Some((_, Note::If(conditional))) => return Some(Item::If(conditional)),
                 }
             };
             index += 1;
-            self.ops.get(index - 1).map(|op| Item::Op(op, yields))
+            self.ops.get(index - 1).map(|op| Item::Op(op, reply))
         })
     }
-}
 
-impl<O: PlanOp> List<O> {
     /// The first write in the list, however deep.
     pub fn first_write(&self) -> Option<Write<'_>> {
         self.items().find_map(|item| match item {

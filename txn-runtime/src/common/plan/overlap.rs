@@ -5,8 +5,8 @@
 use smallvec::SmallVec;
 
 use super::{Body, If, Item, List, PlanOp, Write};
-use crate::error::{Error, invalid};
-use crate::span::Span;
+use crate::common::error::{Error, invalid};
+use crate::common::key_range::KeyRange;
 
 /// A write, with the position in its list of the op or the `if` that makes it. Writes at one
 /// position are in opposite arms, or have already been checked against each other.
@@ -14,7 +14,7 @@ type Placed<'a> = (Write<'a>, usize);
 
 type Writes<'a> = SmallVec<[Placed<'a>; 8]>;
 
-pub fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
+pub(crate) fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
     let is_lone = |list: &List<O>| list.ops.len() < 2 && !list.nests();
     let writes = &mut Writes::new();
     match body {
@@ -64,7 +64,7 @@ fn sweep(writes: &mut [Placed<'_>]) -> Result<(), Error> {
     writes.sort_by_key(|(write, _)| (write.keys.key, write.is_put));
     let mut last_put: Option<(&[u8], usize)> = None;
     // The deletes that reach furthest, from two positions: a put shares its own with at most one.
-    let mut deletes: [Option<(Span<'_>, usize)>; 2] = [None; 2];
+    let mut deletes: [Option<(KeyRange<'_>, usize)>; 2] = [None; 2];
     for &mut (Write { keys, is_put }, position) in writes {
         if !is_put {
             let same = deletes

@@ -1,38 +1,38 @@
 //! Conditions as they were written.
 
-use super::{Extent, MAX_SIZE, too_many};
-use crate::error::Error;
-use crate::wire::CompareTarget;
+use std::fmt;
+
+use super::{MAX_SIZE, WrittenSize, too_many};
+use crate::common::error::Error;
 
 /// A condition. The functions here fold constants and pass errors up, so a `Const` or a `Failed`
 /// is always a whole condition, never part of one.
 #[derive(Clone)]
-pub enum Term {
+pub enum Term<C> {
     /// Decided in Rust.
     Const(bool),
     /// Decided by the server.
-    Compare(Compare),
+    Compare(C),
     /// `!`
-    Not(Box<Term>),
+    Not(Box<Term<C>>),
     /// `&&`, of two terms or more.
-    All(Vec<Term>),
+    All(Vec<Term<C>>),
     /// `||`, of two terms or more.
-    Any(Vec<Term>),
+    Any(Vec<Term<C>>),
     /// Building it failed.
     Failed(Error),
 }
 
-/// A compare with any of the six operators.
-#[derive(Clone)]
-pub struct Compare {
-    /// The operator.
-    pub relation: Relation,
-    /// The field and the operand.
-    pub target: CompareTarget,
-    /// The key, or the first key of the span.
-    pub key: Vec<u8>,
-    /// The end of the span.
-    pub range_end: Vec<u8>,
+/// What a plan needs to know of a compare: how to make those that every dialect has.
+pub trait PlanCompare: Clone + fmt::Display {
+    /// `keys absent`
+    fn absent(key: Vec<u8>, range_end: Vec<u8>) -> Self;
+
+    /// `keys exists`
+    fn exists(key: Vec<u8>, range_end: Vec<u8>) -> Self;
+
+    /// `keys value …`
+    fn value(key: Vec<u8>, range_end: Vec<u8>, relation: Relation, value: Vec<u8>) -> Self;
 }
 
 /// A comparison operator.
@@ -53,7 +53,7 @@ pub enum Relation {
 }
 
 /// `!term`.
-pub fn not(term: Term) -> Term {
+pub fn not<C>(term: Term<C>) -> Term<C> {
     match term {
         Term::Const(held) => Term::Const(!held),
         Term::Not(inner) => *inner,
@@ -64,18 +64,18 @@ pub fn not(term: Term) -> Term {
 
 /// Joins terms by `&&`.
 #[inline]
-pub fn all<const N: usize>(terms: [Term; N]) -> Term {
+pub fn all<C, const N: usize>(terms: [Term<C>; N]) -> Term<C> {
     join(terms.into(), true)
 }
 
 /// Joins terms by `||`.
 #[inline]
-pub fn any<const N: usize>(terms: [Term; N]) -> Term {
+pub fn any<C, const N: usize>(terms: [Term<C>; N]) -> Term<C> {
     join(terms.into(), false)
 }
 
 /// Joins by `&&` if `is_all`, else by `||`. That is also the constant that changes nothing.
-fn join(mut terms: Vec<Term>, is_all: bool) -> Term {
+fn join<C>(mut terms: Vec<Term<C>>, is_all: bool) -> Term<C> {
     if !terms.iter().all(|term| matches!(term, Term::Compare(_))) {
         let mut decided = false;
         for term in std::mem::take(&mut terms) {
@@ -98,34 +98,46 @@ fn join(mut terms: Vec<Term>, is_all: bool) -> Term {
     }
 }
 
-impl Term {
+impl<C> Term<C> {
     /// How many compares there are, or why the condition cannot be used.
     #[inline]
     pub(super) fn count(&self) -> Result<usize, Error> {
         if let Term::Failed(error) = self {
             return Err(error.clone());
         }
-        let extent = self.extent();
-        extent.check().map(|()| extent.size)
+        let size = self.size();
+        size.check().map(|()| size.items)
     }
 
     /// The condition, or a `Failed` if it is past a limit. Whatever users can keep and build on
     /// goes through here.
-    pub fn bounded(self) -> Term {
+    pub fn bounded(self) -> Term<C> {
         self.count().map_or_else(Term::Failed, |_| self)
     }
 
-    fn extent(&self) -> Extent {
+    /// Calls `visit` with each compare.
+    pub fn for_each_compare(&mut self, visit: &mut impl FnMut(&mut C)) {
         match self {
-            Term::Const(_) | Term::Failed(_) => Extent::default(),
-            Term::Compare(_) => Extent { size: 1, depth: 0 },
-            Term::Not(inner) => inner.extent(),
+            Term::Const(_) | Term::Failed(_) => {}
+            Term::Compare(compare) => visit(compare),
+            Term::Not(inner) => inner.for_each_compare(visit),
+            Term::All(terms) | Term::Any(terms) => terms
+                .iter_mut()
+                .for_each(|term| term.for_each_compare(visit)),
+        }
+    }
+
+    fn size(&self) -> WrittenSize {
+        match self {
+            Term::Const(_) | Term::Failed(_) => WrittenSize::default(),
+            Term::Compare(_) => WrittenSize { items: 1, depth: 0 },
+            Term::Not(inner) => inner.size(),
             Term::All(terms) | Term::Any(terms) => {
                 let inner = terms
                     .iter()
-                    .map(Term::extent)
-                    .fold(Extent::default(), Extent::beside);
-                Extent {
+                    .map(Term::size)
+                    .fold(WrittenSize::default(), WrittenSize::beside);
+                WrittenSize {
                     depth: inner.depth + 1,
                     ..inner
                 }
@@ -135,16 +147,24 @@ impl Term {
 }
 
 /// Collects the terms of a `for`, `when` or `match`, or of a merge.
-#[derive(Default)]
-pub struct Terms {
-    terms: Vec<Term>,
+pub struct Terms<C> {
+    terms: Vec<Term<C>>,
     compares: usize,
 }
 
-impl Terms {
+impl<C> Default for Terms<C> {
+    fn default() -> Self {
+        Terms {
+            terms: Vec::new(),
+            compares: 0,
+        }
+    }
+}
+
+impl<C> Terms<C> {
     /// Adds a term. Past the size limit it is dropped, which bounds the memory taken.
-    pub fn push(&mut self, term: Term) {
-        self.compares += term.extent().size;
+    pub fn push(&mut self, term: Term<C>) {
+        self.compares += term.size().items;
         let settled = matches!(self.terms.last(), Some(Term::Failed(_)));
         if self.compares <= MAX_SIZE && !settled && !matches!(term, Term::Const(true)) {
             self.terms.push(term);
@@ -152,7 +172,7 @@ impl Terms {
     }
 
     /// The terms joined by `&&`.
-    pub fn all(self) -> Term {
+    pub fn all(self) -> Term<C> {
         if self.compares > MAX_SIZE {
             Term::Failed(too_many())
         } else {

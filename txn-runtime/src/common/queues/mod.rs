@@ -16,9 +16,10 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::{Instant, timeout_at};
 
-use super::traffic::Traffic;
-use super::{Budget, locked};
-use crate::error::Error;
+use super::retry::Budget;
+use super::retry::traffic::Traffic;
+use super::sync::locked;
+use crate::common::error::Error;
 use queue::{Caller, Next, Queue};
 
 /// The queues that are in use. Each call leaves a `T` for the next in its queue.
@@ -196,7 +197,7 @@ mod tests {
 
     use super::queue::PATIENCE;
     use super::*;
-    use crate::loops::Limits;
+    use crate::common::retry::Limits;
 
     fn budget() -> Budget {
         Limits::default().start().for_queue()

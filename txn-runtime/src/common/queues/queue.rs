@@ -7,21 +7,21 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::error::{Error, ErrorKind, refused, unwritten};
-use crate::loops::traffic::{Report, Traffic};
+use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
+use crate::common::retry::traffic::{Report, Traffic};
 
 /// How long a call may hold the permit while others wait.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The least patience with a closure, and what each call that finishes in time adds to it.
 const PATIENCE_STEP: Duration = Duration::from_millis(5);
 
 /// A call's number. Lower numbers go first.
-pub type Ticket = u64;
+pub(crate) type Ticket = u64;
 
 /// What a queue knows of a call.
 #[derive(Clone)]
-pub struct Caller {
+pub(crate) struct Caller {
     pub ticket: Ticket,
     pub wake: Arc<Notify>,
     pub traffic: Option<Arc<Traffic>>,
@@ -35,7 +35,7 @@ struct Holder {
 }
 
 /// The calls for one key.
-pub struct Queue<T> {
+pub(crate) struct Queue<T> {
     holder: Option<Holder>,
     /// Each with the moment at which it was last polled.
     waiting: BTreeMap<Ticket, (Caller, Instant)>,
@@ -50,7 +50,7 @@ pub struct Queue<T> {
 }
 
 /// What a waiting call does next.
-pub enum Next<T> {
+pub(crate) enum Next<T> {
     /// It has the permit, and what the call before it left.
     Go(Option<T>),
     /// It sleeps until it is woken, or until this moment.
@@ -82,18 +82,18 @@ impl Holder {
 
 impl<T> Queue<T> {
     /// Whether no call is in the queue. Calls wait only while another holds the permit.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.holder.is_none()
     }
 
-    pub fn is_held_by(&self, ticket: Ticket) -> bool {
+    pub(crate) fn is_held_by(&self, ticket: Ticket) -> bool {
         self.holder
             .as_ref()
             .is_some_and(|holder| holder.caller.ticket == ticket)
     }
 
     /// Joins the queue, or looks at it again.
-    pub fn poll(&mut self, caller: &Caller) -> Next<T> {
+    pub(crate) fn poll(&mut self, caller: &Caller) -> Next<T> {
         let now = Instant::now();
         if self.holder.is_none() {
             self.holder = Some(Holder {
@@ -121,7 +121,7 @@ impl<T> Queue<T> {
     }
 
     /// Removes a call. If it holds the permit, the next call gets that, and `left` with it.
-    pub fn leave(&mut self, ticket: Ticket, left: T) {
+    pub(crate) fn leave(&mut self, ticket: Ticket, left: T) {
         self.waiting.remove(&ticket);
         if let Some(holder) = self
             .holder
@@ -188,15 +188,15 @@ impl<T> Queue<T> {
     }
 
     /// Why a call that has waited since `joined` did not get its turn by its deadline.
-    pub fn why_late(&mut self, joined: Instant) -> Error {
+    pub(crate) fn why_late(&mut self, joined: Instant) -> Error {
         const QUEUED: &str =
             "this call reached its deadline while it waited for other calls on the same key";
         let awaits_reply = self.learn_from_holder();
         let silence = self.answered.elapsed();
         match self.outage.clone() {
-            Some(outage) => {
-                unwritten(outage.adding(format_args!("{QUEUED}, which met that error")))
-            }
+            Some(outage) => outage
+                .adding(format_args!("{QUEUED}, which met that error"))
+                .into_not_executed(),
             None if awaits_reply && silence >= PATIENCE.min(joined.elapsed() / 2) => refused(
                 ErrorKind::Timeout,
                 format!("{QUEUED}, which have had no reply for {silence:.1?}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Budget;
-use crate::error::{Error, ErrorKind, is_past_deadline, refused};
+use crate::common::error::{Error, ErrorKind, is_past_deadline, refused};
 
 /// Attempts that follow each other with no pause. What a loop has read is stale after a pause, so
 /// one that paused after every conflict would never win against one that does not.

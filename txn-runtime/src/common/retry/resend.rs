@@ -7,11 +7,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::traffic::Traffic;
 use super::{after, jitter};
-use crate::error::{Error, Outcome, doubtful, is_transient, past_deadline, timed_out};
-use crate::trace;
+use crate::common::error::{Error, Outcome, SetOutcome, is_transient, past_deadline, timed_out};
+use crate::common::trace;
 
 /// How long past its call's deadline a request may take. Cutting a write short makes it `Unknown`.
-pub const GRACE: Duration = Duration::from_millis(500);
+const GRACE: Duration = Duration::from_millis(500);
 
 /// Resends that go at once, as the next member is probably up.
 const QUICK_RESENDS: usize = 3;
@@ -67,7 +67,7 @@ pub struct Budget {
     pub deadline: Instant,
     /// A deadline of zero would allow no request at all, so it means "one attempt" instead.
     single_attempt: bool,
-    pub(super) traffic: Option<Arc<Traffic>>,
+    pub(crate) traffic: Option<Arc<Traffic>>,
 }
 
 impl Budget {
@@ -165,7 +165,7 @@ impl Budget {
             trace::resend(&error, resends);
         };
         Err(if may_have_run && error.outcome() == Outcome::NotExecuted {
-            doubtful(error)
+            error.into_unknown()
         } else {
             error
         })
@@ -190,8 +190,8 @@ mod tests {
 
     use super::Repeat::{AtMostOnce, Idempotent};
     use super::*;
-    use crate::error::ErrorKind::{self, Auth, Timeout, Unavailable};
-    use crate::error::Outcome::{NotExecuted, Unknown};
+    use crate::common::error::ErrorKind::{self, Auth, Timeout, Unavailable};
+    use crate::common::error::Outcome::{NotExecuted, Unknown};
 
     type Failure = (ErrorKind, Outcome);
 

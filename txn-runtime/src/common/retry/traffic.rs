@@ -4,16 +4,16 @@ use std::sync::Mutex;
 
 use tokio::time::Instant;
 
-use super::locked;
-use crate::error::{Error, is_transient};
+use crate::common::error::{Error, is_transient};
+use crate::common::sync::locked;
 
 /// One call's dealings with the server.
 #[derive(Default)]
-pub struct Traffic(Mutex<Report>);
+pub(crate) struct Traffic(Mutex<Report>);
 
 /// A [`Traffic`] at one moment.
 #[derive(Clone, Default)]
-pub struct Report {
+pub(crate) struct Report {
     /// How many requests await their reply.
     pub requests: usize,
     /// How many of our own waits are under way, such as for another key's queue.
@@ -25,19 +25,19 @@ pub struct Report {
 }
 
 /// Counts as a request or a pause until it is dropped.
-pub struct Counted<'a> {
+pub(crate) struct Counted<'a> {
     traffic: &'a Traffic,
     count: fn(&mut Report) -> &mut usize,
 }
 
 impl Traffic {
     /// Notes that a request awaits its reply.
-    pub fn request(&self) -> Counted<'_> {
+    pub(crate) fn request(&self) -> Counted<'_> {
         self.counting(|report| &mut report.requests)
     }
 
     /// Notes a wait that ends by itself.
-    pub fn pause(&self) -> Counted<'_> {
+    pub(crate) fn pause(&self) -> Counted<'_> {
         self.counting(|report| &mut report.pauses)
     }
 
@@ -50,7 +50,7 @@ impl Traffic {
     }
 
     /// Notes how a request ended.
-    pub fn ended(&self, error: Option<&Error>) {
+    pub(crate) fn ended(&self, error: Option<&Error>) {
         let mut report = locked(&self.0);
         report.outage = error.filter(|error| is_transient(error)).cloned();
         if report.outage.is_none() {
@@ -59,14 +59,14 @@ impl Traffic {
     }
 
     /// How things stand.
-    pub fn report(&self) -> Report {
+    pub(crate) fn report(&self) -> Report {
         locked(&self.0).clone()
     }
 }
 
 impl Report {
     /// Whether the call waits for the server or for us, rather than for its user's closure.
-    pub fn is_waiting(&self) -> bool {
+    pub(crate) fn is_waiting(&self) -> bool {
         self.requests + self.pauses > 0 || self.outage.is_some()
     }
 }

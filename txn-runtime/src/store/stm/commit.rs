@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::tx::{Attempt, Snapshot};
-use crate::error::{Error, ErrorKind, refused};
-use crate::loops::Pending;
+use crate::common::buffer::Pending;
+use crate::common::error::{Error, ErrorKind, refused};
 use crate::store::call::{Call, Commit};
 use crate::store::seen::Seen;
 use crate::{cond, txn};
 
 /// What became of an attempt.
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// It went through, and left the store so.
     Wrote(Snapshot),
     /// It had nothing to write, and its conditions held.
@@ -21,7 +21,7 @@ pub enum Verdict {
 
 impl Attempt {
     /// Applies the writes, if all that was read and required still holds.
-    pub async fn commit(&self, call: &Call) -> Result<Verdict, Error> {
+    pub(crate) async fn commit(&self, call: &Call) -> Result<Verdict, Error> {
         let unread = self.unread_puts(call).await?;
         let leased = |key: &Vec<u8>| match self.reads.keys.get(key) {
             Some(seen) => seen.leased,

@@ -14,13 +14,14 @@ use tx::{Attempt, Snapshot};
 
 use super::call::Call;
 use super::streak::Streak;
-use crate::error::{Error, ErrorKind, is_past_deadline};
-use crate::loops::{Attempts, KeyPermits, KeyQueues};
-use crate::trace::Span;
+use crate::common::error::{Error, ErrorKind, is_past_deadline};
+use crate::common::queues::{KeyPermits, KeyQueues};
+use crate::common::retry::Attempts;
+use crate::common::trace::Span;
 
 /// What a commit leaves for the next call in each of its queues.
 #[derive(Default)]
-pub struct Handover {
+pub(crate) struct Handover {
     /// What it wrote, which the next call then need not read back.
     snapshot: Option<Arc<Snapshot>>,
     streak: Streak,
@@ -38,7 +39,7 @@ enum Stage {
 }
 
 /// Runs `body` until an attempt commits.
-pub async fn run<T, E: From<Error>>(
+pub(crate) async fn run<T, E: From<Error>>(
     call: Call,
     queues: &KeyQueues<Handover>,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,

@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::codec::{Decode, Encode};
-use crate::error::{Error, unwritten};
-use crate::ids::Revision;
-use crate::key::{AsKey, Holds, KeyFor, bytes_of};
-use crate::loops::{Buffer, Pending, locked};
-use crate::output::Output;
+use crate::common::buffer::{Buffer, Pending};
+use crate::common::codec::{Decode, Encode};
+use crate::common::error::{Error, SetOutcome};
+use crate::common::key::{AsKey, Holds, KeyFor, bytes_of};
+use crate::common::sync::locked;
 use crate::store::call::Call;
 use crate::store::seen::Seen;
 use crate::txn;
+use crate::txn::ids::Revision;
+use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
 
 /// One attempt of [`Store::stm`](crate::Store::stm). Reads see one snapshot plus the attempt's own
@@ -35,20 +36,20 @@ pub struct Tx {
 }
 
 /// A revision, and some keys as they are at it.
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     pub revision: Revision,
     pub known: BTreeMap<Vec<u8>, Seen>,
 }
 
 /// What an attempt has read from its snapshot.
 #[derive(Default)]
-pub struct Reads {
+pub(crate) struct Reads {
     pub keys: BTreeMap<Vec<u8>, Seen>,
     pub prefixes: BTreeSet<Vec<u8>>,
 }
 
 /// An attempt whose closure has returned.
-pub struct Attempt {
+pub(crate) struct Attempt {
     pub snapshot: Option<Revision>,
     pub failure: Option<Error>,
     pub reads: Reads,
@@ -131,7 +132,7 @@ impl Tx {
             .into_iter()
             .filter(|entry| !self.buffer.writes.contains_key(&entry.key))
         {
-            let value = entry.decode().map_err(unwritten)?;
+            let value = entry.decode().map_err(Error::into_not_executed)?;
             found.insert(entry.key, value);
         }
         for (key, write) in self

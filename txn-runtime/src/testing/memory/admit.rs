@@ -1,8 +1,9 @@
 //! What etcd refuses before it looks at the store.
 
-use crate::error::{Error, ErrorKind, invalid, refused};
-use crate::lower::{DEFAULT_MAX_TXN_OPS, Size, encoded_len};
-use crate::plan::{Plan, Term};
+use crate::common::error::{Error, ErrorKind, invalid, refused};
+use crate::common::plan::{Plan, Reply};
+use crate::txn::compare::Term;
+use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize, encoded_len};
 use crate::wire::{Request, RequestOp};
 
 /// The default of `--max-request-bytes`.
@@ -11,8 +12,8 @@ const MAX_REQUEST_BYTES: usize = 3 << 19;
 /// How far past that limit gRPC still accepts a request, which only a read can make use of.
 const GRPC_ALLOWANCE: usize = 1 << 19;
 
-pub fn check(request: &Request) -> Result<(), Error> {
-    let size = Size::of(request);
+pub(crate) fn check(request: &Request) -> Result<(), Error> {
+    let size = RequestSize::of(request);
     let bytes = encoded_len::of(request);
     let too_large = || {
         Err(refused(
@@ -23,14 +24,14 @@ pub fn check(request: &Request) -> Result<(), Error> {
     if bytes > MAX_REQUEST_BYTES + GRPC_ALLOWANCE {
         return too_large();
     }
-    if size.budget > DEFAULT_MAX_TXN_OPS {
+    if size.budget.ops > DEFAULT_MAX_TXN_OPS {
         return Err(refused(
             ErrorKind::TooManyOps,
             "etcdserver: too many operations in txn request",
         ));
     }
     plan(request)?.validate()?;
-    let through_raft = size.writes || size.depth > 0;
+    let through_raft = size.writes || size.budget.levels > 1;
     if through_raft && bytes > MAX_REQUEST_BYTES {
         too_large()
     } else {
@@ -56,7 +57,7 @@ fn plan(request: &Request) -> Result<Plan<RequestOp>, Error> {
                 RequestOp::Put(put) if put.ignore_lease && put.lease != 0 => {
                     return Err(invalid("etcdserver: lease is provided"));
                 }
-                _ => arm.push(Ok(op.clone()), false),
+                _ => arm.push(Ok(op.clone()), Reply::Ignored),
             }
         }
         Ok(arm)

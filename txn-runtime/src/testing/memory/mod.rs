@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use state::State;
 
-use crate::error::Error;
-use crate::ids::LeaseId;
+use crate::common::error::Error;
+use crate::common::sync::locked;
 use crate::kv::Kv;
-use crate::loops::locked;
+use crate::txn::ids::LeaseId;
 use crate::wire::{Request, Response};
 
 /// A [`Kv`] for unit tests, which gives the replies and refusals of an etcd with default limits.

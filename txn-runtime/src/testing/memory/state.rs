@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use crate::error::{Error, ErrorKind, refused};
-use crate::span::{Span, ZERO};
+use crate::common::error::{Error, ErrorKind, refused};
+use crate::common::key_range::{KeyRange, ZERO};
 use crate::wire::{
     Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
     RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp,
@@ -15,7 +15,7 @@ use crate::wire::{
 /// As a revision to read at, "including what the running transaction has written".
 const LATEST: i64 = i64::MAX;
 
-pub struct State {
+pub(crate) struct State {
     /// The last finished revision. A running transaction writes at the next.
     revision: i64,
     /// Whether the running transaction has written.
@@ -39,16 +39,16 @@ impl Default for State {
 }
 
 impl State {
-    pub fn grant(&mut self) -> i64 {
+    pub(crate) fn grant(&mut self) -> i64 {
         // Far from the small numbers that a test might make up for a lease that does not exist.
         self.last_lease = self.last_lease.max(1 << 60) + 1;
         self.leases.insert(self.last_lease);
         self.last_lease
     }
 
-    pub fn revoke(&mut self, lease: i64) {
+    pub(crate) fn revoke(&mut self, lease: i64) {
         if self.leases.remove(&lease) {
-            let everything = Span::new(ZERO, ZERO);
+            let everything = KeyRange::new(ZERO, ZERO);
             let keys: Vec<Vec<u8>> = self
                 .entries(everything, LATEST)
                 .filter(|kv| kv.lease == lease)
@@ -59,7 +59,7 @@ impl State {
         }
     }
 
-    pub fn execute(&mut self, request: &Request) -> Result<Response, Error> {
+    pub(crate) fn execute(&mut self, request: &Request) -> Result<Response, Error> {
         let mut ops = Vec::new();
         self.ops_taken(request, &mut ops);
         self.check(&ops)?;
@@ -85,7 +85,11 @@ impl State {
         self.revision += i64::from(std::mem::take(&mut self.changed));
     }
 
-    fn entries<'a>(&'a self, span: Span<'a>, revision: i64) -> impl Iterator<Item = &'a KeyValue> {
+    fn entries<'a>(
+        &'a self,
+        span: KeyRange<'a>,
+        revision: i64,
+    ) -> impl Iterator<Item = &'a KeyValue> {
         self.history
             .range::<[u8], _>((Bound::Included(span.key), Bound::Unbounded))
             .take_while(move |(key, _)| span.contains(key))
@@ -95,7 +99,9 @@ impl State {
     }
 
     fn current(&self, key: &[u8]) -> Option<KeyValue> {
-        self.entries(Span::new(key, &[]), LATEST).next().cloned()
+        self.entries(KeyRange::new(key, &[]), LATEST)
+            .next()
+            .cloned()
     }
 
     /// Every compare, however deep, sees the store as it was before the transaction.
@@ -116,7 +122,10 @@ impl State {
             }
         };
         let mut entries = self
-            .entries(Span::new(&compare.key, &compare.range_end), self.revision)
+            .entries(
+                KeyRange::new(&compare.key, &compare.range_end),
+                self.revision,
+            )
             .peekable();
         match entries.peek() {
             Some(_) => entries.all(test),
@@ -180,7 +189,7 @@ impl State {
             RequestOp::Put(put) => ResponseOp::Put(self.put(put)),
             RequestOp::DeleteRange(delete) => {
                 let mut prev_kvs: Vec<KeyValue> = self
-                    .entries(Span::new(&delete.key, &delete.range_end), LATEST)
+                    .entries(KeyRange::new(&delete.key, &delete.range_end), LATEST)
                     .cloned()
                     .collect();
                 prev_kvs
@@ -235,7 +244,7 @@ impl State {
             LATEST
         };
         let mut found: Vec<&KeyValue> = self
-            .entries(Span::new(&range.key, &range.range_end), revision)
+            .entries(KeyRange::new(&range.key, &range.range_end), revision)
             .collect();
         let count = count(&found);
         let within =

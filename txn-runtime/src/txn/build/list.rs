@@ -3,11 +3,13 @@
 use std::marker::PhantomData;
 
 use super::ops::Draft;
-use super::target::{As, Target};
-use crate::error::Error;
-use crate::ids::Revision;
-use crate::output::{Branch, Entry, Page};
-use crate::plan::{Note, Plan, Term};
+use crate::common::branch::Branch;
+use crate::common::error::Error;
+use crate::common::operands::{As, Target};
+use crate::common::plan::{Note, Plan, Reply};
+use crate::txn::compare::Term;
+use crate::txn::ids::Revision;
+use crate::txn::output::{Entry, Page};
 use crate::txn::{Cond, Txn};
 use crate::wire::{DeleteRangeRequest, PutRequest, RangeRequest, RequestOp};
 
@@ -40,8 +42,10 @@ pub fn cond(term: Term) -> Cond {
     Cond(term.bounded())
 }
 
+/// A delete, with what becomes of the entries that it removes.
 #[inline]
-fn delete<S>(target: Target<S>, prev_kv: bool) -> Result<RequestOp, Error> {
+fn delete<S>(target: Target<S>, previous: Reply) -> Result<RequestOp, Error> {
+    let prev_kv = previous == Reply::Yielded;
     target.into_parts().map(|(key, range_end)| {
         RequestOp::DeleteRange(DeleteRangeRequest {
             key,
@@ -54,14 +58,14 @@ fn delete<S>(target: Target<S>, prev_kv: bool) -> Result<RequestOp, Error> {
 impl List {
     #[inline]
     fn replied<R>(&mut self, op: Result<RequestOp, Error>) -> Yield<R> {
-        self.0.push(op, true);
+        self.0.push(op, Reply::Yielded);
         Yield(PhantomData)
     }
 
     /// `put …`
     #[inline]
     pub fn put(&mut self, put: Draft<PutRequest>) {
-        self.0.push(put.0.map(RequestOp::Put), false);
+        self.0.push(put.0.map(RequestOp::Put), Reply::Ignored);
     }
 
     /// `put … returning prev`
@@ -72,22 +76,22 @@ impl List {
     /// `delete …`
     #[inline]
     pub fn delete<S>(&mut self, target: Target<S>) {
-        self.0.push(delete(target, false), false);
+        self.0.push(delete(target, Reply::Ignored), Reply::Ignored);
     }
 
     /// `delete … returning count`
     pub fn delete_count<S>(&mut self, target: Target<S>) -> Yield<u64> {
-        self.replied(delete(target, false))
+        self.replied(delete(target, Reply::Ignored))
     }
 
     /// `delete key returning prev`
     pub fn delete_prev<S, V>(&mut self, key: Target<S>, _: As<V>) -> Yield<Option<Entry<V>>> {
-        self.replied(delete(key, true))
+        self.replied(delete(key, Reply::Yielded))
     }
 
     /// `delete span returning prev`
     pub fn delete_span_prev<S, V>(&mut self, span: Target<S>, _: As<V>) -> Yield<Vec<Entry<V>>> {
-        self.replied(delete(span, true))
+        self.replied(delete(span, Reply::Yielded))
     }
 
     /// `get key`

@@ -1,7 +1,7 @@
 //! Operands that come to a number. Each trait has one integer type, so that `== 5` infers.
 
-use crate::ids::{LeaseId, Revision, Version};
-use crate::output::Entry;
+use crate::txn::ids::{LeaseId, Revision, Version};
+use crate::txn::output::Entry;
 
 macro_rules! operand {
     ($(#[$attribute:meta])* $name:ident, $function:ident: $($type:ty),*) => {

@@ -1,9 +1,9 @@
 //! A `put` or a read, and its clauses.
 
-use super::target::Target;
-use crate::error::{Error, invalid};
-use crate::plan::Relation;
-use crate::span::Span;
+use crate::common::error::{Error, invalid};
+use crate::common::key_range::KeyRange;
+use crate::common::operands::Target;
+use crate::common::plan::Relation;
 use crate::wire::{PutRequest, RangeRequest, SortOrder, SortTarget};
 
 /// An op that clauses are being added to, or why it cannot be sent.
@@ -76,7 +76,7 @@ impl Draft<RangeRequest> {
     fn positive(self, clause: &str, number: i64) -> Self {
         match &self.0 {
             Ok(range) if number < 1 => {
-                let keys = Span::new(&range.key, &range.range_end);
+                let keys = KeyRange::new(&range.key, &range.range_end);
                 Draft(Err(invalid(format!(
                     "the read of {keys} has `{clause} {number}`, and `{clause}` must be at least 1"
                 ))))

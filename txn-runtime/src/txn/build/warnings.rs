@@ -6,9 +6,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::num::NonZero;
 
-use super::target::{As, Target};
-use crate::codec::{BigEndian, Text};
-use crate::key::Key;
+use crate::common::codec::{BigEndian, Text};
+use crate::common::key::Key;
+use crate::common::operands::{As, Target};
 
 /// The warning for a range whose end is the literal `"\0"`.
 #[must_use = "\"\\0\" does not mean \"no end\" here, so this range will be refused as invalid; \
@@ -64,7 +64,7 @@ impl<V: Misordered> Misordered for Target<Key<V>> {}
 impl Misordered for BigEndian<i64> {}
 impl<T: Numeral> Misordered for Text<T> {}
 #[cfg(feature = "json")]
-impl<T: Numeral> Misordered for crate::codec::Json<T> {}
+impl<T: Numeral> Misordered for crate::common::codec::Json<T> {}
 
 /// A type whose text is made of numbers of no fixed width.
 pub trait Numeral {}

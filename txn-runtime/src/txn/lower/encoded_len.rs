@@ -7,7 +7,7 @@ use crate::wire::{
     Compare, CompareResult, CompareTarget, Request, RequestOp, SortOrder, SortTarget,
 };
 
-pub fn of(request: &Request) -> usize {
+pub(crate) fn of(request: &Request) -> usize {
     let compares = request
         .compare
         .iter()

@@ -1,39 +1,45 @@
 //! A plan to one etcd request, and the shape by which its reply is read.
 
-pub mod encoded_len;
+mod budget;
+pub(crate) mod encoded_len;
 mod normal;
+pub(crate) mod plain;
 mod replicas;
 mod size;
 mod tree;
 
-pub use replicas::{Exposure, HiddenOps};
-pub use size::{DEFAULT_MAX_TXN_OPS, Size};
+pub(crate) use budget::DEFAULT_MAX_TXN_OPS;
+pub(crate) use replicas::Exposure;
+pub(crate) use size::RequestSize;
+
+use budget::OpBudget;
 
 use normal::Conjunction;
-use tree::{Arm, Cost, Meter, Test};
+use tree::{Arm, Test, TreeBuilder};
 
-use crate::error::{Error, invalid};
-use crate::output::{Exit, Fork, Layout, Root, Shape, Slot};
-use crate::plan::{Body, If, List, Note, Term};
-use crate::span::Literal;
+use crate::common::error::{Error, invalid};
+use crate::common::plan::{Body, If, List, Note};
+use crate::common::printing::Literal;
+use crate::txn::compare::Term;
+use crate::txn::output::{Exit, Fork, Layout, Root, Shape, Slot};
 use crate::wire::{RangeRequest, Request, RequestOp};
 
 /// A request that is ready to send.
-pub struct Lowered {
+pub(crate) struct Lowered {
     pub request: Request,
     pub shape: Shape,
-    pub size: Size,
+    pub size: RequestSize,
 }
 
 /// Lowers a validated plan. If `serializable`, the member may answer from its own state.
-pub fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered, Error> {
+pub(crate) fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered, Error> {
     let (mut request, root) = root(body)?;
     let padded = !serializable && request.success.is_empty() && request.failure.is_empty();
     if padded {
         request.success.push(linearizing_op(&request));
     }
-    let size = Size::of(&request);
-    tree::check_limits(size.compares + size.ops, size.depth)?;
+    let size = RequestSize::of(&request);
+    tree::check_limits(size.compares + size.ops, size.budget.levels - 1)?;
     if serializable {
         make_serializable(&mut request)?;
     }
@@ -83,15 +89,15 @@ fn make_serializable(request: &mut Request) -> Result<(), Error> {
 }
 
 fn root(body: Body<RequestOp>) -> Result<(Request, Root), Error> {
-    let meter = &mut Meter::default();
+    let tree = &mut TreeBuilder::default();
     let mut flat = Flat::default();
     match body {
         Body::If(conditional) if !matches!(conditional.cond, Term::Const(_)) => {
-            let (test, fork) = fork(conditional, meter)?;
+            let (test, fork) = fork(conditional, tree)?;
             return Ok((test.request, Root::Fork(fork)));
         }
-        Body::If(conditional) => flat.add_if(conditional, meter)?,
-        Body::List(list) => flat.add_list(list, meter)?,
+        Body::If(conditional) => flat.add_if(conditional, tree)?,
+        Body::List(list) => flat.add_list(list, tree)?,
     }
     let layout = Layout {
         ops: flat.ops.len(),
@@ -109,10 +115,10 @@ fn root(body: Body<RequestOp>) -> Result<(Request, Root), Error> {
     })
 }
 
-fn fork(conditional: If<RequestOp>, meter: &mut Meter) -> Result<(Test, Fork), Error> {
-    let (yes, then) = arm(conditional.then, true, meter)?;
-    let (no, otherwise) = arm(conditional.otherwise, false, meter)?;
-    let mut test = meter.decide(Conjunction::of(conditional.cond), yes, no)?;
+fn fork(conditional: If<RequestOp>, tree: &mut TreeBuilder) -> Result<(Test, Fork), Error> {
+    let (yes, then) = arm(conditional.then, true, tree)?;
+    let (no, otherwise) = arm(conditional.otherwise, false, tree)?;
+    let mut test = tree.decide(Conjunction::of(conditional.cond), yes, no)?;
     let route = std::mem::take(&mut test.route);
     Ok((
         test,
@@ -124,9 +130,9 @@ fn fork(conditional: If<RequestOp>, meter: &mut Meter) -> Result<(Test, Fork), E
     ))
 }
 
-fn arm(list: List<RequestOp>, held: bool, meter: &mut Meter) -> Result<(Arm, Layout), Error> {
+fn arm(list: List<RequestOp>, held: bool, tree: &mut TreeBuilder) -> Result<(Arm, Layout), Error> {
     let mut flat = Flat::default();
-    flat.add_list(list, meter)?;
+    flat.add_list(list, tree)?;
     let layout = Layout {
         ops: flat.ops.len(),
         slots: flat.slots,
@@ -146,12 +152,12 @@ fn arm(list: List<RequestOp>, held: bool, meter: &mut Meter) -> Result<(Arm, Lay
 struct Flat {
     ops: Vec<RequestOp>,
     slots: Vec<Slot>,
-    cost: Cost,
+    cost: OpBudget,
 }
 
 impl Flat {
-    fn add_list(&mut self, list: List<RequestOp>, meter: &mut Meter) -> Result<(), Error> {
-        meter.spend(list.ops.len(), Cost::default())?;
+    fn add_list(&mut self, list: List<RequestOp>, tree: &mut TreeBuilder) -> Result<(), Error> {
+        tree.spend(list.ops.len(), OpBudget::default())?;
         let in_place = self.ops.is_empty() && !list.nests();
         let List { ops, notes } = list;
         let mut rest = if in_place {
@@ -173,14 +179,14 @@ impl Flat {
                 }
                 Note::Revision => self.slots.push(Slot::Revision),
                 Note::Len(len) => self.slots.push(Slot::Len(len)),
-                Note::If(conditional) => self.add_if(*conditional, meter)?,
+                Note::If(conditional) => self.add_if(*conditional, tree)?,
             }
         }
         self.ops.extend(rest);
         Ok(())
     }
 
-    fn add_if(&mut self, conditional: If<RequestOp>, meter: &mut Meter) -> Result<(), Error> {
+    fn add_if(&mut self, conditional: If<RequestOp>, tree: &mut TreeBuilder) -> Result<(), Error> {
         if let Term::Const(held) = conditional.cond {
             self.slots.push(Slot::Decided(held));
             return self.add_list(
@@ -189,11 +195,11 @@ impl Flat {
                 } else {
                     conditional.otherwise
                 },
-                meter,
+                tree,
             );
         }
-        let (test, fork) = fork(conditional, meter)?;
-        meter.spend(1, test.cost)?;
+        let (test, fork) = fork(conditional, tree)?;
+        tree.spend(1, test.cost)?;
         self.cost = self.cost.beside(test.cost);
         self.slots.push(Slot::Fork(self.ops.len(), Box::new(fork)));
         self.ops.push(RequestOp::Txn(test.request));

@@ -1,6 +1,7 @@
 //! Rewrites a condition in etcd's terms: lists of compares with four operators.
 
-use crate::plan::{self, Relation, Term};
+use crate::common::plan::Relation;
+use crate::txn::compare::{self, Term};
 use crate::wire::{Compare, CompareResult, CompareTarget};
 
 /// A condition that holds when all of `compares` hold and none of `unless` does.
@@ -8,14 +9,14 @@ use crate::wire::{Compare, CompareResult, CompareTarget};
 /// `compares` is one test. Each of `unless` is a further test with its arms swapped, which has to
 /// nest unless it is all that there is.
 #[derive(Default)]
-pub struct Conjunction {
+pub(crate) struct Conjunction {
     pub compares: Vec<Compare>,
     pub unless: Vec<Conjunction>,
 }
 
 impl Conjunction {
     /// `term`, which is neither a constant nor failed.
-    pub fn of(term: Term) -> Conjunction {
+    pub(crate) fn of(term: Term) -> Conjunction {
         let mut conjunction = Conjunction::default();
         conjunction.add(term, true);
         conjunction
@@ -45,18 +46,18 @@ impl Conjunction {
         }
     }
 
-    fn add_compare(&mut self, compare: plan::Compare, wanted: bool) {
+    fn add_compare(&mut self, compare: compare::Compare, wanted: bool) {
         let is_value = matches!(compare.target, CompareTarget::Value(_));
         if is_value && compare.relation == Relation::Ge {
             // No byte string comes just before another, so `>` cannot stand in for `>=`. Of the
             // two ways to split it, each is the one that adds no alternative to this conjunction.
-            let with = |relation| plan::Compare {
+            let with = |relation| compare::Compare {
                 relation,
                 ..compare.clone()
             };
             if wanted {
                 self.add_compare(
-                    plan::Compare {
+                    compare::Compare {
                         target: CompareTarget::Version(0),
                         ..with(Relation::Gt)
                     },
@@ -76,7 +77,7 @@ impl Conjunction {
                 unless: Vec::new(),
             });
         } else {
-            self.compares.push(on_wire(plan::Compare {
+            self.compares.push(on_wire(compare::Compare {
                 relation: opposite(compare.relation),
                 ..compare
             }));
@@ -84,7 +85,7 @@ impl Conjunction {
     }
 
     /// Roughly, how many ways there are for this to fail. Each needs its own copy of what follows.
-    pub fn exits(&self) -> usize {
+    pub(crate) fn exits(&self) -> usize {
         usize::from(!self.compares.is_empty()) + self.unless.len()
     }
 }
@@ -102,8 +103,8 @@ fn opposite(relation: Relation) -> Relation {
 
 /// Turns `<=` into `<` and `>=` into `>`, by moving the operand one step.
 #[inline]
-fn on_wire(compare: plan::Compare) -> Compare {
-    let plan::Compare {
+fn on_wire(compare: compare::Compare) -> Compare {
+    let compare::Compare {
         relation,
         mut target,
         key,

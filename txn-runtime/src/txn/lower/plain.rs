@@ -1,14 +1,15 @@
 //! Which transactions can be handed out as a plain `etcd_client::Txn`.
 
-use crate::error::{Error, invalid};
-use crate::lower::lower;
-use crate::output::{Exit, Fork, Root, Slot};
-use crate::plan::{Body, Compare, If, Item, PlanOp, Relation, Term};
+use crate::common::error::{Error, invalid};
+use crate::common::plan::{Body, If, Item, PlanOp, Relation};
 use crate::txn::Txn;
+use crate::txn::compare::{Compare, Term};
+use crate::txn::lower::lower;
+use crate::txn::output::{Exit, Fork, Root, Slot};
 use crate::wire::{CompareTarget, Request, RequestOp};
 
 /// The request, unless its raw `succeeded()` would mean something other than "the condition held".
-pub fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
+pub(crate) fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
     let mut body = txn.plan.validate()?;
     // In `flag && key absent`, a false flag must fail the condition rather than the conversion. The
     // key is one of the transaction's own, because the user may have no right to read any other.

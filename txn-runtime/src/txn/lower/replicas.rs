@@ -18,21 +18,16 @@
 
 use std::collections::BTreeSet;
 
-use super::size::{DEFAULT_MAX_TXN_OPS, Size, writes};
-use crate::error::{Error, ErrorKind, Hint, Outcome, doubtful};
-use crate::span::Span;
+use super::budget::DEFAULT_MAX_TXN_OPS;
+use super::size::{RequestSize, writes};
+use crate::common::error::{Error, ErrorKind, Hint, Outcome, SetOutcome};
+use crate::common::key_range::KeyRange;
+use crate::txn::output::HiddenOps;
 use crate::wire::{Compare, CompareResult, CompareTarget, RangeRequest, Request, RequestOp};
-
-/// Which arms end in an op that is no part of the user's transaction.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct HiddenOps {
-    pub success: bool,
-    pub failure: bool,
-}
 
 /// Which refusals of a request the other members may not share.
 #[derive(Clone, Copy, Default)]
-pub struct Exposure {
+pub(crate) struct Exposure {
     /// Of a read at a compacted or a future revision.
     revision: bool,
     /// Of a read that the user may not make.
@@ -42,14 +37,14 @@ pub struct Exposure {
 }
 
 /// Adds the witnesses that the op budget has room for. It must be given the final request.
-pub fn add_witnesses(request: &mut Request) -> HiddenOps {
+pub(crate) fn add_witnesses(request: &mut Request) -> HiddenOps {
     let mut hidden = HiddenOps::default();
     if !reads_beside_writes(request) {
         return hidden;
     }
     // A request past the default is for a server whose limit we do not know, so it must not grow.
-    let limit = Size::of(request).budget.max(DEFAULT_MAX_TXN_OPS);
-    let fits = |request: &Request| Size::of(request).budget <= limit;
+    let limit = RequestSize::of(request).budget.ops.max(DEFAULT_MAX_TXN_OPS);
+    let fits = |request: &Request| RequestSize::of(request).budget.ops <= limit;
 
     let counts = [&request.success, &request.failure].map(|arm| unwitnessed_revisions(arm));
     for ((held, hides), counts) in [(true, &mut hidden.success), (false, &mut hidden.failure)]
@@ -71,9 +66,9 @@ pub fn add_witnesses(request: &mut Request) -> HiddenOps {
     let compared = Compared::by(request);
     let (mut keys, mut spans) = (BTreeSet::new(), BTreeSet::new());
     for read in
-        reads(request).filter(|read| !compared.covers(Span::new(&read.key, &read.range_end)))
+        reads(request).filter(|read| !compared.covers(KeyRange::new(&read.key, &read.range_end)))
     {
-        if !compared.covers(Span::new(&read.key, &[])) {
+        if !compared.covers(KeyRange::new(&read.key, &[])) {
             keys.insert(read.key.clone());
         }
         if !read.range_end.is_empty() {
@@ -196,14 +191,14 @@ fn always_holds(key: Vec<u8>) -> Compare {
 /// The keys that a request compares at its top level, which the user must have the right to read.
 ///
 /// In order of their first key, each paired with the one up to there that reaches furthest.
-struct Compared<'a>(Vec<(&'a [u8], Span<'a>)>);
+struct Compared<'a>(Vec<(&'a [u8], KeyRange<'a>)>);
 
 impl<'a> Compared<'a> {
     fn by(request: &'a Request) -> Self {
         let span = |compare: &'a Compare| {
             (
                 &compare.key[..],
-                Span::new(&compare.key, &compare.range_end),
+                KeyRange::new(&compare.key, &compare.range_end),
             )
         };
         let mut spans: Vec<_> = request.compare.iter().map(span).collect();
@@ -215,7 +210,7 @@ impl<'a> Compared<'a> {
         Compared(spans)
     }
 
-    fn covers(&self, keys: Span<'_>) -> bool {
+    fn covers(&self, keys: KeyRange<'_>) -> bool {
         let earlier = &self.0[..self.0.partition_point(|(first, _)| *first <= keys.key)];
         earlier
             .last()
@@ -225,7 +220,7 @@ impl<'a> Compared<'a> {
 
 impl Exposure {
     /// What `request` has no sure witness for.
-    pub fn of(request: &Request) -> Exposure {
+    pub(crate) fn of(request: &Request) -> Exposure {
         if !reads_beside_writes(request) {
             return Exposure::default();
         }
@@ -238,13 +233,13 @@ impl Exposure {
                 .iter()
                 .any(|arm| !unwitnessed_revisions(arm).is_empty()),
             permission: reads(request)
-                .any(|read| !compared.covers(Span::new(&read.key, &read.range_end))),
+                .any(|read| !compared.covers(KeyRange::new(&read.key, &read.range_end))),
             login: request.compare.is_empty() && !arms.into_iter().flatten().any(is_flat_write),
         }
     }
 
     /// Corrects the outcome of a refusal that the other members may not have shared.
-    pub fn explain(self, error: Error) -> Error {
+    pub(crate) fn explain(self, error: Error) -> Error {
         let (exposed, cause) = match (error.kind(), error.hint()) {
             (ErrorKind::Compacted | ErrorKind::FutureRevision, _) => {
                 (self.revision, "a read at a revision")
@@ -256,10 +251,10 @@ impl Exposure {
         if !exposed || error.outcome() != Outcome::NotExecuted {
             return error;
         }
-        doubtful(error.adding(format_args!(
+        error.adding(format_args!(
             "if what etcd refused was {cause} beside this transaction's writes, then on an old etcd \
              the other members may have applied those writes, and the cluster is split; compare the \
              members with `etcdctl endpoint hashkv --cluster`"
-        )))
+        )).into_unknown()
     }
 }

@@ -1,13 +1,11 @@
 //! Measures a request, for our limits and for explaining the server's.
 
-use crate::error::{Error, ErrorKind, Outcome};
+use super::budget::OpBudget;
+use crate::common::error::{Error, ErrorKind, Outcome};
 use crate::wire::{CompareTarget, Request, RequestOp};
 
-/// The default of etcd's `--max-txn-ops`.
-pub const DEFAULT_MAX_TXN_OPS: usize = 128;
-
 /// Whether there is a put or a delete among `ops`, however deep.
-pub fn writes(ops: &[RequestOp]) -> bool {
+pub(crate) fn writes(ops: &[RequestOp]) -> bool {
     ops.iter().any(|op| match op {
         RequestOp::Range(_) => false,
         RequestOp::Put(_) | RequestOp::DeleteRange(_) => true,
@@ -17,22 +15,19 @@ pub fn writes(ops: &[RequestOp]) -> bool {
 
 /// What a request, or one arm of it, holds at all levels.
 #[derive(Clone, Copy, Default)]
-pub struct Size {
+pub(crate) struct RequestSize {
     pub compares: usize,
     /// A nested transaction is one op, plus its own.
     pub ops: usize,
     /// Of keys and values.
     pub bytes: usize,
-    /// Levels of nesting.
-    pub depth: usize,
-    /// What etcd holds against `--max-txn-ops`: down the dearest path, each level's longest list.
-    pub budget: usize,
+    pub budget: OpBudget,
     pub writes: bool,
 }
 
-impl Size {
-    pub fn of(request: &Request) -> Size {
-        let mut size = Size::of_ops(&request.success);
+impl RequestSize {
+    pub(crate) fn of(request: &Request) -> RequestSize {
+        let mut size = RequestSize::of_ops(&request.success);
         size.add_ops(&request.failure);
         size.compares += request.compare.len();
         for compare in &request.compare {
@@ -43,17 +38,18 @@ impl Size {
             };
             size.bytes += compare.key.len() + compare.range_end.len() + value;
         }
-        size.budget += request
-            .compare
-            .len()
-            .max(request.success.len())
-            .max(request.failure.len());
+        let lengths = [
+            request.compare.len(),
+            request.success.len(),
+            request.failure.len(),
+        ];
+        size.budget = OpBudget::of_level(lengths, size.budget);
         size
     }
 
     /// Its `budget` is that of the nested transactions alone.
-    pub fn of_ops(ops: &[RequestOp]) -> Size {
-        let mut size = Size::default();
+    pub(crate) fn of_ops(ops: &[RequestOp]) -> RequestSize {
+        let mut size = RequestSize::default();
         size.add_ops(ops);
         size
     }
@@ -66,11 +62,11 @@ impl Size {
                 RequestOp::Put(put) => (put.key.len() + put.value.len(), true),
                 RequestOp::DeleteRange(delete) => (delete.key.len() + delete.range_end.len(), true),
                 RequestOp::Txn(nested) => {
-                    let nested = Size::of(nested);
+                    let nested = RequestSize::of(nested);
                     self.compares += nested.compares;
                     self.ops += nested.ops;
-                    self.depth = self.depth.max(nested.depth + 1);
-                    self.budget = self.budget.max(nested.budget);
+
+                    self.budget = self.budget.beside(nested.budget);
                     (nested.bytes, nested.writes)
                 }
             };
@@ -80,8 +76,8 @@ impl Size {
     }
 
     /// Adds these counts, and the flag that sets the limit, to a server's refusal.
-    pub fn explain(self, error: Error) -> Error {
-        let Size {
+    pub(crate) fn explain(self, error: Error) -> Error {
+        let RequestSize {
             compares,
             ops,
             bytes,
@@ -90,7 +86,7 @@ impl Size {
         } = self;
         match (error.kind(), error.outcome()) {
             (ErrorKind::TooManyOps, _) => error.adding(format_args!(
-                "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {budget}"
+                "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {}", budget.ops
             )),
             (ErrorKind::TooLarge, Outcome::NotExecuted) => error.adding(format_args!(
                 "this request has {bytes} bytes of keys and values in {compares} compares and {ops} ops, \

@@ -1,10 +1,11 @@
 //! Builds the tree of nested transactions that decides a condition.
 
+use super::budget::OpBudget;
 use super::normal::Conjunction;
-use super::size::Size;
-use crate::error::{Error, ErrorKind, invalid, refused};
-use crate::output::{Exit, Route};
-use crate::plan::MAX_SIZE;
+use super::size::RequestSize;
+use crate::common::error::{Error, ErrorKind, invalid, refused};
+use crate::common::plan::MAX_SIZE;
+use crate::txn::output::{Exit, Route};
 use crate::wire::{Compare, Request, RequestOp};
 
 /// A reply with more nested levels than this exceeds the protobuf decoder's recursion limit.
@@ -16,46 +17,37 @@ const MAX_COPIED_BYTES: usize = 32 << 20;
 
 /// The ops that one outcome of a test leads to.
 #[derive(Clone)]
-pub struct Arm {
+pub(crate) struct Arm {
     pub ops: Vec<RequestOp>,
     pub exit: Exit,
     /// Of the nested transactions among `ops`.
-    pub cost: Cost,
+    pub cost: OpBudget,
 }
 
-/// One transaction of the tree.
-pub struct Test {
-    pub request: Request,
-    pub route: Route,
-    pub cost: Cost,
-}
-
-/// The op budget that something needs, and how many levels of transactions it has.
-#[derive(Clone, Copy, Default)]
-pub struct Cost {
-    budget: usize,
-    levels: usize,
-}
-
-impl Cost {
-    pub fn beside(self, other: Cost) -> Cost {
-        Cost {
-            budget: self.budget.max(other.budget),
-            levels: self.levels.max(other.levels),
-        }
+impl Arm {
+    /// The cost of these ops as a nested transaction with no compares.
+    fn cost_if_wrapped(&self) -> OpBudget {
+        OpBudget::of_level([0, self.ops.len(), 0], self.cost)
     }
 }
 
-/// Counts what is about to be built, so that an exponential tree is refused while it is still small.
+/// One transaction of the tree.
+pub(crate) struct Test {
+    pub request: Request,
+    pub route: Route,
+    pub cost: OpBudget,
+}
+
+/// Builds the tree. It counts what it is about to build, so that an exponential tree is refused while it is still small.
 #[derive(Default)]
-pub struct Meter {
+pub(crate) struct TreeBuilder {
     items: usize,
     copied_bytes: usize,
 }
 
 /// Refuses a finished request that is past a limit.
 #[inline]
-pub fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
+pub(crate) fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
     if items > MAX_SIZE {
         return Err(invalid(format!(
             "the request would have more than {MAX_SIZE} compares and ops, as each way through `||` and `!` needs \
@@ -71,17 +63,17 @@ pub fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
     Ok(())
 }
 
-impl Meter {
+impl TreeBuilder {
     /// Counts compares or ops. Both limits have one to spare here, as the outermost test may yet
     /// become the request itself.
     #[inline]
-    pub fn spend(&mut self, items: usize, cost: Cost) -> Result<(), Error> {
+    pub(crate) fn spend(&mut self, items: usize, cost: OpBudget) -> Result<(), Error> {
         self.items += items;
         check_limits(self.items.saturating_sub(1), cost.levels.saturating_sub(1))
     }
 
     /// The test that runs `yes` if `conjunction` holds, and `no` if it does not.
-    pub fn decide(
+    pub(crate) fn decide(
         &mut self,
         conjunction: Conjunction,
         mut yes: Arm,
@@ -114,7 +106,7 @@ impl Meter {
     }
 
     fn copy(&mut self, arm: &Arm) -> Result<Arm, Error> {
-        let size = Size::of_ops(&arm.ops);
+        let size = RequestSize::of_ops(&arm.ops);
         self.spend(size.compares + size.ops, arm.cost)?;
         self.copied_bytes += size.bytes;
         if self.copied_bytes > MAX_COPIED_BYTES {
@@ -145,18 +137,21 @@ impl Meter {
         mut success: Arm,
         mut failure: Arm,
     ) -> Result<Test, Error> {
-        self.spend(compare.len(), Cost::default())?;
-        let cost = |success: (usize, usize), failure: (usize, usize)| {
-            compare.len().max(success.0).max(failure.0) + success.1.max(failure.1)
+        self.spend(compare.len(), OpBudget::default())?;
+        let cost = |success: (usize, OpBudget), failure: (usize, OpBudget)| {
+            OpBudget::of_level(
+                [compare.len(), success.0, failure.0],
+                success.1.beside(failure.1),
+            )
         };
-        let plain = |arm: &Arm| (arm.ops.len(), arm.cost.budget);
-        let wrapped = |arm: &Arm| (1, arm.ops.len() + arm.cost.budget);
+        let plain = |arm: &Arm| (arm.ops.len(), arm.cost);
+        let wrapped = |arm: &Arm| (1, arm.cost_if_wrapped());
         let choices = [
-            (cost(plain(&success), plain(&failure)), false, false),
-            (cost(plain(&success), wrapped(&failure)), false, true),
-            (cost(wrapped(&success), plain(&failure)), true, false),
+            (cost(plain(&success), plain(&failure)).ops, false, false),
+            (cost(plain(&success), wrapped(&failure)).ops, false, true),
+            (cost(wrapped(&success), plain(&failure)).ops, true, false),
         ];
-        let (budget, wrap_success, wrap_failure) = choices.into_iter().fold(choices[0], Ord::min);
+        let (_, wrap_success, wrap_failure) = choices.into_iter().fold(choices[0], Ord::min);
         if wrap_success {
             success = self.wrap(success)?;
         }
@@ -164,10 +159,7 @@ impl Meter {
             failure = self.wrap(failure)?;
         }
         Ok(Test {
-            cost: Cost {
-                budget,
-                levels: success.cost.beside(failure.cost).levels + 1,
-            },
+            cost: cost(plain(&success), plain(&failure)),
             route: Route {
                 success: success.exit,
                 failure: failure.exit,
@@ -182,10 +174,7 @@ impl Meter {
 
     fn wrap(&mut self, arm: Arm) -> Result<Arm, Error> {
         self.nest(Test {
-            cost: Cost {
-                budget: arm.ops.len() + arm.cost.budget,
-                levels: arm.cost.levels + 1,
-            },
+            cost: arm.cost_if_wrapped(),
             route: Route {
                 success: arm.exit.clone(),
                 failure: arm.exit,

@@ -7,11 +7,12 @@ mod values;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub use read::{Output, mismatch};
-pub use shape::{Exit, Fork, Layout, Root, Route, Shape, Slot};
-pub use values::{Branch, Entry, Page};
+pub use read::Output;
+pub(crate) use shape::{Exit, Fork, HiddenOps, Layout, Root, Route, Shape, Slot};
+pub(crate) use values::decode_at;
+pub use values::{Entry, Page};
 
-use crate::error::Error;
+use crate::common::error::Error;
 use crate::wire::Response;
 
 /// Reads the reply to the request that [`Txn::into_request`](crate::Txn::into_request) gave with it.

@@ -1,9 +1,10 @@
 //! The parts of a reply to a typed value. The type alone says how to read them.
 
-use super::{Branch, Entry, Page};
-use crate::codec::Decode;
-use crate::error::{Error, ErrorKind, Outcome, described};
-use crate::ids::Revision;
+use super::{Entry, Page};
+use crate::common::branch::Branch;
+use crate::common::codec::Decode;
+use crate::common::error::{Error, mismatch};
+use crate::txn::ids::Revision;
 use crate::wire::{KeyValue, RangeResponse, ResponseOp};
 
 /// What a transaction can yield: the `R` of a [`Txn<R>`](crate::Txn). Sealed.
@@ -26,7 +27,7 @@ pub trait Output: Sized {
 }
 
 /// One step in reading an output.
-pub enum Part {
+pub(crate) enum Part {
     Reply(ResponseOp),
     Held(bool),
     Revision,
@@ -34,19 +35,10 @@ pub enum Part {
 }
 
 /// The parts not yet read. It has no public name, which seals [`Output`].
+#[expect(unnameable_types, reason = "that is what seals")]
 pub struct Parts {
     rest: std::vec::IntoIter<Part>,
     revision: i64,
-}
-
-/// The error for a reply that cannot be the answer to its request.
-pub fn mismatch() -> Error {
-    described(
-        ErrorKind::Decode,
-        Outcome::Executed,
-        "the reply does not fit the request".to_owned(),
-        None,
-    )
 }
 
 impl Parts {
@@ -200,20 +192,6 @@ impl<R: Output> Output for Option<R> {
     }
 }
 
-/// Calls `$each!` with the type parameters of each tuple that a list can yield.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __for_each_tuple {
-    ($each:ident) => {
-        $crate::__for_each_tuple!($each: A B C D E F G H I J K L M N O P);
-    };
-    ($each:ident: $last:ident) => {};
-    ($each:ident: $first:ident $($rest:ident)+) => {
-        $each!($first $($rest)+);
-        $crate::__for_each_tuple!($each: $($rest)+);
-    };
-}
-
 macro_rules! tuple {
     ($($name:ident)+) => {
         impl<$($name: Output),+> Output for ($($name,)+) {
@@ -224,4 +202,4 @@ macro_rules! tuple {
     };
 }
 
-__for_each_tuple!(tuple);
+crate::__for_each_tuple!(tuple);

@@ -1,20 +1,26 @@
 //! Where in a reply each part of the output is found.
 
-use super::read::{Part, Parts, mismatch};
-use crate::error::Error;
-use crate::lower::HiddenOps;
+use super::read::{Part, Parts};
+use crate::common::error::{Error, mismatch};
 use crate::wire::{Response, ResponseOp};
 
 /// What lowering remembers in order to read the reply.
 #[derive(Clone, Debug)]
-pub struct Shape {
+pub(crate) struct Shape {
     pub root: Root,
     pub hidden: HiddenOps,
 }
 
+/// Which arms end in an op that is no part of the user's transaction.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HiddenOps {
+    pub success: bool,
+    pub failure: bool,
+}
+
 /// What the request as a whole stands for.
 #[derive(Clone, Debug)]
-pub enum Root {
+pub(crate) enum Root {
     /// An `if`.
     Fork(Fork),
     /// A list, as its success arm.
@@ -25,7 +31,7 @@ pub enum Root {
 
 /// A list of ops.
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub(crate) struct Layout {
     /// How many replies it has.
     pub ops: usize,
     pub slots: Vec<Slot>,
@@ -33,7 +39,7 @@ pub struct Layout {
 
 /// The source of one part of the output. An index counts the list's ops.
 #[derive(Clone, Debug)]
-pub enum Slot {
+pub(crate) enum Slot {
     Reply(usize),
     Fork(usize, Box<Fork>),
     /// An `if` that Rust decided. Its arm's slots follow.
@@ -44,7 +50,7 @@ pub enum Slot {
 
 /// An `if` that the server decides.
 #[derive(Clone, Debug)]
-pub struct Fork {
+pub(crate) struct Fork {
     pub route: Route,
     pub then: Layout,
     pub otherwise: Layout,
@@ -52,14 +58,14 @@ pub struct Fork {
 
 /// Where the two outcomes of one test lead.
 #[derive(Clone, Debug)]
-pub struct Route {
+pub(crate) struct Route {
     pub success: Exit,
     pub failure: Exit,
 }
 
 /// Where one outcome of a test leads.
 #[derive(Clone, Debug)]
-pub enum Exit {
+pub(crate) enum Exit {
     /// To the arm for "the condition held", or to the other.
     Arm(bool),
     /// To a list whose one op is a further test.
@@ -77,7 +83,7 @@ impl Default for Route {
 
 impl Shape {
     /// Takes the parts of the output from `response`, in the order in which `Output` reads them.
-    pub fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
+    pub(crate) fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
         let revision = response.header.revision;
         let ends_in_hidden_op = if response.succeeded {
             self.hidden.success

@@ -2,37 +2,11 @@
 
 use std::fmt;
 
-use crate::codec::{self, Decode};
-use crate::error::{Error, ErrorKind, Outcome, described};
-use crate::ids::{LeaseId, Revision, Version};
-use crate::span::Literal;
+use crate::common::codec::{self, Decode};
+use crate::common::error::{Error, ErrorKind, Outcome, described};
+use crate::common::printing::Literal;
+use crate::txn::ids::{LeaseId, Revision, Version};
 use crate::wire::KeyValue;
-
-/// The arm of an `if` that ran, with what it yielded. An `else if` is a `Branch` inside `Else`.
-#[must_use = "the condition may have failed; match on `Then` and `Else`, or call `succeeded()`"]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Branch<T, E> {
-    /// The condition held.
-    Then(T),
-    /// It did not.
-    Else(E),
-}
-
-impl<T, E> Branch<T, E> {
-    /// Whether the first condition held.
-    #[must_use]
-    pub fn succeeded(&self) -> bool {
-        matches!(self, Branch::Then(_))
-    }
-
-    /// `Then` as `Ok`, and `Else` as `Err`.
-    pub fn into_result(self) -> Result<T, E> {
-        match self {
-            Branch::Then(then) => Ok(then),
-            Branch::Else(otherwise) => Err(otherwise),
-        }
-    }
-}
 
 /// A key with its value and its history.
 #[derive(Clone, PartialEq, Eq)]
@@ -105,7 +79,7 @@ impl Entry {
     /// Reads the value as a `T`. With `get … as T`, one bad value fails the whole reply; with this,
     /// it fails alone.
     pub fn decode<T: Decode>(&self) -> Result<T, Error> {
-        codec::decode_at(&self.key, self.value.clone(), self.mod_revision)
+        decode_at(&self.key, self.value.clone(), self.mod_revision)
     }
 
     #[inline]
@@ -123,7 +97,7 @@ impl Entry {
     #[inline]
     pub(super) fn decoded<T: Decode>(mut self) -> Result<Entry<T>, Error> {
         let bytes = std::mem::take(&mut self.value);
-        let value = codec::decode_at(&self.key, bytes, self.mod_revision)?;
+        let value = decode_at(&self.key, bytes, self.mod_revision)?;
         Ok(self.with_value(value))
     }
 }
@@ -163,4 +137,14 @@ impl<'a, V> IntoIterator for &'a Page<V> {
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
     }
+}
+
+/// Decodes the value that `key` was given at `revision`.
+#[inline]
+pub(crate) fn decode_at<T: Decode>(
+    key: &[u8],
+    bytes: Vec<u8>,
+    revision: Revision,
+) -> Result<T, Error> {
+    codec::decode(key, bytes, format_args!(", put at revision {revision},"))
 }

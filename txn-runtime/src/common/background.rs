@@ -4,10 +4,12 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 
-use crate::error::{Error, ErrorKind, Outcome, described, runtime_gone};
+use crate::common::error::{Error, ErrorKind, Outcome, described, runtime_gone};
 
 /// Turns a panic in `work` into an error. In a background task there is no caller to unwind into.
-pub async fn catch_panic<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub(crate) async fn catch_panic<T>(
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
     let caught = AssertUnwindSafe(work).catch_unwind().await;
     caught.unwrap_or_else(|panic| {
         let formatted = panic.downcast_ref::<String>().map(String::as_str);
@@ -23,7 +25,7 @@ pub async fn catch_panic<T>(work: impl Future<Output = Result<T, Error>>) -> Res
 /// Runs `work` to its end in a task of its own, and waits for it.
 ///
 /// The task is on the caller's runtime, which is the only one that is known to be running.
-pub async fn in_background<T: Send + 'static>(
+pub(crate) async fn in_background<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
     let task = tokio::spawn(catch_panic(work));

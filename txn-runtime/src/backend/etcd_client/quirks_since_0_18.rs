@@ -1,12 +1,16 @@
-//! Takes the replies to a transaction's ops without copying them, as `op_responses()` would.
+//! What etcd-client 0.18 and later have in common.
 
 use super::etcd::proto::PbTxnOpResponse::{
     ResponseDeleteRange, ResponsePut, ResponseRange, ResponseTxn,
 };
-use super::etcd::{DeleteResponse, GetResponse, PutResponse, TxnOpResponse, TxnResponse};
+use super::etcd::{
+    Client, DeleteResponse, Error, GetResponse, PutResponse, TxnOpResponse, TxnResponse,
+};
 
+/// Takes the replies to a transaction's ops without copying them, as `op_responses()` would.
+///
 /// An op with no reply is left out, and the decoder then finds one too few.
-pub fn of(reply: TxnResponse) -> impl Iterator<Item = TxnOpResponse> {
+pub(crate) fn replies(reply: TxnResponse) -> impl Iterator<Item = TxnOpResponse> {
     reply
         .0
         .responses
@@ -18,4 +22,8 @@ pub fn of(reply: TxnResponse) -> impl Iterator<Item = TxnOpResponse> {
             ResponseDeleteRange(delete) => TxnOpResponse::Delete(DeleteResponse(delete)),
             ResponseTxn(nested) => TxnOpResponse::Txn(TxnResponse(nested)),
         })
+}
+
+pub(crate) async fn log_in(client: &Client) -> Result<bool, Error> {
+    client.refresh_token().await.map(|()| true)
 }

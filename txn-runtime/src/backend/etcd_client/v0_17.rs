@@ -1,0 +1,8 @@
+//! etcd-client 0.17.
+
+use ::etcd_client_0_17 as etcd;
+
+#[path = "adapter.rs"]
+mod adapter;
+#[path = "quirks_0_17.rs"]
+mod quirks;

@@ -1,0 +1,8 @@
+//! etcd-client 0.20.
+
+use ::etcd_client_0_20 as etcd;
+
+#[path = "adapter.rs"]
+mod adapter;
+#[path = "quirks_since_0_18.rs"]
+mod quirks;

@@ -1,0 +1,8 @@
+//! etcd-client 0.21.
+
+use ::etcd_client as etcd;
+
+#[path = "adapter.rs"]
+pub(crate) mod adapter;
+#[path = "quirks_since_0_18.rs"]
+mod quirks;

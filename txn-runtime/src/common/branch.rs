@@ -1,0 +1,27 @@
+//! What an `if` yields.
+
+/// The arm of an `if` that ran, with what it yielded. An `else if` is a `Branch` inside `Else`.
+#[must_use = "the condition may have failed; match on `Then` and `Else`, or call `succeeded()`"]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Branch<T, E> {
+    /// The condition held.
+    Then(T),
+    /// It did not.
+    Else(E),
+}
+
+impl<T, E> Branch<T, E> {
+    /// Whether the first condition held.
+    #[must_use]
+    pub fn succeeded(&self) -> bool {
+        matches!(self, Branch::Then(_))
+    }
+
+    /// `Then` as `Ok`, and `Else` as `Err`.
+    pub fn into_result(self) -> Result<T, E> {
+        match self {
+            Branch::Then(then) => Ok(then),
+            Branch::Else(otherwise) => Err(otherwise),
+        }
+    }
+}

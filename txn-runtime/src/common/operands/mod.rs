@@ -1,0 +1,6 @@
+//! The operands that the macros of both dialects convert in the same way.
+
+mod dialect;
+mod target;
+
+pub use target::*;
