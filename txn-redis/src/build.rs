@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::common::operands::{As, Target};
+use crate::common::ttl_millis;
 use crate::common::{Plan, Reply};
 use crate::compare::Term;
-use crate::op::{Action, Expiry, Op, millis};
+use crate::op::{Action, Expiry, Op};
 use crate::read::{self, Reader, Readers};
 use crate::{Branch, Cond, Decode, Error, Txn};
 
@@ -67,7 +68,7 @@ pub fn read<S>(key: Target<S>) -> Draft {
 impl Draft {
     /// `ttl duration`
     pub fn ttl(self, ttl: Duration) -> Draft {
-        self.expiring(|key| millis(key, ttl).map(Expiry::Millis))
+        self.expiring(|key| ttl_millis(key, ttl).map(Expiry::Millis))
     }
 
     /// `keep ttl`

@@ -1,15 +1,9 @@
 //! Redis's ops, as the ops of a plan.
 
 use std::fmt::{self, Display};
-use std::time::Duration;
 
-use crate::Error;
-use crate::common::{KeyRange, Literal, PlanOp, Redacted, Reply, Write, invalid};
+use crate::common::{KeyRange, Literal, PlanOp, Redacted, Reply, Write};
 use crate::compare::Compare;
-
-/// The longest TTL. Redis fails on one that overflows its clock, and a script that fails halfway
-/// keeps its earlier writes.
-const MAX_TTL: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// An op on one key.
 #[derive(Clone)]
@@ -33,19 +27,9 @@ pub(crate) enum Expiry {
     Millis(u64),
 }
 
-/// `ttl` in whole milliseconds, rounded up so that the key never ends early.
-pub(crate) fn millis(key: &[u8], ttl: Duration) -> Result<u64, Error> {
-    match u64::try_from(ttl.as_nanos().div_ceil(1_000_000)) {
-        Ok(millis @ 1..) if ttl <= MAX_TTL => Ok(millis),
-        _ => Err(invalid(format!(
-            "the ttl of {} must be above zero and at most {MAX_TTL:?}, not {ttl:?}",
-            Literal(key)
-        ))),
-    }
-}
-
 impl PlanOp for Op {
     type Compare = Compare;
+    type Tag = std::convert::Infallible;
 
     fn write(&self) -> Option<Write<'_>> {
         let is_put = matches!(self.action, Action::Put(..));

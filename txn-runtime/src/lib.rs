@@ -166,6 +166,7 @@ pub mod __private {
         pub use crate::common::queues::{KeyPermit, KeyPermits, KeyQueues};
         pub use crate::common::retry::{Attempts, Budget, Limits, Repeat, after, jitter};
         pub use crate::common::sync::locked;
+        pub use crate::common::ttl::ttl_millis;
         pub use crate::common::{codec, operands};
     }
 }

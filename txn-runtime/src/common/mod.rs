@@ -15,4 +15,5 @@ pub(crate) mod queues;
 pub(crate) mod retry;
 pub(crate) mod sync;
 pub(crate) mod trace;
+pub(crate) mod ttl;
 mod tuples;

@@ -5,6 +5,7 @@ use std::fmt::{Display, Formatter, Result};
 use crate::common::key_range::KeyRange;
 use crate::common::plan::{self, PlanCompare, Relation};
 use crate::common::printing::Redacted;
+use crate::kv::Namespace;
 use crate::wire::CompareTarget;
 
 /// A condition on etcd.
@@ -17,6 +18,8 @@ pub struct Compare {
     pub(crate) target: CompareTarget,
     pub(crate) key: Vec<u8>,
     pub(crate) range_end: Vec<u8>,
+    /// Whether these are full keys, as those of a guard are, which no namespace is put before.
+    pub(crate) has_full_keys: bool,
 }
 
 impl Compare {
@@ -32,6 +35,14 @@ impl Compare {
             target,
             key,
             range_end,
+            has_full_keys: false,
+        }
+    }
+
+    /// Makes its keys full keys, unless they already are.
+    pub(crate) fn qualify(&mut self, namespace: &Namespace) {
+        if !std::mem::replace(&mut self.has_full_keys, true) {
+            namespace.qualify(&mut self.key, &mut self.range_end);
         }
     }
 }

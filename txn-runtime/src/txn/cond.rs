@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::compare::Term;
+use crate::kv::Namespace;
 
 /// A condition for use in any number of transactions. [`cond!`](crate::cond!) makes one.
 ///
@@ -10,6 +11,19 @@ use super::compare::Term;
 #[must_use = "a condition guards nothing until it follows an `if` in `txn!`"]
 #[derive(Clone)]
 pub struct Cond(pub(crate) Term);
+
+impl Cond {
+    /// The condition with its keys in `namespace`, whichever `Kv` it is later committed through.
+    pub(crate) fn fixed_in(mut self, namespace: &Namespace) -> Cond {
+        match namespace.check() {
+            Ok(()) => self
+                .0
+                .for_each_compare(&mut |compare| compare.qualify(namespace)),
+            Err(error) => self.0 = Term::Failed(error),
+        }
+        self
+    }
+}
 
 impl fmt::Display for Cond {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

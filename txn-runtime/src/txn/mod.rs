@@ -1,12 +1,14 @@
 //! `Txn` and `Cond`: the values that the macros make, and the way from them to a typed output.
 
 pub(crate) mod build;
+pub(crate) mod commit;
 pub(crate) mod compare;
 mod cond;
 pub(crate) mod ids;
 pub(crate) mod lower;
 mod op;
 pub(crate) mod output;
+pub(crate) mod route;
 
 pub use cond::Cond;
 
@@ -16,10 +18,8 @@ use std::marker::PhantomData;
 use crate::common::branch::Branch;
 use crate::common::error::Error;
 use crate::common::plan::{Merged, Plan};
-use crate::common::trace::Span;
-use crate::kv::Kv;
-use crate::txn::lower::{Exposure, Lowered, lower};
-use crate::txn::output::{Decoder, Output};
+use crate::kv::Route;
+use crate::txn::output::Decoder;
 use crate::wire::{Request, RequestOp};
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
@@ -44,11 +44,6 @@ impl<R> Txn<R> {
         }
     }
 
-    #[inline]
-    pub(crate) fn lower(self) -> Result<Lowered, Error> {
-        lower(self.plan.validate()?, self.serializable)
-    }
-
     /// Lets the member answer from its own state, which is faster but may be stale.
     ///
     /// The transaction is then refused if it writes or nests. As part of another one, through `run`
@@ -65,40 +60,8 @@ impl<R> Txn<R> {
     /// # Errors
     /// What [`commit`](Txn::commit) would refuse before sending.
     pub fn into_request(self) -> Result<(Request, Decoder<R>), Error> {
-        self.lower()
-            .map(|lowered| (lowered.request, Decoder::new(lowered.shape)))
-    }
-}
-
-impl<R: Output> Txn<R> {
-    /// Sends the transaction as one atomic request. A bare client sends it once, and never retries.
-    ///
-    /// # Errors
-    /// A condition that fails is `Ok(Else(…))`, not an error. After an error, see
-    /// [`Error::outcome`] before you send the transaction again.
-    #[expect(clippy::manual_async_fn, reason = "the signature promises `Send`")]
-    pub fn commit(self, kv: impl Kv) -> impl Future<Output = Result<R, Error>> + Send {
-        async move {
-            let span = Span::commit();
-            let send = async {
-                let Lowered {
-                    request,
-                    shape,
-                    size,
-                } = self.lower()?;
-                span.count("compares", size.compares);
-                span.count("ops", size.ops);
-                let exposure = Exposure::of(&request);
-                let explain = |error| exposure.explain(size.explain(error));
-                let response = kv.execute(request).await.map_err(explain)?;
-                let mut parts = shape.unpack(response)?;
-                span.arm(parts.first_condition());
-                R::read(&mut parts)
-            };
-            span.around(send)
-                .await
-                .inspect_err(|error| span.fail(error))
-        }
+        let lowered = self.routed(Route::PLAIN)?.lower()?.for_any_sender()?;
+        Ok((lowered.request, Decoder::new(lowered.shape)))
     }
 }
 

@@ -6,10 +6,22 @@ use super::compare::Compare;
 use crate::common::key_range::KeyRange;
 use crate::common::plan::{PlanOp, Reply, Write};
 use crate::common::printing::Redacted;
+use crate::kv::ttl;
 use crate::wire::{PutRequest, RangeRequest, RequestOp, SortOrder, SortTarget};
+
+/// What sets an op of a recipe's apart from the user's own.
+#[expect(unnameable_types, reason = "only the recipes tag their ops")]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tag {
+    /// Its key is a full key, which no namespace is put before.
+    FullKey,
+    /// It puts a new job. Its key is the full prefix of its queue's jobs, and each commit adds a name.
+    NewJob,
+}
 
 impl PlanOp for RequestOp {
     type Compare = Compare;
+    type Tag = Tag;
 
     #[inline]
     fn write(&self) -> Option<Write<'_>> {
@@ -54,6 +66,9 @@ fn print_put(put: &PutRequest, f: &mut Formatter<'_>) -> Result {
     } else {
         f.write_str("= ")?;
         Redacted(&put.value).fmt(f)?;
+    }
+    if let Some(ttl) = ttl::of(put) {
+        return write!(f, " ttl {ttl:?}");
     }
     match put.lease {
         _ if put.ignore_lease => f.write_str(" keep lease"),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use tokio::time::sleep;
 
+use crate::common::ttl_millis;
 use crate::common::{Literal, Renewal, Repeat, invalid};
-use crate::op::millis;
 use crate::send::Script;
 use crate::store::{Store, primary};
 use crate::{Branch, Error, cond, failure, txn};
@@ -42,7 +42,7 @@ impl Lock {
             store: store.clone(),
             name: name.to_vec(),
             ttl,
-            millis: millis(name, ttl)?,
+            millis: ttl_millis(name, ttl)?,
         })
     }
 

@@ -7,6 +7,7 @@ mod display;
 mod merge;
 mod overlap;
 mod term;
+mod walk;
 
 use std::fmt;
 
@@ -27,6 +28,9 @@ const MAX_WRITTEN_DEPTH: usize = 128;
 pub trait PlanOp: Clone {
     /// The compares of the same dialect.
     type Compare: PlanCompare;
+
+    /// What the dialect may have to remember about an op, beside the op itself.
+    type Tag: Copy;
 
     /// The keys that it writes, if any.
     fn write(&self) -> Option<Write<'_>>;
@@ -94,6 +98,8 @@ pub struct List<O: PlanOp> {
 pub enum Note<O: PlanOp> {
     /// The next op's reply is part of the output.
     Reply,
+    /// Something about the next op.
+    Tag(O::Tag),
     /// The `revision` op.
     Revision,
     /// A `for` made this many values, or a `when` made none or one.
@@ -328,7 +334,7 @@ impl<O: PlanOp> List<O> {
                 match notes.next_if(|(at, _)| *at == index) {
                     None => break Reply::Ignored,
                     Some((_, Note::Reply)) => break Reply::Yielded,
-                    Some((_, Note::Len(_))) => {}
+                    Some((_, Note::Len(_) | Note::Tag(_))) => {}
                     Some((_, Note::Revision)) => return Some(Item::Revision),
                     Some((_, Note::If(conditional))) => return Some(Item::If(conditional)),
                 }

@@ -1,9 +1,13 @@
 //! A `put` or a read, and its clauses.
 
+use std::time::Duration;
+
 use crate::common::error::{Error, invalid};
 use crate::common::key_range::KeyRange;
 use crate::common::operands::Target;
 use crate::common::plan::Relation;
+use crate::common::ttl::ttl_millis;
+use crate::kv::ttl;
 use crate::wire::{PutRequest, RangeRequest, SortOrder, SortTarget};
 
 /// An op that clauses are being added to, or why it cannot be sent.
@@ -46,6 +50,15 @@ impl Draft<PutRequest> {
     /// `keep lease`
     pub fn keep_lease(self) -> Self {
         self.with(|put| put.ignore_lease = true)
+    }
+
+    /// `ttl duration`
+    pub fn ttl(self, duration: Duration) -> Self {
+        Draft(self.0.and_then(|mut put| {
+            let millis = ttl_millis(&put.key, duration)?;
+            ttl::set(&mut put, millis.cast_signed());
+            Ok(put)
+        }))
     }
 }
 

@@ -9,8 +9,8 @@ mod size;
 mod tree;
 
 pub(crate) use budget::DEFAULT_MAX_TXN_OPS;
-pub(crate) use replicas::Exposure;
-pub(crate) use size::RequestSize;
+pub(crate) use replicas::{Exposure, add_witnesses};
+pub(crate) use size::{RequestSize, writes};
 
 use budget::OpBudget;
 
@@ -21,14 +21,36 @@ use crate::common::error::{Error, invalid};
 use crate::common::plan::{Body, If, List, Note};
 use crate::common::printing::Literal;
 use crate::txn::compare::Term;
-use crate::txn::output::{Exit, Fork, Layout, Root, Shape, Slot};
+use crate::txn::output::{Exit, Fork, HiddenOps, Layout, Root, Shape, Slot};
 use crate::wire::{RangeRequest, Request, RequestOp};
 
-/// A request that is ready to send.
+/// A request that lacks only its witnesses, which are added last. See [`replicas`].
 pub(crate) struct Lowered {
     pub request: Request,
     pub shape: Shape,
     pub size: RequestSize,
+}
+
+impl Lowered {
+    /// The finished request, for a sender that knows nothing of ours.
+    pub(crate) fn for_any_sender(mut self) -> Result<Lowered, Error> {
+        if self.size.has_ttl {
+            return Err(ttl_needs_backend());
+        }
+        let witnesses = add_witnesses(&mut self.request);
+        self.shape.hidden.success |= witnesses.success;
+        self.shape.hidden.failure |= witnesses.failure;
+        Ok(self)
+    }
+}
+
+/// The error for a `ttl` that nobody can grant a lease for.
+#[cold]
+pub(crate) fn ttl_needs_backend() -> Error {
+    invalid(
+        "a put with `ttl` needs a lease, which only `commit` on an `etcd_client::Client`, a `MemoryKv` \
+         or a `Store` of one can grant; elsewhere, grant the lease yourself and write `lease id`",
+    )
 }
 
 /// Lowers a validated plan. If `serializable`, the member may answer from its own state.
@@ -43,8 +65,10 @@ pub(crate) fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered
     if serializable {
         make_serializable(&mut request)?;
     }
-    let mut hidden = replicas::add_witnesses(&mut request);
-    hidden.success |= padded;
+    let hidden = HiddenOps {
+        success: padded,
+        failure: false,
+    };
     Ok(Lowered {
         request,
         shape: Shape { root, hidden },
@@ -177,6 +201,7 @@ impl Flat {
                     self.slots
                         .push(Slot::Reply(if in_place { at } else { self.ops.len() }))
                 }
+                Note::Tag(_) => {}
                 Note::Revision => self.slots.push(Slot::Revision),
                 Note::Len(len) => self.slots.push(Slot::Len(len)),
                 Note::If(conditional) => self.add_if(*conditional, tree)?,

@@ -109,6 +109,7 @@ fn on_wire(compare: compare::Compare) -> Compare {
         mut target,
         key,
         range_end,
+        ..
     } = compare;
     let (mut result, step) = match relation {
         Relation::Eq => (CompareResult::Equal, 0),

@@ -2,6 +2,7 @@
 
 use crate::common::error::{Error, invalid};
 use crate::common::plan::{Body, If, Item, PlanOp, Relation};
+use crate::kv::Route;
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
 use crate::txn::lower::lower;
@@ -10,6 +11,7 @@ use crate::wire::{CompareTarget, Request, RequestOp};
 
 /// The request, unless its raw `succeeded()` would mean something other than "the condition held".
 pub(crate) fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
+    let txn = txn.routed(Route::PLAIN)?;
     let mut body = txn.plan.validate()?;
     // In `flag && key absent`, a false flag must fail the condition rather than the conversion. The
     // key is one of the transaction's own, because the user may have no right to read any other.
@@ -21,15 +23,10 @@ pub(crate) fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
     ) = &mut body
         && let Some(key) = first_key(conditional).map(<[u8]>::to_vec)
     {
-        let never = Compare {
-            relation: Relation::Lt,
-            target: CompareTarget::Version(0),
-            key,
-            range_end: Vec::new(),
-        };
+        let never = Compare::new(key, Vec::new(), Relation::Lt, CompareTarget::Version(0));
         conditional.cond = Term::Compare(never);
     }
-    let mut lowered = lower(body, txn.serializable)?;
+    let mut lowered = lower(body, txn.serializable)?.for_any_sender()?;
     // etcd-client lets each arm be set once, so the hidden op of a bare `if` would leave no room for
     // the caller's own `and_then`.
     let Request {

@@ -2,6 +2,7 @@
 
 use super::budget::OpBudget;
 use crate::common::error::{Error, ErrorKind, Outcome};
+use crate::kv::ttl;
 use crate::wire::{CompareTarget, Request, RequestOp};
 
 /// Whether there is a put or a delete among `ops`, however deep.
@@ -23,6 +24,8 @@ pub(crate) struct RequestSize {
     pub bytes: usize,
     pub budget: OpBudget,
     pub writes: bool,
+    /// Whether a put has a `ttl`.
+    pub has_ttl: bool,
 }
 
 impl RequestSize {
@@ -59,12 +62,16 @@ impl RequestSize {
         for op in ops {
             let (bytes, writes) = match op {
                 RequestOp::Range(range) => (range.key.len() + range.range_end.len(), false),
-                RequestOp::Put(put) => (put.key.len() + put.value.len(), true),
+                RequestOp::Put(put) => {
+                    self.has_ttl |= ttl::of(put).is_some();
+                    (put.key.len() + put.value.len(), true)
+                }
                 RequestOp::DeleteRange(delete) => (delete.key.len() + delete.range_end.len(), true),
                 RequestOp::Txn(nested) => {
                     let nested = RequestSize::of(nested);
                     self.compares += nested.compares;
                     self.ops += nested.ops;
+                    self.has_ttl |= nested.has_ttl;
 
                     self.budget = self.budget.beside(nested.budget);
                     (nested.bytes, nested.writes)

@@ -58,6 +58,14 @@ impl Parts {
         }
     }
 
+    /// Whether the output needs the reply to some op.
+    pub(crate) fn has_replies(&self) -> bool {
+        self.rest
+            .as_slice()
+            .iter()
+            .any(|part| matches!(part, Part::Reply(_)))
+    }
+
     fn reply(&mut self) -> Result<ResponseOp, Error> {
         if let Some(Part::Reply(reply)) = self.rest.next() {
             Ok(reply)

@@ -81,18 +81,26 @@ impl Default for Route {
     }
 }
 
+impl HiddenOps {
+    /// Removes the reply to the hidden op, if the arm that ran has one.
+    pub(crate) fn strip(self, response: &mut Response) -> Result<(), Error> {
+        let is_hidden = if response.succeeded {
+            self.success
+        } else {
+            self.failure
+        };
+        if is_hidden {
+            response.responses.pop().ok_or_else(mismatch)?;
+        }
+        Ok(())
+    }
+}
+
 impl Shape {
     /// Takes the parts of the output from `response`, in the order in which `Output` reads them.
     pub(crate) fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
         let revision = response.header.revision;
-        let ends_in_hidden_op = if response.succeeded {
-            self.hidden.success
-        } else {
-            self.hidden.failure
-        };
-        if ends_in_hidden_op {
-            response.responses.pop().ok_or_else(mismatch)?;
-        }
+        self.hidden.strip(&mut response)?;
         let mut parts = Vec::new();
         match &self.root {
             Root::Fork(fork) => fork.unpack(response, &mut parts)?,

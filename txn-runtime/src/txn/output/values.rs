@@ -55,7 +55,7 @@ impl<V> Entry<V> {
     }
 
     #[inline]
-    pub(super) fn with_value<T>(self, value: T) -> Entry<T> {
+    pub(crate) fn with_value<T>(self, value: T) -> Entry<T> {
         let Entry {
             key,
             version,
@@ -83,7 +83,7 @@ impl Entry {
     }
 
     #[inline]
-    pub(super) fn from_wire(kv: KeyValue) -> Entry {
+    pub(crate) fn from_wire(kv: KeyValue) -> Entry {
         Entry {
             key: kv.key,
             value: kv.value,
@@ -95,7 +95,7 @@ impl Entry {
     }
 
     #[inline]
-    pub(super) fn decoded<T: Decode>(mut self) -> Result<Entry<T>, Error> {
+    pub(crate) fn decoded<T: Decode>(mut self) -> Result<Entry<T>, Error> {
         let bytes = std::mem::take(&mut self.value);
         let value = decode_at(&self.key, bytes, self.mod_revision)?;
         Ok(self.with_value(value))

@@ -1,0 +1,110 @@
+//! Puts with a `ttl`. etcd has no such thing, so each gets a lease just before it is sent.
+//!
+//! Until then the put is a *placeholder*: it has `ignore_lease`, and its `lease` is the time to
+//! live in milliseconds. etcd refuses that pair, so a placeholder can never be stored by mistake.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::common::error::{Error, ErrorKind, refused};
+use crate::wire::{PutRequest, Request, RequestOp};
+
+/// How often a lease is granted anew, because its grant took longer than the slack.
+const MAX_GRANTS: usize = 3;
+
+/// The least that a lease is longer than its `ttl`. It pays for the time between grant and put.
+pub(crate) const SLACK: Duration = Duration::from_secs(1);
+
+/// A lease, and the earliest moment at which it can expire.
+#[derive(Clone, Copy)]
+pub(crate) struct Granted {
+    pub(crate) id: i64,
+    pub(crate) expiry: Instant,
+}
+
+/// Makes `put` a placeholder that lives for `millis`, which is above zero.
+pub(crate) fn set(put: &mut PutRequest, millis: i64) {
+    (put.lease, put.ignore_lease) = (millis, true);
+}
+
+/// The time to live of `put`, if it is a placeholder.
+#[inline]
+pub(crate) fn of(put: &PutRequest) -> Option<Duration> {
+    (put.ignore_lease && put.lease > 0).then(|| Duration::from_millis(put.lease.cast_unsigned()))
+}
+
+/// The whole seconds that cover `ttl`.
+pub(crate) fn seconds(ttl: Duration) -> u32 {
+    u32::try_from(ttl.as_nanos().div_ceil(1_000_000_000)).unwrap_or(u32::MAX)
+}
+
+/// The placeholders of `request`, however deep, by their time to live in whole seconds.
+pub(crate) fn placeholders(request: &mut Request) -> BTreeMap<u32, Vec<&mut PutRequest>> {
+    fn collect<'a>(request: &'a mut Request, found: &mut BTreeMap<u32, Vec<&'a mut PutRequest>>) {
+        for op in request.success.iter_mut().chain(&mut request.failure) {
+            match op {
+                RequestOp::Put(put) => {
+                    if let Some(ttl) = of(put) {
+                        found.entry(seconds(ttl)).or_default().push(put);
+                    }
+                }
+                RequestOp::Txn(nested) => collect(nested, found),
+                RequestOp::Range(_) | RequestOp::DeleteRange(_) => {}
+            }
+        }
+    }
+    let mut found = BTreeMap::new();
+    collect(request, &mut found);
+    found
+}
+
+/// Gives the placeholders of `request` leases that outlast their times to live, counted from now.
+///
+/// `lease` is given a time to live in seconds, and how many puts will share the lease.
+pub(crate) async fn fill<F>(
+    request: &mut Request,
+    mut lease: impl FnMut(u32, usize) -> F,
+) -> Result<(), Error>
+where
+    F: Future<Output = Result<Granted, Error>>,
+{
+    let mut groups = placeholders(request);
+    for _ in 0..MAX_GRANTS {
+        let asked = groups
+            .iter()
+            .map(|(seconds, puts)| lease(*seconds, puts.len()));
+        let leases = futures_util::future::try_join_all(asked.collect::<Vec<_>>()).await?;
+        let now = Instant::now();
+        let outlasts = |(puts, lease): (&Vec<&mut PutRequest>, &Granted)| {
+            puts.iter()
+                .filter_map(|put| of(put))
+                .all(|ttl| now + ttl <= lease.expiry)
+        };
+        if groups.values().zip(&leases).all(outlasts) {
+            for (puts, lease) in groups.values_mut().zip(&leases) {
+                for put in puts {
+                    (put.lease, put.ignore_lease) = (lease.id, false);
+                }
+            }
+            return Ok(());
+        }
+    }
+    Err(refused(
+        ErrorKind::Timeout,
+        "etcd grants leases so slowly that a key would not have lived for its whole `ttl`",
+    ))
+}
+
+/// Runs the request that grants a lease of `seconds`. The server's clock starts no earlier than ours.
+pub(crate) async fn granted(
+    seconds: u32,
+    grant: impl Future<Output = Result<i64, Error>>,
+) -> Result<Granted, Error> {
+    let expiry = Instant::now() + Duration::from_secs(seconds.into());
+    Ok(Granted {
+        id: grant.await?,
+        expiry,
+    })
+}

@@ -1,0 +1,96 @@
+//! From a `Txn` to its output: route, validate, lower, send, and read the reply.
+
+use super::Txn;
+use super::lower::{Exposure, Lowered, RequestSize, add_witnesses, lower, ttl_needs_backend};
+use super::output::{Output, Shape};
+use crate::common::error::Error;
+use crate::common::key::Seal;
+use crate::common::trace::Span;
+use crate::kv::{Kv, Outgoing, Route};
+use crate::wire::Response;
+
+/// A transaction that has passed every check, as a request with full keys.
+pub(crate) struct Prepared {
+    pub(crate) outgoing: Outgoing,
+    pub(crate) shape: Shape,
+    pub(crate) size: RequestSize,
+}
+
+impl<R> Txn<R> {
+    /// Checks the transaction, and makes its request.
+    #[inline]
+    pub(crate) fn lower(self) -> Result<Lowered, Error> {
+        lower(self.plan.validate()?, self.serializable)
+    }
+
+    /// Everything that one commit along `route` does before it sends.
+    #[inline]
+    pub(crate) fn prepare(mut self, route: Route<'_>) -> Result<Prepared, Error> {
+        let needs_own_revision = self.adds_job();
+        let Lowered {
+            request,
+            shape,
+            size,
+        } = self.routed(route)?.lower()?;
+        if size.has_ttl && !route.is_backend {
+            return Err(ttl_needs_backend());
+        }
+        let outgoing = Outgoing {
+            request,
+            has_ttl: size.has_ttl,
+            needs_own_revision,
+        };
+        Ok(Prepared {
+            outgoing,
+            shape,
+            size,
+        })
+    }
+}
+
+impl<R: Output> Txn<R> {
+    /// Sends the transaction as one atomic request. A bare client sends it once, and never retries.
+    ///
+    /// # Errors
+    /// A condition that fails is `Ok(Else(…))`, not an error. After an error, see
+    /// [`Error::outcome`] before you send the transaction again.
+    #[expect(clippy::manual_async_fn, reason = "the signature promises `Send`")]
+    pub fn commit(self, kv: impl Kv) -> impl Future<Output = Result<R, Error>> + Send {
+        async move {
+            let span = Span::commit();
+            let commit = async {
+                let route = kv.txn_route(Seal);
+                let Prepared {
+                    outgoing,
+                    shape,
+                    size,
+                } = self.prepare(route)?;
+                span.count("compares", size.compares);
+                span.count("ops", size.ops);
+                let mut response = send(&kv, outgoing, size).await?;
+                route.namespace.strip_response(&mut response);
+                let mut parts = shape.unpack(response)?;
+                span.arm(parts.first_condition());
+                R::read(&mut parts)
+            };
+            span.around(commit)
+                .await
+                .inspect_err(|error| span.fail(error))
+        }
+    }
+}
+
+/// Sends a request that nothing more will be added to. Every commit passes through here, so this
+/// is where it gets the witnesses that keep a refusal from splitting the cluster.
+pub(crate) async fn send(
+    kv: &impl Kv,
+    mut outgoing: Outgoing,
+    size: RequestSize,
+) -> Result<Response, Error> {
+    let witnesses = add_witnesses(&mut outgoing.request);
+    let exposure = Exposure::of(&outgoing.request);
+    let explain = |error| exposure.explain(size.explain(error));
+    let mut response = kv.txn_send(outgoing, Seal).await.map_err(explain)?;
+    witnesses.strip(&mut response)?;
+    Ok(response)
+}
