@@ -208,7 +208,7 @@ async fn grpc_proxy(server: &Server, flags: &[&str]) -> (Process, Client) {
             command
         })?;
         proxy
-            .logs("listening for gRPC proxy client requests")
+            .logs("started gRPC proxy")
             .await
             .map(|()| (proxy, address))
     };
@@ -219,7 +219,8 @@ async fn grpc_proxy(server: &Server, flags: &[&str]) -> (Process, Client) {
 #[tokio::test]
 async fn errors_keep_their_meaning_through_grpc_proxy() -> TestResult {
     let server = Server::with_flags(&[]).await;
-    let (_proxy, client) = grpc_proxy(&server, &["--max-recv-bytes=1000"]).await;
+    let (_proxy, client) =
+        grpc_proxy(&server, &["--max-send-bytes=2500", "--max-recv-bytes=3000"]).await;
     assert_fails(
         txn! { put "/k" = 1 lease 404 }.commit(&client).await,
         LeaseNotFound,
@@ -233,7 +234,7 @@ async fn errors_keep_their_meaning_through_grpc_proxy() -> TestResult {
         "",
     );
 
-    let echo = txn! { put "/k" = "x".repeat(2000), get "/k" };
+    let echo = txn! { put "/k" = "x".repeat(2000), get "/k", get "/k" };
     assert_fails(echo.commit(&client).await, TooLarge, Unknown, "proxy");
     assert!(value(server.client().await, "/k").await.is_some());
     Ok(())

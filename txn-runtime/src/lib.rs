@@ -87,7 +87,8 @@
 mod backend;
 mod common;
 mod kv;
-mod recipes;
+pub mod live;
+pub mod recipes;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -103,9 +104,8 @@ pub use common::key::{AsKey, Holds, Key, KeyFor};
 #[cfg(feature = "etcd-client-0_21")]
 pub use etcd_client;
 pub use kv::Kv;
-#[cfg(feature = "etcd-client-0_21")]
 pub use recipes::{Guard, Session};
-pub use store::{Counter, CounterKey, Store, Tx};
+pub use store::{AsLeaseId, Counter, CounterKey, Store, Tx};
 pub use txn::ids::{LeaseId, Revision, Version};
 pub use txn::output::{Decoder, Entry, Output, Page};
 pub use txn::{Cond, Txn};

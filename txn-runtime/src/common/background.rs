@@ -1,9 +1,15 @@
-//! Work that must go on when its caller is dropped.
+//! Work in tasks of its own.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::sync::Mutex;
+use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
+use tokio::runtime::{self, Handle};
+use tokio::task::JoinHandle;
 
+use super::sync::locked;
 use crate::common::error::{Error, ErrorKind, Outcome, described, runtime_gone};
 
 /// Turns a panic in `work` into an error. In a background task there is no caller to unwind into.
@@ -15,7 +21,7 @@ pub(crate) async fn catch_panic<T>(
         let formatted = panic.downcast_ref::<String>().map(String::as_str);
         let words = formatted.or(panic.downcast_ref::<&str>().copied());
         let message = format!(
-            "the `Kv` panicked while it served this call: {}",
+            "the `Kv` or a codec panicked while it served this call: {}",
             words.unwrap_or("no message")
         );
         Err(described(ErrorKind::Other, Outcome::Unknown, message, None))
@@ -30,4 +36,71 @@ pub(crate) async fn in_background<T: Send + 'static>(
 ) -> Result<T, Error> {
     let task = tokio::spawn(catch_panic(work));
     task.await.unwrap_or_else(|_| Err(runtime_gone()))
+}
+
+/// A task that ends when this is dropped.
+pub(crate) struct Task<T> {
+    handle: JoinHandle<T>,
+    runtime: runtime::Id,
+}
+
+impl<T: Send + 'static> Task<T> {
+    pub(crate) fn spawn_on(
+        runtime: &Handle,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Self {
+        Task {
+            handle: runtime.spawn(work),
+            runtime: runtime.id(),
+        }
+    }
+
+    pub(crate) fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
+        Task::spawn_on(&Handle::current(), work)
+    }
+}
+
+impl<T> Task<T> {
+    /// Whether it is on the caller's runtime. Any other may be idle.
+    pub(crate) fn is_here(&self) -> bool {
+        self.runtime == Handle::current().id()
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.handle.poll_unpin(cx).map_err(|_| runtime_gone())
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.handle.abort();
+    }
+}
+
+/// One copy of a task for each runtime that asks, so that no caller depends on an idle runtime.
+#[derive(Default)]
+pub(crate) struct TaskPerRuntime(Mutex<Vec<Task<()>>>);
+
+impl TaskPerRuntime {
+    /// Starts `work` on `runtime`, unless a copy is running there.
+    pub(crate) fn ensure<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        runtime: &Handle,
+        work: impl FnOnce() -> F,
+    ) {
+        let mut tasks = locked(&self.0);
+        tasks.retain(|task| !task.handle.is_finished());
+        if tasks.iter().all(|task| task.runtime != runtime.id()) {
+            tasks.push(Task::spawn_on(runtime, work()));
+        }
+    }
+
+    /// Ends every copy.
+    pub(crate) fn stop(&self) {
+        locked(&self.0).clear();
+    }
 }

@@ -7,12 +7,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::background::in_background;
 use super::retry::after;
+use super::sync::Signal;
 use crate::common::error::Error;
 use crate::common::trace;
 
@@ -59,7 +59,7 @@ pub struct KeepAlive {
 
 /// Tells when a [`KeepAlive`] has ended, without keeping it alive.
 #[derive(Clone)]
-pub struct Liveness(watch::Sender<Phase>);
+pub struct Liveness(Arc<Signal<Phase>>);
 
 /// Ends a liveness when it is dropped.
 struct Abandon(Liveness);
@@ -82,7 +82,7 @@ impl KeepAlive {
         F: Future<Output = Result<Renewal, Error>> + Send + 'static,
         R: Future<Output = Result<(), Error>> + Send + 'static,
     {
-        let liveness = Liveness(watch::Sender::new(Phase::Live(sent + ttl)));
+        let liveness = Liveness(Arc::new(Signal::new(Phase::Live(sent + ttl))));
         let release: Arc<Release> = Arc::new(move || Box::pin(release()));
         let (running, release_in_task) = (Abandon(liveness.clone()), Arc::clone(&release));
         tokio::spawn(async move {
@@ -118,7 +118,7 @@ impl KeepAlive {
 impl Liveness {
     /// Why it has ended, if it has. The clock is asked, so this does not wait for any task.
     pub fn loss(&self) -> Option<Loss> {
-        let phase = *self.0.borrow();
+        let phase = *self.0.lock();
         match phase {
             Phase::Live(until) if Instant::now() < until => None,
             Phase::Live(_) => {
@@ -134,16 +134,15 @@ impl Liveness {
 
     /// Waits for the end, on a timer of its own. The renewing task's runtime may be idle.
     pub async fn lost(&self) -> Loss {
-        let mut phases = self.0.subscribe();
         let mut woken = pin!(async {
-            loop {
-                let Phase::Live(until) = *phases.borrow_and_update() else {
+            while self.loss().is_none() {
+                let Phase::Live(until) = *self.0.lock() else {
                     return;
                 };
-                let _ = timeout_at(until, phases.changed()).await;
-                if self.loss().is_some() {
-                    return;
-                }
+                let ended = self
+                    .0
+                    .wait_for(|phase| (!matches!(phase, Phase::Live(_))).then_some(()));
+                let _ = timeout_at(until, ended).await;
             }
         });
         // After a pause of the process, the clock knows before any timer has fired.
@@ -159,10 +158,8 @@ impl Liveness {
 
     /// Waits until the server has confirmed the release.
     pub async fn released(&self) {
-        let _ = self
-            .0
-            .subscribe()
-            .wait_for(|phase| matches!(phase, Phase::Released))
+        self.0
+            .wait_for(|phase| matches!(phase, Phase::Released).then_some(()))
             .await;
     }
 
@@ -170,20 +167,18 @@ impl Liveness {
         self.change(|_| Some(Phase::Lost(loss)));
     }
 
-    /// Changes a live phase under the channel's lock, so that nothing revives what was seen to end.
+    /// Changes a live phase under its lock, so that nothing revives what was seen to end.
     fn change(&self, next: impl FnOnce(Instant) -> Option<Phase>) {
-        let mut ended = None;
-        self.0.send_if_modified(|phase| {
-            if let Phase::Live(until) = *phase {
-                *phase = next(until).unwrap_or(*phase);
-                ended = if let Phase::Lost(loss) = *phase {
-                    Some(loss)
-                } else {
-                    None
-                };
+        let ended = self.0.update(|phase| {
+            let Phase::Live(until) = *phase else {
+                return None;
+            };
+            *phase = next(until)?;
+            if let Phase::Lost(loss) = *phase {
+                Some(loss)
+            } else {
+                None
             }
-            // Waiters learn of a renewal when their timer fires.
-            ended.is_some()
         });
         match ended {
             Some(Loss::Gone) => trace::lost("the server no longer has it"),
@@ -195,9 +190,9 @@ impl Liveness {
     }
 
     async fn release(&self, release: &Release) -> Result<(), Error> {
-        if !matches!(*self.0.borrow(), Phase::Released) {
+        if !matches!(*self.0.lock(), Phase::Released) {
             release().await?;
-            self.0.send_replace(Phase::Released);
+            self.0.update(|phase| *phase = Phase::Released);
         }
         Ok(())
     }

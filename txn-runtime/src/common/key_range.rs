@@ -43,12 +43,48 @@ impl<'a> KeyRange<'a> {
         }
     }
 
+    /// Whether no key can be among these.
+    pub(crate) fn is_empty(self) -> bool {
+        !self.contains(self.key)
+    }
+
     /// Orders spans by how far they reach: the greater holds every later key that the lesser does.
     pub fn reach(self) -> (bool, &'a [u8], bool) {
         match self.range_end {
             [] => (false, self.key, true),
             end => (end == ZERO, end, false),
         }
+    }
+}
+
+/// A [`KeyRange`] that owns its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Keys {
+    pub(crate) key: Vec<u8>,
+    pub(crate) range_end: Vec<u8>,
+}
+
+impl Keys {
+    pub(crate) fn new(key: &[u8], range_end: &[u8]) -> Keys {
+        Keys {
+            key: key.to_vec(),
+            range_end: range_end.to_vec(),
+        }
+    }
+
+    pub(crate) fn one(key: &[u8]) -> Keys {
+        Keys::new(key, &[])
+    }
+
+    pub(crate) fn under(prefix: &[u8]) -> Keys {
+        Keys {
+            key: prefix.to_vec(),
+            range_end: prefix_end(prefix),
+        }
+    }
+
+    pub(crate) fn range(&self) -> KeyRange<'_> {
+        KeyRange::new(&self.key, &self.range_end)
     }
 }
 

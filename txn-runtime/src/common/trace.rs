@@ -45,7 +45,6 @@ impl Span {
         span!("add", attempts, adds)
     }
 
-    #[cfg(feature = "etcd-client-0_21")]
     pub(crate) fn lock() -> Span {
         span!("lock", attempts)
     }
@@ -77,7 +76,6 @@ impl Span {
     }
 
     /// `future`, run inside the span that is current now.
-    #[cfg(feature = "etcd-client-0_21")]
     pub(crate) fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
         #[cfg(feature = "tracing")]
         let future = tracing::Instrument::in_current_span(future);
@@ -112,6 +110,14 @@ mod events {
 
     pub(crate) fn renewal_failed(error: &Error) {
         event!(WARN, error = ?error.kind(), "a renewal failed");
+    }
+
+    pub(crate) fn stream_broke(error: &Error) {
+        event!(DEBUG, error = ?error.kind(), "the watch stream broke, and is opened again");
+    }
+
+    pub(crate) fn registration_failed(error: &Error) {
+        event!(WARN, error = ?error.kind(), "a registered key could not be put back");
     }
 
     pub(crate) fn lost(reason: &str) {

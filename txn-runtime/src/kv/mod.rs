@@ -72,6 +72,8 @@ pub struct Route<'a> {
     pub(crate) namespace: &'a Namespace,
     /// Whether there is a [`Backend`](crate::live::Backend) behind it, with no user's `Kv` between.
     pub(crate) is_backend: bool,
+    /// Whether it is known to refuse large replies, as a `KvClient` does.
+    pub(crate) limits_replies: bool,
 }
 
 impl Route<'_> {
@@ -79,22 +81,26 @@ impl Route<'_> {
     pub(crate) const PLAIN: Route<'static> = Route {
         namespace: &Namespace::Root,
         is_backend: false,
+        limits_replies: false,
     };
 
     /// Of a bare back end.
     #[cfg(any(feature = "any-etcd-client", feature = "testing"))]
     pub(crate) const BACKEND: Route<'static> = Route {
-        namespace: &Namespace::Root,
         is_backend: true,
+        ..Route::PLAIN
     };
 }
 
 /// A request with full keys, and what its sender must know of it.
 #[expect(unnameable_types, reason = "only hidden methods use it")]
+#[derive(Clone)]
 pub struct Outgoing {
     pub(crate) request: Request,
     /// Whether some of its puts still need a lease. See [`ttl`].
     pub(crate) has_ttl: bool,
+    /// The namespace of those puts.
+    pub(crate) namespace: Namespace,
     /// Whether it adds an entry to a queue, whose place is its revision. It must not be batched.
     pub(crate) needs_own_revision: bool,
 }
@@ -104,6 +110,7 @@ impl From<Request> for Outgoing {
         Outgoing {
             request,
             has_ttl: false,
+            namespace: Namespace::Root,
             needs_own_revision: false,
         }
     }

@@ -84,6 +84,9 @@ impl Namespace {
 
     /// Turns the keys of `request` into full keys.
     pub(crate) fn qualify_request(&self, request: &mut Request) {
+        if self.is_root() {
+            return;
+        }
         for compare in &mut request.compare {
             self.qualify(&mut compare.key, &mut compare.range_end);
         }

@@ -6,16 +6,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
-use crate::common::error::{Error, ErrorKind, refused};
+use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
 use crate::wire::{PutRequest, Request, RequestOp};
 
 /// How often a lease is granted anew, because its grant took longer than the slack.
 const MAX_GRANTS: usize = 3;
 
-/// The least that a lease is longer than its `ttl`. It pays for the time between grant and put.
-pub(crate) const SLACK: Duration = Duration::from_secs(1);
+/// The seconds that a lease is at least longer than its `ttl`, for the time between grant and put.
+pub(crate) const SLACK: u32 = 1;
 
 /// A lease, and the earliest moment at which it can expire.
 #[derive(Clone, Copy)]
@@ -41,7 +42,7 @@ pub(crate) fn seconds(ttl: Duration) -> u32 {
 }
 
 /// The placeholders of `request`, however deep, by their time to live in whole seconds.
-pub(crate) fn placeholders(request: &mut Request) -> BTreeMap<u32, Vec<&mut PutRequest>> {
+fn placeholders(request: &mut Request) -> BTreeMap<u32, Vec<&mut PutRequest>> {
     fn collect<'a>(request: &'a mut Request, found: &mut BTreeMap<u32, Vec<&'a mut PutRequest>>) {
         for op in request.success.iter_mut().chain(&mut request.failure) {
             match op {
@@ -62,28 +63,37 @@ pub(crate) fn placeholders(request: &mut Request) -> BTreeMap<u32, Vec<&mut PutR
 
 /// Gives the placeholders of `request` leases that outlast their times to live, counted from now.
 ///
-/// `lease` is given a time to live in seconds, and how many puts will share the lease.
+/// `lease` is given a time to live in seconds, and how many puts will share the lease, which is at
+/// most `max_puts`.
 pub(crate) async fn fill<F>(
     request: &mut Request,
+    max_puts: usize,
     mut lease: impl FnMut(u32, usize) -> F,
 ) -> Result<(), Error>
 where
     F: Future<Output = Result<Granted, Error>>,
 {
-    let mut groups = placeholders(request);
+    let mut by_ttl = placeholders(request);
+    let mut groups = Vec::new();
+    for (seconds, puts) in &mut by_ttl {
+        groups.extend(puts.chunks_mut(max_puts).map(|puts| (*seconds, puts)));
+    }
     for _ in 0..MAX_GRANTS {
-        let asked = groups
-            .iter()
-            .map(|(seconds, puts)| lease(*seconds, puts.len()));
-        let leases = futures_util::future::try_join_all(asked.collect::<Vec<_>>()).await?;
+        let mut grants = Vec::new();
+        for (seconds, puts) in &groups {
+            grants.push(lease(*seconds, puts.len()));
+        }
+        let leases = try_join_all(grants)
+            .await
+            .map_err(Error::into_not_executed)?;
         let now = Instant::now();
-        let outlasts = |(puts, lease): (&Vec<&mut PutRequest>, &Granted)| {
+        let all_outlast = groups.iter().zip(&leases).all(|((_, puts), lease)| {
             puts.iter()
                 .filter_map(|put| of(put))
                 .all(|ttl| now + ttl <= lease.expiry)
-        };
-        if groups.values().zip(&leases).all(outlasts) {
-            for (puts, lease) in groups.values_mut().zip(&leases) {
+        });
+        if all_outlast {
+            for ((_, puts), lease) in groups.into_iter().zip(leases) {
                 for put in puts {
                     (put.lease, put.ignore_lease) = (lease.id, false);
                 }
@@ -107,4 +117,21 @@ pub(crate) async fn granted(
         id: grant.await?,
         expiry,
     })
+}
+
+/// Sends `outgoing` through a back end that has no `Store` to share leases.
+#[cfg(any(feature = "any-etcd-client", feature = "testing"))]
+pub(crate) async fn send_with_own_leases(
+    kv: &impl super::Kv,
+    outgoing: super::Outgoing,
+) -> Result<crate::wire::Response, Error> {
+    let mut request = outgoing.request;
+    if outgoing.has_ttl {
+        let lease = |seconds: u32, _| {
+            let seconds = seconds.saturating_add(SLACK);
+            granted(seconds, kv.txn_grant(seconds, crate::common::key::Seal))
+        };
+        Box::pin(fill(&mut request, usize::MAX, lease)).await?;
+    }
+    kv.execute(request).await
 }

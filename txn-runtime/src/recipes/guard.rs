@@ -1,69 +1,114 @@
-//! One acquisition's key: holding it, watching it, and removing it.
+//! A ticket that has been admitted.
 
 use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::runtime::Handle;
-use tokio::time::{sleep, timeout};
-
-use super::Session;
-use crate::backend::etcd_client::lease::Deletion;
-use crate::common::background::in_background;
-use crate::common::error::{Error, is_transient};
+use super::ticket::Ticket;
+use crate::common::codec::{self, Encode};
+use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
 use crate::common::printing::Literal;
-use crate::store::call::Call;
+use crate::txn;
 use crate::txn::Cond;
 use crate::txn::ids::Revision;
-use crate::{cond, txn};
 
-/// How often a key is read while it cannot be watched, and the first pause between repeated deletes.
-const POLL: Duration = Duration::from_millis(200);
-
-/// How often etcd may refuse a release before the session is ended instead.
-const MAX_REFUSALS: usize = 3;
-
-/// How long a watch may be silent before we ask again. A member that is cut off sends nothing.
-const RECHECK: Duration = Duration::from_secs(5);
-
-/// A held lock, or a won election. Dropping it releases in the background.
+/// A held lock or permit, or a won election. Dropping it releases in the background.
 ///
 /// A process can be paused past its lease at any moment, so having a guard proves nothing by itself.
 /// Fence each write with [`held`](Guard::held), or pass [`token`](Guard::token) to the other system.
 #[must_use = "the lock is released as soon as the guard is dropped"]
-pub struct Guard {
-    pub(super) session: Session,
-    pub(super) key: Vec<u8>,
-    pub(super) token: Revision,
-    /// Whether a copy of the request that made the key may still be on its way.
-    pub(super) maybe_in_flight: bool,
-    pub(super) released: bool,
-}
+pub struct Guard(Box<Ticket>);
 
 impl Guard {
-    /// A condition that holds while this acquisition does: `txn! { if guard.held() => … }`.
-    pub fn held(&self) -> Cond {
-        cond! { self.key createrev == self.token }
+    pub(super) fn new(ticket: Ticket) -> Guard {
+        Guard(Box::new(ticket))
     }
 
-    /// A number that is greater for each later holder of this lock.
+    /// A condition that holds while this acquisition does: `txn! { if guard.held() => … }`.
+    ///
+    /// It names the same stored key through every store, namespace and client of the cluster.
+    pub fn held(&self) -> Cond {
+        self.0.hold.held()
+    }
+
+    /// A number that is greater for each later holder of this lock. Readers and permits hold side by
+    /// side, so their tokens fence nothing.
     pub fn token(&self) -> Revision {
-        self.token
+        self.0.hold.token
+    }
+
+    /// The key of this acquisition, without the namespace.
+    pub fn key(&self) -> &[u8] {
+        self.0.hold.store.namespace.relative(&self.0.hold.key)
     }
 
     /// Waits until the lock can no longer be counted on: the session is lost, the key is gone, or
-    /// etcd refuses to say.
+    /// etcd refuses to say. Once lost, a guard stays lost.
+    ///
+    /// # Cancel safety
+    /// The guard has one watch, which lasts as long as it does. So this is cheap in a `select!` loop,
+    /// and a loss between two calls is not missed.
     pub async fn lost(&self) {
-        let gone = async {
-            while matches!(
-                self.session.wait_deleted(&self.key, self.token).await,
-                Ok(true)
-            ) {}
-        };
-        tokio::select! {
-            () = self.session.lost() => {}
-            () = gone => {}
+        self.0.hold.lost().await;
+    }
+
+    /// Whether the lock is known to be lost. It does not wait.
+    ///
+    /// The first call of this or of [`lost`](Self::lost) starts the guard's watch. Until that has
+    /// had its answer, only a lost session shows.
+    pub fn is_lost(&self) -> bool {
+        self.0.hold.is_lost()
+    }
+
+    /// Changes the value that [`Store::leader`](crate::Store::leader) shows. The guard keeps its
+    /// place, its token and its kind.
+    ///
+    /// # Errors
+    /// [`Fenced`](ErrorKind::Fenced) if the guard is lost.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the value may still be changed.
+    pub async fn proclaim(&self, value: impl Encode) -> Result<(), Error> {
+        let hold = &self.0.hold;
+        let value = codec::encode(&hold.key, &value)?;
+        if hold.is_known_lost() {
+            return Err(self.fenced());
         }
+        let proclaim = txn! { if self.held() => put hold.key = value keep lease };
+        proclaim
+            .commit(hold.store.call())
+            .await?
+            .into_result()
+            .map_err(|()| {
+                hold.note_gone();
+                self.fenced()
+            })
+    }
+
+    /// Runs `body` while the lock is held, and then unlocks, also if `body` fails.
+    ///
+    /// The result of a body that has finished is returned even if the unlock fails. The unlock then
+    /// goes on in the background.
+    ///
+    /// # Errors
+    /// If the lock is lost first, `body` is dropped where it stands, and the error is
+    /// [`Fenced`](ErrorKind::Fenced). Once `body` has started, its outcome is
+    /// [`Unknown`](crate::Outcome::Unknown).
+    ///
+    /// # Cancel safety
+    /// Dropping the future drops `body`, and releases in the background.
+    pub async fn scope<T, E: From<Error>>(
+        self,
+        body: impl AsyncFnOnce(&Guard) -> Result<T, E>,
+    ) -> Result<T, E> {
+        if self.is_lost() {
+            return Err(self.fenced().into());
+        }
+        let result = tokio::select! {
+            biased;
+            () = self.lost() => return Err(self.fenced().into_unknown().into()),
+            result = body(&self) => result,
+        };
+        let _ = self.unlock().await;
+        result
     }
 
     /// Releases this acquisition, and no other. One that was already lost is no error.
@@ -71,109 +116,23 @@ impl Guard {
     /// # Errors
     /// If etcd cannot be reached by the deadline. The release then goes on in the background.
     /// If etcd keeps refusing it, the session is ended, so that the lock is not held for ever.
-    pub async fn unlock(mut self) -> Result<(), Error> {
-        in_background(async move { self.release().await }).await
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the release goes on in the background.
+    pub async fn unlock(self) -> Result<(), Error> {
+        self.0.leave().await
     }
 
-    /// Tries to delete the key. If it may still be there, dropping the guard goes on trying.
-    async fn release(&mut self) -> Result<(), Error> {
-        let deleted = self.delete().await;
-        self.released = deleted.is_ok();
-        deleted
-    }
-
-    fn delete(&self) -> impl Future<Output = Result<(), Error>> + use<> {
-        let (remove, link) = (txn! { delete self.key }, Arc::clone(&self.session.0.link));
-        async move { remove.commit(Call::start(&link).repeating()).await }
-    }
-
-    /// Deletes the key until it is surely gone, or the session has ended.
-    fn release_in_background(&self) {
-        let home = &self.session.0.runtime;
-        // The session's runtime may be idle, and the caller's may be about to shut down.
-        if let Some(current) = Handle::try_current()
-            .ok()
-            .filter(|current| !self.released && current.id() != home.id())
-        {
-            current.spawn(self.delete());
-        }
-        let (link, liveness) = (
-            self.session.0.link.clone(),
-            self.session.0.keep_alive.liveness().clone(),
-        );
-        let (remove, maybe_in_flight, released) = (
-            txn! { delete self.key },
-            self.maybe_in_flight,
-            self.released,
-        );
-        let session = Arc::downgrade(&self.session.0);
-        home.spawn(async move {
-            let delete = || async { remove.clone().commit(Call::start(&link).repeating()).await };
-            let mut last = if released { Ok(()) } else { delete().await };
-            // A key that is left, or that a late copy makes anew, would block the lock for as long
-            // as the session lives. Doubling pauses bound both that time and the number of deletes.
-            let (mut pause, mut refusals) = (POLL, 0);
-            while (maybe_in_flight || last.is_err())
-                && timeout(pause, liveness.lost()).await.is_err()
-            {
-                last = delete().await;
-                pause = pause.saturating_mul(2);
-                // Renewals need no permission, so they would keep the key for ever.
-                refusals = if last.as_ref().is_err_and(|error| !is_transient(error)) {
-                    refusals + 1
-                } else {
-                    0
-                };
-                if refusals == MAX_REFUSALS
-                    && let Some(session) = session.upgrade()
-                {
-                    let _ = session.keep_alive.close().await;
-                }
-            }
-        });
-    }
-}
-
-impl Session {
-    /// Waits until the key that `created` made may have gone. False if it already had.
-    pub(super) async fn wait_deleted(&self, key: &[u8], created: Revision) -> Result<bool, Error> {
-        let deletion = timeout(
-            self.0.link.limits.timeout,
-            Deletion::watch(&self.0.client, key),
+    fn fenced(&self) -> Error {
+        refused(
+            ErrorKind::Fenced,
+            format!("the lock that {} held is lost", Literal(self.key())),
         )
-        .await
-        .ok()
-        .flatten();
-        // Asked once the watch is on, so that no delete falls between the two.
-        match txn! { if key createrev == created }
-            .commit(Call::start(&self.0.link))
-            .await
-        {
-            Ok(there) if !there.succeeded() => return Ok(false),
-            Err(error) if !is_transient(&error) => return Err(error),
-            _ => {}
-        }
-        let watched = match deletion {
-            Some(deletion) => timeout(RECHECK, deletion.happens()).await.unwrap_or(true),
-            None => false,
-        };
-        if !watched {
-            sleep(POLL).await;
-        }
-        Ok(true)
-    }
-}
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        if !self.released || self.maybe_in_flight {
-            self.release_in_background();
-        }
     }
 }
 
 impl fmt::Debug for Guard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Guard({}, token {})", Literal(&self.key), self.token)
+        write!(f, "Guard({}, token {})", Literal(self.key()), self.token())
     }
 }

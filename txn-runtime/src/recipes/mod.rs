@@ -1,12 +1,34 @@
-//! Sessions, locks and elections.
+//! Sessions, locks, elections, semaphores, service registration and work queues.
+//!
+//! | To | Call | Which gives |
+//! |---|---|---|
+//! | hold keys for as long as this process lives | [`Store::session`] | a [`Session`] |
+//! | exclude others | [`Session::lock`], [`Session::lock_shared`] | a [`Guard`] |
+//! | limit how many run at once | [`Session::permit`] | a [`Guard`] |
+//! | elect a leader, and see who leads | [`Session::campaign`], [`Store::observe`] | a [`Guard`], a [`Follow`] |
+//! | be listed for as long as this process lives | [`Store::register`] | a [`Registration`] |
+//! | hand out work | [`Store::queue`] | a [`Queue`] of [`Job`]s |
+//!
+//! Every claim is also a [`Cond`](crate::Cond), such as [`Guard::held`] and [`Job::held`]. So a write
+//! can be made to happen only while the claim stands.
+//!
+//! [`Store::session`]: crate::Store::session
+//! [`Store::observe`]: crate::Store::observe
+//! [`Store::register`]: crate::Store::register
+//! [`Store::queue`]: crate::Store::queue
+//! [`Follow`]: crate::live::Follow
 
-#[cfg(feature = "etcd-client-0_21")]
+mod election;
 mod guard;
+mod hold;
 mod line;
-#[cfg(feature = "etcd-client-0_21")]
 mod lock;
-#[cfg(feature = "etcd-client-0_21")]
+mod queue;
+mod registration;
 mod session;
+mod ticket;
 
-#[cfg(feature = "etcd-client-0_21")]
-pub use {guard::Guard, session::Session};
+pub use guard::Guard;
+pub use queue::{Job, Queue};
+pub use registration::Registration;
+pub use session::Session;

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use etcd_client::Client;
 use tokio::runtime::Handle;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
-use crate::backend::etcd_client::lease;
-use crate::common::error::{Error, invalid};
-use crate::common::keep_alive::KeepAlive;
-use crate::common::retry::Repeat;
+use crate::backend::Backend;
+use crate::common::error::{Error, ErrorKind, SetOutcome, invalid, refused};
+use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
 use crate::store::Store;
-use crate::store::call::{Call, Link};
 use crate::txn::build::AsLease;
 use crate::txn::ids::LeaseId;
 
@@ -29,67 +26,68 @@ pub struct Session(pub(super) Arc<Inner>);
 pub(super) struct Inner {
     id: LeaseId,
     acquisitions: AtomicU64,
-    pub client: Arc<Client>,
-    pub link: Arc<Link>,
-    pub keep_alive: KeepAlive,
+    pub(super) store: Store,
+    pub(super) keep_alive: KeepAlive,
     /// For releasing a guard that is dropped outside any runtime.
-    pub runtime: Handle,
+    pub(super) runtime: Handle,
 }
 
-impl Session {
-    pub(super) async fn start(
-        client: &Arc<Client>,
-        link: &Arc<Link>,
-        ttl: Duration,
-    ) -> Result<Session, Error> {
+impl<K: Backend> Store<K> {
+    /// Starts a lease that is renewed in the background. `ttl` is rounded up to whole seconds.
+    ///
+    /// # Errors
+    /// [`Invalid`](ErrorKind::Invalid) if `ttl` is zero.
+    pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
         let Ok(seconds @ 1..) = u32::try_from(ttl.as_nanos().div_ceil(1_000_000_000)) else {
             return Err(invalid(format!(
                 "a session's ttl must be above zero and at most {} seconds, not {ttl:?}",
                 u32::MAX
             )));
         };
-        let ttl = Duration::from_secs(seconds.into());
-        // A lease that is granted twice leaves one that nobody knows, which expires.
-        let grant = || async { Ok((Instant::now(), lease::grant(client, seconds).await?)) };
-        let mut call = Call::start(link);
+        self.namespace.check()?;
+        let (store, ttl) = (self.erased(), Duration::from_secs(seconds.into()));
+        let mut call = store.call();
         call.budget = call.budget.for_ttl(ttl);
-        let (sent, id) = call.retry(Repeat::Idempotent, grant).await?;
-        let renew = {
-            let (client, link) = (Arc::clone(client), Arc::clone(link));
-            move || {
-                let (client, call) = (Arc::clone(&client), Call::start(&link));
-                async move {
-                    let sent = Instant::now();
-                    match call.budget.once(lease::renew(&client, id)).await {
-                        Err(error) => Err(call
-                            .mend_login(error, sent)
-                            .await
-                            .unwrap_or_else(|error| error)),
-                        answer => answer,
-                    }
-                }
-            }
-        };
-        let revoke = {
-            let (client, link) = (Arc::clone(client), Arc::clone(link));
-            move || {
-                let (client, call) = (Arc::clone(&client), Call::start(&link));
-                async move {
-                    call.retry(Repeat::Idempotent, || lease::revoke(&client, id))
-                        .await
-                }
-            }
-        };
-        Ok(Session(Arc::new(Inner {
-            id,
+        // A lease that is granted twice leaves one that nobody knows, which expires.
+        let (sent, id) = call
+            .retry(|| async { Ok((Instant::now(), call.transport().grant(seconds).await?)) })
+            .await?;
+        let (renewing, revoking) = (store.clone(), store.clone());
+        let keep_alive = KeepAlive::start(
+            ttl,
+            sent,
+            move || renew(renewing.clone(), id),
+            move || revoke(revoking.clone(), id),
+        );
+        let inner = Inner {
+            id: id.into(),
             acquisitions: AtomicU64::new(0),
-            client: Arc::clone(client),
-            link: Arc::clone(link),
-            keep_alive: KeepAlive::start(ttl, sent, renew, revoke),
+            store,
+            keep_alive,
             runtime: Handle::current(),
-        })))
+        };
+        Ok(Session(Arc::new(inner)))
     }
+}
 
+/// One renewal. If it fails for a stale login, the next finds a new one.
+async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
+    let (call, sent) = (store.call(), Instant::now());
+    match call.budget.once(store.kv.raw.renew(lease)).await {
+        Err(error) => Err(call
+            .transport()
+            .mend_login(error, sent, &call.budget)
+            .await
+            .unwrap_or_else(|error| error)),
+        answer => answer,
+    }
+}
+
+async fn revoke(store: Store, lease: i64) -> Result<(), Error> {
+    store.call().retry(|| store.kv.raw.revoke(lease)).await
+}
+
+impl Session {
     /// The lease.
     pub fn id(&self) -> LeaseId {
         self.0.id
@@ -99,13 +97,54 @@ impl Session {
     /// was closed, or the `ttl` has passed since the last confirmed renewal was sent. A session
     /// never comes back from that.
     pub async fn lost(&self) {
-        self.0.keep_alive.liveness().lost().await;
+        self.liveness().lost().await;
+    }
+
+    /// Whether [`lost`](Self::lost) would return at once. It sends nothing.
+    pub fn is_lost(&self) -> bool {
+        self.liveness().loss().is_some()
     }
 
     /// Revokes the lease, which deletes its keys and releases its locks. If that fails, the session
     /// has still ended; call this again, or let the lease expire.
     pub async fn close(&self) -> Result<(), Error> {
         self.0.keep_alive.close().await
+    }
+
+    pub(super) fn liveness(&self) -> &Liveness {
+        self.0.keep_alive.liveness()
+    }
+
+    /// Runs `steps`, which may put a key with our lease, unless the session ends first. `purpose`
+    /// completes "so it cannot".
+    pub(super) async fn while_alive<T>(
+        &self,
+        purpose: impl Fn() -> String,
+        steps: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let ended = || {
+            refused(
+                ErrorKind::LeaseNotFound,
+                format!("the session has ended, so it cannot {}", purpose()),
+            )
+        };
+        if self.is_lost() {
+            return Err(ended());
+        }
+        let loss = tokio::select! {
+            biased;
+            loss = self.liveness().lost() => loss,
+            result = steps => return result,
+        };
+        // While etcd has the lease, a key that was put with it still counts for others.
+        let limit = self.0.store.core.settings.limits.timeout;
+        let is_gone = loss == Loss::Gone
+            || loss == Loss::Closed && timeout(limit, self.liveness().released()).await.is_ok();
+        Err(if is_gone {
+            ended()
+        } else {
+            ended().into_unknown()
+        })
     }
 
     /// The last part of a key that no other acquisition has.
@@ -130,15 +169,5 @@ impl fmt::Debug for Session {
         f.debug_struct("Session")
             .field("id", &self.id())
             .finish_non_exhaustive()
-    }
-}
-
-impl Store<Client> {
-    /// Starts a lease that is renewed in the background. `ttl` is rounded up to whole seconds.
-    ///
-    /// # Errors
-    /// [`Invalid`](crate::ErrorKind::Invalid) if `ttl` is zero.
-    pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
-        Session::start(&self.kv, &self.link, ttl).await
     }
 }

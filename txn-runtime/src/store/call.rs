@@ -2,119 +2,88 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-
-use crate::backend::login::Logins;
+use super::core::Core;
+use super::spare::Spare;
+use super::{batch, leases};
+use crate::backend::Transport;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, SetOutcome};
 use crate::common::key::Seal;
-use crate::common::retry::{Budget, Limits, Repeat};
-use crate::kv::Kv;
+use crate::common::retry::{Budget, Repeat};
+use crate::kv::{Kv, Outgoing, Route};
 use crate::txn::ids::Revision;
-use crate::txn::lower::RequestSize;
+use crate::txn::lower::writes;
 use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
 use crate::wire::{Request, Response};
 
-/// A `Kv` of any type.
-trait AnyKv: Send + Sync {
-    fn execute_boxed(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>>;
-
-    fn log_in_boxed(&self) -> BoxFuture<'_, Result<bool, Error>>;
-}
-
-impl<K: Kv> AnyKv for K {
-    fn execute_boxed(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>> {
-        Box::pin(self.execute(request))
-    }
-
-    fn log_in_boxed(&self) -> BoxFuture<'_, Result<bool, Error>> {
-        Box::pin(self.txn_log_in(Seal))
-    }
-}
-
-/// A store's way to the server, and its settings.
-#[derive(Clone)]
-pub(crate) struct Link {
-    kv: Arc<dyn AnyKv>,
-    logins: Arc<Logins>,
-    pub limits: Limits,
-    #[cfg(feature = "etcd-client-0_21")]
-    pub markers: Option<Arc<super::markers::Markers>>,
-}
-
-impl Link {
-    pub(crate) fn new(kv: Arc<impl Kv + 'static>) -> Link {
-        Link {
-            kv,
-            logins: Arc::default(),
-            limits: Limits::default(),
-            #[cfg(feature = "etcd-client-0_21")]
-            markers: None,
-        }
-    }
-}
-
-/// A call in progress. As a `Kv`, it resends what is read-only or provably did not run.
+/// A call in progress. As a `Kv`, it takes full keys, and resends what is read-only or provably
+/// did not run.
 #[derive(Clone)]
 pub(crate) struct Call {
-    pub link: Arc<Link>,
-    pub budget: Budget,
+    pub(crate) core: Arc<Core>,
+    pub(crate) budget: Budget,
+    /// Whether its writes may be sent again when they may have run.
+    writes: Repeat,
+    /// Whether its writes keep out of batches.
+    needs_own_revision: bool,
 }
 
 /// What became of a loop's write.
-pub(crate) enum Commit<E> {
+pub(super) enum Commit<E> {
     Applied(Revision),
     /// The guard did not hold, and this is what the `else` arm read.
     Refused(E),
     /// It was in doubt, and has been settled: it did not run, and cannot any more.
-    #[cfg_attr(
-        not(feature = "etcd-client-0_21"),
-        expect(dead_code, reason = "only markers settle")
-    )]
     Void,
 }
 
 impl Call {
-    pub(crate) fn start(link: &Arc<Link>) -> Call {
-        Call {
-            link: Arc::clone(link),
-            budget: link.limits.start(),
-        }
+    pub(crate) fn start(core: &Arc<Core>) -> Call {
+        Call::with_budget(core, core.settings.limits.start())
     }
 
     /// A call that will queue on a key.
-    pub(crate) fn start_loop(link: &Arc<Link>) -> Call {
+    pub(crate) fn start_loop(core: &Arc<Core>) -> Call {
+        Call::with_budget(core, core.settings.limits.start().for_queue())
+    }
+
+    pub(crate) fn with_budget(core: &Arc<Core>, budget: Budget) -> Call {
         Call {
-            link: Arc::clone(link),
-            budget: link.limits.start().for_queue(),
+            core: Arc::clone(core),
+            budget,
+            writes: Repeat::AtMostOnce,
+            needs_own_revision: false,
         }
     }
 
-    /// Sends until there is an answer or the deadline passes, and logs in again if etcd asks for that.
-    pub(crate) async fn retry<T, F>(
-        &self,
-        repeat: Repeat,
-        send: impl FnMut() -> F,
-    ) -> Result<T, Error>
+    /// This call, for writes that do no harm when they run twice.
+    pub(crate) fn idempotent(self) -> Call {
+        Call {
+            writes: Repeat::Idempotent,
+            ..self
+        }
+    }
+
+    /// This call, for a write whose place in a line is its revision.
+    pub(crate) fn unbatched(self) -> Call {
+        Call {
+            needs_own_revision: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.core.shared.transport
+    }
+
+    /// Sends a request that may run twice until there is an answer, or the deadline passes.
+    pub(crate) async fn retry<T, F>(&self, send: impl FnMut() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        self.budget
-            .retry_mending(repeat, send, |error, sent| self.mend_login(error, sent))
-            .await
-    }
-
-    /// See [`Logins::mend`].
-    pub(crate) async fn mend_login(
-        &self,
-        error: Error,
-        sent: tokio::time::Instant,
-    ) -> Result<Error, Error> {
-        let log_in = self.link.kv.log_in_boxed();
-        self.link
-            .logins
-            .mend(error, sent, &self.budget, log_in)
+        self.transport()
+            .retry(&self.budget, Repeat::Idempotent, send)
             .await
     }
 
@@ -124,66 +93,76 @@ impl Call {
     }
 
     /// Runs a loop's `writes` if `guard` holds, and its `reads` if not.
-    pub(crate) async fn commit<E: Output>(
-        &self,
-        guard: Cond,
-        writes: Txn<()>,
-        reads: Txn<E>,
-    ) -> Result<Commit<E>, Error> {
-        #[cfg(feature = "etcd-client-0_21")]
-        if let Some(markers) = &self.link.markers {
-            return markers.commit(self, guard, writes, reads).await;
-        }
-        self.commit_unmarked(guard, writes, reads).await
-    }
-
-    /// [`commit`](Self::commit), with no means to settle a doubt.
-    pub(crate) async fn commit_unmarked<E: Output>(
+    pub(super) async fn commit<E: Output>(
         &self,
         guard: Cond,
         writes: Txn<()>,
         reads: Txn<E>,
     ) -> Result<Commit<E>, Error> {
         let commit = crate::txn! { if guard => run writes, revision; else => run reads };
-        Ok(
-            match commit
-                .commit(self)
-                .await
-                .map_err(Error::into_unknown_if_executed)?
-            {
-                Branch::Then(((), revision)) => Commit::Applied(revision),
-                Branch::Else(found) => Commit::Refused(found),
-            },
-        )
+        let ended = match &self.core.settings.markers {
+            Some(markers) => Box::pin(markers.commit_or_void(self, commit)).await,
+            None => commit.commit(self).await.map(Some),
+        };
+        Ok(match ended.map_err(Error::into_unknown_if_executed)? {
+            Some(Branch::Then(((), revision))) => Commit::Applied(revision),
+            Some(Branch::Else(found)) => Commit::Refused(found),
+            None => Commit::Void,
+        })
     }
 
-    /// This call as a `Kv` for writes that do no harm when they run twice.
-    #[cfg(feature = "etcd-client-0_21")]
-    pub(crate) fn repeating(&self) -> impl Kv {
-        struct Repeating<'a>(&'a Call);
-
-        impl Kv for Repeating<'_> {
-            async fn execute(&self, request: Request) -> Result<Response, Error> {
-                self.0.send(Repeat::Idempotent, request).await
+    /// Sends `outgoing` until there is an answer, as far as that is safe.
+    pub(super) async fn send(&self, mut outgoing: Outgoing) -> Result<Response, Error> {
+        let is_write = writes(&outgoing.request.success) || writes(&outgoing.request.failure);
+        let repeat = if is_write {
+            self.writes
+        } else {
+            Repeat::Idempotent
+        };
+        outgoing.needs_own_revision |= self.needs_own_revision;
+        let spare = Spare::of(&outgoing);
+        let mut first = Some(outgoing);
+        let attempt = || {
+            let outgoing = first.take().unwrap_or_else(|| spare.copy());
+            async move {
+                if outgoing.has_ttl {
+                    Box::pin(leases::send_with_ttl(self, outgoing)).await
+                } else {
+                    self.send_once(outgoing).await
+                }
             }
-        }
-
-        Repeating(self)
+        };
+        let mend = |error, sent| self.transport().mend_login(error, sent, &self.budget);
+        self.budget.retry_mending(repeat, attempt, mend).await
     }
 
-    async fn send(&self, repeat: Repeat, request: Request) -> Result<Response, Error> {
-        self.retry(repeat, || self.link.kv.execute_boxed(request.clone()))
-            .await
+    /// Sends one copy of a request whose puts all have their leases.
+    pub(super) async fn send_once(&self, outgoing: Outgoing) -> Result<Response, Error> {
+        let send = async {
+            if self.core.settings.batching && batch::admits(&outgoing, self.transport().route) {
+                batch::send(&self.core, outgoing.request).await
+            } else {
+                self.transport().send(outgoing).await
+            }
+        };
+        self.budget.once(send).await
     }
 }
 
 impl Kv for Call {
-    async fn execute(&self, request: Request) -> Result<Response, Error> {
-        let repeat = if RequestSize::of(&request).writes {
-            Repeat::AtMostOnce
-        } else {
-            Repeat::Idempotent
-        };
-        self.send(repeat, request).await
+    fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
+        self.send(request.into())
+    }
+
+    fn txn_route(&self, _: Seal) -> Route<'_> {
+        self.transport().route
+    }
+
+    fn txn_send(
+        &self,
+        outgoing: Outgoing,
+        _: Seal,
+    ) -> impl Future<Output = Result<Response, Error>> + Send {
+        self.send(outgoing)
     }
 }

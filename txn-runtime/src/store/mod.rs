@@ -1,34 +1,40 @@
-//! Loops, counters and locks, all written with `txn!`.
+//! `Store`: settings, resends, loops and batching. `live/` and `recipes/` add their methods to it.
 
+mod batch;
 pub(crate) mod call;
+mod combiner;
+pub(crate) mod core;
 mod counter;
-#[cfg(feature = "etcd-client-0_21")]
+mod leases;
 mod markers;
-mod seen;
-mod stm;
+mod runs;
+pub(crate) mod seen;
+mod spare;
+pub(crate) mod stm;
 mod streak;
 mod swap;
+mod update;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use counter::{Counter, CounterKey};
-pub use stm::Tx;
+pub use stm::{AsLeaseId, Tx};
 
-use call::{Call, Link};
-use counter::Counters;
-use seen::Seen;
-use swap::{Change, Memo};
-
-use crate::common::codec::{self, Decode, Encode};
-use crate::common::error::Error;
-use crate::common::key::{KeyFor, bytes_of};
-use crate::common::queues::KeyQueues;
-use crate::common::retry::Attempts;
-use crate::common::trace::Span;
-use crate::kv::Kv;
+use self::core::{Core, Settings};
+use crate::backend::hub::Hub;
+use crate::backend::raw::Raw;
+use crate::backend::{Backend, Erased};
+use crate::common::error::{Error, invalid};
+use crate::common::key::{AsKey, Seal, bytes_of};
+use crate::common::printing::Literal;
+use crate::kv::{Kv, Namespace, Outgoing, Route};
+use crate::txn::Txn;
+use crate::txn::output::Output;
 use crate::wire::{Request, Response};
+use call::Call;
+use markers::Markers;
 
 /// A [`Kv`] with timeouts and safe resends, and the loops, counters and locks that stand on one.
 ///
@@ -57,26 +63,21 @@ use crate::wire::{Request, Response};
 /// }).await?;
 /// # Ok(()) }
 /// ```
-pub struct Store<K> {
+pub struct Store<K = Erased> {
     pub(crate) kv: Arc<K>,
-    pub(crate) link: Arc<Link>,
-    counters: Arc<Counters>,
-    updates: Arc<KeyQueues<Memo>>,
-    /// Apart from `updates`, so that a closure may call `update` without queueing behind itself.
-    stms: Arc<KeyQueues<stm::Handover>>,
+    pub(crate) core: Arc<Core>,
+    pub(crate) namespace: Namespace,
 }
 
 impl<K: Kv + 'static> Store<K> {
     /// A store with a timeout of 5 seconds and a deadline of 30.
     pub fn new(kv: K) -> Self {
         let kv = Arc::new(kv);
-        let link = Arc::new(Link::new(Arc::clone(&kv)));
+        let namespace = kv.txn_route(Seal).namespace.clone();
         Store {
+            core: Core::new(Arc::clone(&kv)),
             kv,
-            link,
-            counters: Arc::default(),
-            updates: Arc::default(),
-            stms: Arc::default(),
+            namespace,
         }
     }
 }
@@ -85,125 +86,194 @@ impl<K> Store<K> {
     /// Sets how long each request may wait for its reply.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        self.relinked(|link| link.limits.timeout = timeout)
+        self.with_settings(|settings| settings.limits.timeout = timeout)
     }
 
     /// Sets how long each call may go on trying. No request starts after that, except to find out
     /// whether a write ran, and one that is under way gets half a second more. Zero means one attempt.
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Self {
-        self.relinked(|link| link.limits.deadline = deadline)
+        self.with_settings(|settings| settings.limits.deadline = deadline)
     }
 
-    /// Adds are combined only with those that have the same settings.
-    fn relinked(mut self, change: impl FnOnce(&mut Link)) -> Self {
-        change(Arc::make_mut(&mut self.link));
+    /// Lets concurrent calls on this store and its clones share requests.
+    ///
+    /// Commits that touch different keys travel together, and so share a revision. Waiting
+    /// [`update`](Store::update)s of one key are applied in order, and only the last value is
+    /// written. Each call still gets the answer that it would have got alone.
+    #[must_use]
+    pub fn with_batching(self) -> Self {
+        self.with_settings(|settings| settings.batching = true)
+    }
+
+    fn with_settings(self, change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = self.core.settings.clone();
+        change(&mut settings);
         Store {
-            counters: Arc::default(),
+            core: Core::of(Arc::clone(&self.core.shared), settings),
             ..self
         }
     }
 
-    /// Replaces the value of `key` by what `change` makes of it, and returns that.
+    /// A store that puts `prefix` before every key that it sends, and strips it from every key that
+    /// it returns. Nothing done through it reaches a key outside the prefix.
     ///
-    /// `change` may run several times, also on values that turn out to be stale, so it should have
-    /// no effects of its own.
-    pub async fn update<V: Encode + Decode>(
-        &self,
-        key: impl KeyFor<V>,
-        mut change: impl FnMut(Option<V>) -> V,
-    ) -> Result<V, Error> {
-        self.swap(bytes_of(&key).to_vec(), move |key, old| {
-            let new = change(old);
-            Ok((Change::Put(codec::encode(key, &new)?), new))
-        })
-        .await
+    /// It has this store's settings, queues and watch stream, so it is cheap to make. Namespaces
+    /// nest. If `prefix` is empty, every call is [`Invalid`](crate::ErrorKind::Invalid).
+    #[must_use]
+    pub fn namespace(&self, prefix: impl AsKey) -> Self {
+        Store {
+            namespace: self.namespace.nested(bytes_of(&prefix)),
+            ..self.clone()
+        }
     }
 
-    /// Like [`update`](Store::update), but `change` can delete the key with `None`, or end the call
-    /// with an error. That error is returned only if it came from a value read during this call.
-    pub async fn try_update<V: Encode + Decode, E: From<Error>>(
-        &self,
-        key: impl KeyFor<V>,
-        mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
-    ) -> Result<Option<V>, E> {
-        self.swap(bytes_of(&key).to_vec(), move |key, old| {
-            match change(old)? {
-                Some(new) => Ok((Change::Put(codec::encode(key, &new)?), Some(new))),
-                None => Ok((Change::Delete, None)),
-            }
-        })
-        .await
-    }
-
-    async fn swap<V: Decode, T, E: From<Error>>(
-        &self,
-        key: Vec<u8>,
-        mut change: impl FnMut(&[u8], Option<V>) -> Result<(Change, T), E>,
-    ) -> Result<T, E> {
-        let (call, span) = (Call::start_loop(&self.link), Span::update());
-        let mut attempts = Attempts::default();
-        let run = async {
-            let mut permit = self.updates.acquire(&key, &call.budget).await?;
-            let change = |seen: &Seen| change(&key, seen.decode(&key)?);
-            swap::run(&call, &key, &mut permit, &mut attempts, change).await
+    /// Commits `txn` exactly once. After a lost reply it finds out whether `txn` ran, and sends it
+    /// again if not.
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::ErrorKind::Invalid) without [`with_exactly_once`](Store::with_exactly_once).
+    /// If `txn` ran but its reply was lost, the arm that ran and its `revision` are still known. An
+    /// output that needs more, such as that of a `get`, is an error whose outcome is
+    /// [`Executed`](crate::Outcome::Executed).
+    pub async fn commit_once<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
+        let Some(markers) = &self.core.settings.markers else {
+            return Err(invalid(
+                "`commit_once` needs a place for its markers; make the store with `with_exactly_once(prefix)`",
+            ));
         };
-        let result = span.around(run).await;
-        span.end(&attempts, &result);
-        result?
+        Box::pin(markers.commit(&self.call(), &self.namespace, txn)).await
     }
 
-    /// The counter at `key`. It is stored as decimal text, or as eight bytes if `key` is a
-    /// `Key<BigEndian<i64>>`.
-    pub fn counter(&self, key: impl CounterKey) -> Counter {
-        Counter::new(&key, &self.link, &self.counters, &self.updates)
+    /// A call that starts now. It takes full keys.
+    pub(crate) fn call(&self) -> Call {
+        Call::start(&self.core)
     }
 
-    /// Runs `body` on a snapshot, and commits its writes if nothing that it read has changed.
-    /// Otherwise `body` runs again, so it should have no effects of its own.
+    pub(crate) fn route(&self) -> Route<'_> {
+        Route {
+            namespace: &self.namespace,
+            ..self.core.shared.transport.route
+        }
+    }
+}
+
+impl<K: Backend> Store<K> {
+    /// Makes `update`, `try_update`, `Counter::add`, `stm`, `wait`, `push` and `ack` find out for
+    /// themselves whether a write ran when its reply is lost, and go on if it did not. It also
+    /// allows [`commit_once`](Store::commit_once).
     ///
-    /// If `body` returns an error, nothing is written.
-    pub async fn stm<T, E: From<Error>>(
-        &self,
-        body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
-    ) -> Result<T, E> {
-        stm::run(Call::start_loop(&self.link), &self.stms, body).await
+    /// Each commit then also puts a small marker key under `prefix`, which expires after about
+    /// twice the deadline. A call still ends as [`Unknown`](crate::Outcome::Unknown) if etcd stays
+    /// out of reach until the deadline, or if the marker's lease is gone.
+    #[must_use]
+    pub fn with_exactly_once(self, prefix: impl AsKey) -> Self {
+        let markers = Markers::new(&self.namespace, bytes_of(&prefix));
+        self.with_settings(|settings| settings.markers = Some(Arc::new(markers)))
+    }
+
+    /// This store as a plain `Store`, with the same settings, namespace and queues.
+    ///
+    /// A struct that holds one need not be generic, and its tests can put a `MemoryKv` behind it.
+    #[must_use]
+    pub fn erased(&self) -> Store {
+        let shared = &self.core.shared;
+        let erased = shared.erased.get_or_init(|| {
+            Arc::new(Erased::new(
+                Arc::clone(&shared.transport),
+                self.kv.txn_raw(Seal),
+            ))
+        });
+        Store {
+            kv: Arc::clone(erased),
+            core: Arc::clone(&self.core),
+            namespace: self.namespace.clone(),
+        }
+    }
+}
+
+impl Store {
+    /// [`commit_once`](Self::commit_once) if exactly-once is on, and a plain commit if not.
+    pub(crate) async fn commit_once_if_on<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
+        match self.core.settings.markers {
+            Some(_) => self.commit_once(txn).await,
+            None => txn.commit(self).await,
+        }
+    }
+
+    pub(crate) fn hub(&self) -> &Hub {
+        &self.kv.hub
     }
 }
 
 impl<K: Kv> Kv for Store<K> {
-    async fn execute(&self, request: Request) -> Result<Response, Error> {
-        Call::start(&self.link).execute(request).await
+    async fn execute(&self, mut request: Request) -> Result<Response, Error> {
+        self.namespace.check()?;
+        self.namespace.qualify_request(&mut request);
+        let mut response = self.call().send(request.into()).await?;
+        self.namespace.strip_response(&mut response);
+        Ok(response)
+    }
+
+    fn txn_route(&self, _: Seal) -> Route<'_> {
+        self.route()
+    }
+
+    async fn txn_send(&self, outgoing: Outgoing, _: Seal) -> Result<Response, Error> {
+        self.call().send(outgoing).await
+    }
+
+    fn txn_grant(
+        &self,
+        seconds: u32,
+        seal: Seal,
+    ) -> impl Future<Output = Result<i64, Error>> + Send {
+        self.kv.txn_grant(seconds, seal)
+    }
+
+    fn txn_log_in(&self, seal: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
+        self.kv.txn_log_in(seal)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<K: Backend> Backend for Store<K> {
+    fn txn_raw(&self, seal: Seal) -> Arc<dyn Raw> {
+        self.kv.txn_raw(seal)
     }
 }
 
 impl<K> Clone for Store<K> {
     fn clone(&self) -> Self {
-        let Store {
-            kv,
-            link,
-            counters,
-            updates,
-            stms,
-        } = self;
         Store {
-            kv: kv.clone(),
-            link: link.clone(),
-            counters: counters.clone(),
-            updates: updates.clone(),
-            stms: stms.clone(),
+            kv: Arc::clone(&self.kv),
+            core: Arc::clone(&self.core),
+            namespace: self.namespace.clone(),
         }
     }
 }
 
 impl<K> fmt::Debug for Store<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Store")
-            .field("timeout", &self.link.limits.timeout)
-            .field("deadline", &self.link.limits.deadline)
+        let Core {
+            shared,
+            settings,
+            runs,
+            ..
+        } = &*self.core;
+        let mut store = f.debug_struct("Store");
+        if !self.namespace.is_root() {
+            store.field(
+                "namespace",
+                &format_args!("{}", Literal(self.namespace.prefix())),
+            );
+        }
+        store
+            .field("timeout", &settings.limits.timeout)
+            .field("deadline", &settings.limits.deadline)
             .field(
                 "queues",
-                &(self.counters.in_use() + self.updates.in_use() + self.stms.in_use()),
+                &(runs.waiting.in_use() + shared.updates.in_use() + shared.stms.in_use()),
             )
             .finish_non_exhaustive()
     }

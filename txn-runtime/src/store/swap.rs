@@ -1,5 +1,7 @@
 //! The compare-and-swap loop of one key, behind `update` and `Counter`.
 
+use std::ops::ControlFlow;
+
 use tokio::time::Instant;
 
 use super::call::{Call, Commit};
@@ -12,7 +14,7 @@ use crate::txn::output::Entry;
 use crate::{cond, txn};
 
 /// Values up to this many bytes are compared along with their revision.
-const SHORT_VALUE: usize = 32;
+pub(super) const SHORT_VALUE: usize = 32;
 
 /// What to do to the key.
 pub(crate) enum Change {
@@ -29,56 +31,85 @@ pub(crate) struct Memo {
     pub streak: Streak,
 }
 
-/// What an attempt takes the key to hold.
+/// Where an attempt's idea of the key comes from.
+#[derive(Clone, Copy, PartialEq)]
 enum Basis {
     /// What the swap before this one wrote. It may be out of date, so it is no ground for an error.
-    Remembered(Seen),
+    Remembered,
     /// What the server held at some moment of this call.
-    Fresh(Seen),
+    Fresh,
     /// Nothing yet. The key has to be read.
     Unread,
 }
 
-/// Tries `change` until it goes through. The inner error is `change`'s own.
-pub(crate) async fn run<T, E>(
-    call: &Call,
-    key: &[u8],
-    permit: &mut KeyPermit<'_, Memo>,
-    attempts: &mut Attempts,
-    mut change: impl FnMut(&Seen) -> Result<(Change, T), E>,
-) -> Result<Result<T, E>, Error> {
-    permit.state.streak.give_way(&call.budget).await;
-    let mut basis = permit
-        .state
-        .written
-        .take()
-        .map_or(Basis::Unread, Basis::Remembered);
-    attempts.begin(&call.budget).await?;
-    loop {
-        let (seen, is_remembered) = match basis {
-            Basis::Remembered(seen) => (seen, true),
-            Basis::Fresh(seen) => (seen, false),
-            Basis::Unread => (
-                Seen::read(call, key)
-                    .await
-                    .map_err(|error| attempts.explain(error))?,
-                false,
-            ),
+/// One swap in progress. Call [`basis`](Self::basis) and then [`commit`](Self::commit), until
+/// that goes through.
+pub(super) struct Swap<'a, 'q> {
+    call: &'a Call,
+    key: &'a [u8],
+    permit: &'a mut KeyPermit<'q, Memo>,
+    attempts: &'a mut Attempts,
+    basis: Basis,
+    seen: Seen,
+}
+
+impl<'a, 'q> Swap<'a, 'q> {
+    pub(super) async fn begin(
+        call: &'a Call,
+        key: &'a [u8],
+        permit: &'a mut KeyPermit<'q, Memo>,
+        attempts: &'a mut Attempts,
+    ) -> Result<Self, Error> {
+        permit.state.streak.give_way(&call.budget).await;
+        attempts.begin(&call.budget).await?;
+        let mut swap = Swap {
+            call,
+            key,
+            permit,
+            attempts,
+            basis: Basis::Unread,
+            seen: Seen::default(),
         };
-        let (change, answer) = match change(&seen) {
-            Ok(decided) => decided,
-            Err(_) if is_remembered => {
-                basis = Basis::Unread;
-                continue;
-            }
-            Err(error) => return Ok(Err(error)),
-        };
+        swap.take_memo();
+        Ok(swap)
+    }
+
+    fn take_memo(&mut self) {
+        if let Some(written) = self.permit.state.written.take() {
+            (self.basis, self.seen) = (Basis::Remembered, written);
+        }
+    }
+
+    /// What the next attempt takes the key to hold.
+    pub(super) async fn basis(&mut self) -> Result<&Seen, Error> {
+        if self.basis == Basis::Unread {
+            let read = Seen::read(self.call, self.key).await;
+            (self.basis, self.seen) = (
+                Basis::Fresh,
+                read.map_err(|error| self.attempts.explain(error))?,
+            );
+        }
+        Ok(&self.seen)
+    }
+
+    /// Drops a basis that may be out of date, and says whether it was one.
+    pub(super) fn forget_if_remembered(&mut self) -> bool {
+        let is_remembered = self.basis == Basis::Remembered;
+        if is_remembered {
+            self.basis = Basis::Unread;
+        }
+        is_remembered
+    }
+
+    /// Makes `change` if the key is still as the basis has it. If not, readies the next attempt.
+    pub(super) async fn commit(&mut self, change: Change) -> Result<ControlFlow<()>, Error> {
         let sent = Instant::now();
-        let committed = commit(call, key, &seen, is_remembered, &change).await;
-        basis = match committed.map_err(|error| attempts.explain(error))? {
+        let committed = commit(self.call, self.key, &self.seen, self.basis, &change).await;
+        match committed.map_err(|error| self.attempts.explain(error))? {
             Commit::Applied(revision) => {
-                permit.state.streak.won(sent.elapsed());
-                permit.state.written = Some(match change {
+                let seen = std::mem::take(&mut self.seen);
+                self.permit.state.streak.won(sent.elapsed());
+                self.permit.state.written = Some(match change {
                     Change::Put(value) => Seen {
                         value: Some(value),
                         modrev: revision.get(),
@@ -87,16 +118,17 @@ pub(crate) async fn run<T, E>(
                     Change::Delete => Seen::default(),
                     Change::Keep => seen,
                 });
-                return Ok(Ok(answer));
+                return Ok(ControlFlow::Break(()));
             }
-            Commit::Refused(entry) => Basis::Fresh(Seen::of(entry)),
-            Commit::Void => Basis::Unread,
-        };
-        permit.state.streak.lost();
-        attempts.begin(&call.budget).await?;
+            Commit::Refused(entry) => (self.basis, self.seen) = (Basis::Fresh, Seen::of(entry)),
+            Commit::Void => self.basis = Basis::Unread,
+        }
+        self.permit.state.streak.lost();
+        self.attempts.begin(&self.call.budget).await?;
         // After a stall, other calls of this store may have gone ahead, and left a newer value.
-        permit.regain(&call.budget).await?;
-        basis = permit.state.written.take().map_or(basis, Basis::Remembered);
+        self.permit.regain(&self.call.budget).await?;
+        self.take_memo();
+        Ok(ControlFlow::Continue(()))
     }
 }
 
@@ -104,14 +136,14 @@ async fn commit(
     call: &Call,
     key: &[u8],
     seen: &Seen,
-    is_remembered: bool,
+    basis: Basis,
     change: &Change,
 ) -> Result<Commit<Option<Entry>>, Error> {
     // A counter's memo may be older than a restore from backup, after which revisions repeat.
     let short = seen
         .value
         .as_ref()
-        .filter(|value| is_remembered && value.len() <= SHORT_VALUE);
+        .filter(|value| basis == Basis::Remembered && value.len() <= SHORT_VALUE);
     let guard =
         cond! { key modrev == seen.modrev && when let Some(value) = short { key value == value } };
     let write = match change {

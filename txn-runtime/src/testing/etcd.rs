@@ -9,7 +9,7 @@ use crate::common::error::{Error, ErrorKind, Outcome, quoting};
 #[derive(Debug)]
 pub struct TestEtcd {
     endpoint: String,
-    _process: Process,
+    process: Process,
 }
 
 impl TestEtcd {
@@ -24,17 +24,18 @@ impl TestEtcd {
                 process::free_ports()?.map(|port| format!("http://127.0.0.1:{port}"));
             let mut process = Process::spawn(|dir| process::etcd(dir, "test", &endpoint, &peer))?;
             process.logs(ETCD_READY).await?;
-            Ok(TestEtcd {
-                endpoint,
-                _process: process,
-            })
+            Ok(TestEtcd { endpoint, process })
         };
-        process::retrying(start).await.map_err(|source| {
-            let message = format!(
-                "cannot start etcd, which must be on PATH or named by ETCD_BIN (apt: etcd-server; Homebrew: etcd): {source}"
-            );
-            quoting(ErrorKind::Unavailable, Outcome::NotExecuted, message, source.into())
-        })
+        process::retrying(start).await.map_err(cannot_start)
+    }
+
+    /// Kills the server, starts it on the same ports and data, and waits until it serves.
+    ///
+    /// # Errors
+    /// Those of [`start`](Self::start).
+    pub async fn restart(&mut self) -> Result<(), Error> {
+        self.process.restart().map_err(cannot_start)?;
+        self.process.logs(ETCD_READY).await.map_err(cannot_start)
     }
 
     /// The URL for clients, such as `http://127.0.0.1:40123`.
@@ -52,4 +53,16 @@ impl TestEtcd {
             .await
             .map_err(crate::backend::etcd_client::error)
     }
+}
+
+fn cannot_start(source: std::io::Error) -> Error {
+    let message = format!(
+        "cannot start etcd, which must be on PATH or named by ETCD_BIN (apt: etcd-server; Homebrew: etcd): {source}"
+    );
+    quoting(
+        ErrorKind::Unavailable,
+        Outcome::NotExecuted,
+        message,
+        source.into(),
+    )
 }

@@ -7,3 +7,5 @@ pub mod process;
 
 pub use etcd::TestEtcd;
 pub use memory::MemoryKv;
+#[doc(hidden)]
+pub use memory::Trip;

@@ -38,6 +38,7 @@ impl<R> Txn<R> {
         let outgoing = Outgoing {
             request,
             has_ttl: size.has_ttl,
+            namespace: route.namespace.clone(),
             needs_own_revision,
         };
         Ok(Prepared {

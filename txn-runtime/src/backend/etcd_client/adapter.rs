@@ -1,19 +1,20 @@
-//! `Kv` and the conversions for one version of etcd-client, which is `etcd` here.
+//! `Kv` and `Backend` for one version of etcd-client, which is `etcd` here.
 
-use super::etcd::proto::PbKeyValue;
-use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp, TxnOpResponse};
-use super::quirks;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::convert::key_value;
+use super::{etcd, quirks};
+use crate::backend::Backend;
 use crate::backend::etcd_client::status::{self, Meaning};
+use crate::backend::raw::{Action, Change, Command, News, Raw, Reply, WatchStream};
 use crate::common::error::{Error, ErrorKind, Outcome, described};
+use crate::common::keep_alive::Renewal;
 use crate::common::key::Seal;
-use crate::kv::Kv;
-use crate::txn::Txn;
-use crate::txn::lower::{Exposure, encoded_len, plain};
-use crate::wire::{
-    Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
-    RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp,
-    SortOrder, SortTarget,
-};
+use crate::kv::{Kv, Outgoing, Route, ttl};
+use crate::txn::lower::{Exposure, encoded_len};
+use crate::wire::{Request, Response};
 
 /// Takes replies of any size.
 impl Kv for etcd::Client {
@@ -22,6 +23,23 @@ impl Kv for etcd::Client {
             self.kv_client().max_decoding_message_size(usize::MAX),
             request,
         )
+    }
+
+    fn txn_route(&self, _: Seal) -> Route<'_> {
+        Route::BACKEND
+    }
+
+    fn txn_send(
+        &self,
+        outgoing: Outgoing,
+        _: Seal,
+    ) -> impl Future<Output = Result<Response, Error>> + Send {
+        ttl::send_with_own_leases(self, outgoing)
+    }
+
+    async fn txn_grant(&self, seconds: u32, _: Seal) -> Result<i64, Error> {
+        let reply = self.lease_client().grant(seconds.into(), None).await;
+        reply.map(|lease| lease.id()).map_err(error)
     }
 
     async fn txn_log_in(&self, _: Seal) -> Result<bool, Error> {
@@ -34,6 +52,13 @@ impl Kv for etcd::KvClient {
     fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
         send(self.clone(), request)
     }
+
+    fn txn_route(&self, _: Seal) -> Route<'_> {
+        Route {
+            limits_replies: true,
+            ..Route::PLAIN
+        }
+    }
 }
 
 async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, Error> {
@@ -42,6 +67,102 @@ async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, 
     reply
         .map(Response::from)
         .map_err(|source| exposure.explain(error_of_request(source, Some(len))))
+}
+
+#[diagnostic::do_not_recommend]
+impl Backend for etcd::Client {
+    fn txn_raw(&self, _: Seal) -> Arc<dyn Raw> {
+        Arc::new(self.clone())
+    }
+}
+
+impl Raw for etcd::Client {
+    /// Each renewal has a stream of its own, so that each may go to another member.
+    fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
+        Box::pin(async move {
+            match self.lease_client().keep_alive(lease).await {
+                Ok(_) => Ok(Renewal::Confirmed),
+                Err(etcd::Error::LeaseKeepAliveError(why)) if why == "lease not found" => {
+                    Ok(Renewal::Gone)
+                }
+                Err(failure) => Err(error(failure)),
+            }
+        })
+    }
+
+    fn revoke(&self, lease: i64) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            match self.lease_client().revoke(lease).await.map_err(error) {
+                Err(error) if error.kind() != ErrorKind::LeaseNotFound => Err(error),
+                _ => Ok(()),
+            }
+        })
+    }
+
+    fn open_watches(&self) -> BoxFuture<'_, Result<Box<dyn WatchStream>, Error>> {
+        Box::pin(async move {
+            // A backlog past the default limit would end the stream, and would on every retry.
+            let client = self.watch_client().max_decoding_message_size(usize::MAX);
+            // etcd-client opens a stream only with a first watch. An empty range leaves none behind.
+            let options = etcd::WatchOptions::new().with_range("a");
+            let watches = quirks::Watches::open(client, "b", options)
+                .await
+                .map_err(error)?;
+            Ok(Box::new(watches) as Box<dyn WatchStream>)
+        })
+    }
+}
+
+impl WatchStream for quirks::Watches {
+    fn send(&mut self, command: Command) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            let sent = match command.0 {
+                Action::Create { keys, start } => {
+                    let options = etcd::WatchOptions::new()
+                        .with_range(keys.range_end)
+                        .with_start_revision(start);
+                    self.create(keys.key, options).await
+                }
+                Action::Cancel(id) => self.cancel(id).await,
+            };
+            sent.map_err(error)
+        })
+    }
+
+    fn next(&mut self) -> BoxFuture<'_, Result<Reply, Error>> {
+        Box::pin(async move {
+            let ended = || etcd::Error::WatchError("the server ended the stream".to_owned());
+            let message = self
+                .message()
+                .await
+                .and_then(|message| message.ok_or_else(ended));
+            message.map(watch_reply).map_err(error)
+        })
+    }
+}
+
+fn watch_reply(etcd::WatchResponse(reply): etcd::WatchResponse) -> Reply {
+    let id = reply.watch_id;
+    let news = match (reply.created, reply.canceled) {
+        (true, true) => News::Refused(reply.cancel_reason),
+        (true, false) => News::Created(id),
+        _ if reply.compact_revision != 0 => News::Compacted(id),
+        (false, true) => News::Cancelled(id),
+        (false, false) => {
+            let change = |event: etcd::proto::PbEvent| {
+                let is_delete = event.r#type == etcd::EventType::Delete as i32;
+                Some(Change {
+                    entry: key_value(event.kv?),
+                    is_delete,
+                })
+            };
+            News::Events(id, reply.events.into_iter().filter_map(change).collect())
+        }
+    };
+    Reply {
+        revision: reply.header.map_or(0, |header| header.revision),
+        news,
+    }
 }
 
 /// Our error for one of etcd-client's.
@@ -61,173 +182,11 @@ fn error_of_request(source: etcd::Error, request_len: Option<usize>) -> Error {
             let message = words.unwrap_or(status.message()).to_owned();
             return described(kind, outcome, message, Some(source.into())).with_hint(hint);
         }
-        etcd::Error::IoError(_) | etcd::Error::TransportError(_) => (
+        etcd::Error::IoError(_) | etcd::Error::TransportError(_) | etcd::Error::WatchError(_) => (
             ErrorKind::Unavailable,
             "the connection to etcd failed".to_owned(),
         ),
         _ => (ErrorKind::Other, source.to_string()),
     };
     described(kind, Outcome::Unknown, message, Some(source.into()))
-}
-
-/// The plain etcd transaction. It is refused where the raw `succeeded()` would not mean "the
-/// condition held", as after `||`; [`Txn::into_request`] works for those too.
-///
-/// A bare `if` leaves both arms for you to set. Give it at least one op, or etcd answers it from
-/// the member's own state, which may be stale.
-impl<R> TryFrom<Txn<R>> for etcd::Txn {
-    type Error = Error;
-
-    fn try_from(txn: Txn<R>) -> Result<Self, Error> {
-        plain::request(txn).map(Self::from)
-    }
-}
-
-/// A list that is empty is left unset, so that the builder's method for it can still be called.
-impl From<Request> for etcd::Txn {
-    fn from(request: Request) -> Self {
-        let ops = |ops: Vec<RequestOp>| ops.into_iter().map(op).collect::<Vec<TxnOp>>();
-        let mut txn = etcd::Txn::new();
-        if !request.compare.is_empty() {
-            txn = txn.when(request.compare.into_iter().map(compare).collect::<Vec<_>>());
-        }
-        if !request.success.is_empty() {
-            txn = txn.and_then(ops(request.success));
-        }
-        if !request.failure.is_empty() {
-            txn = txn.or_else(ops(request.failure));
-        }
-        txn
-    }
-}
-
-fn compare(compare: Compare) -> etcd::Compare {
-    let Compare {
-        result,
-        target,
-        key,
-        range_end,
-    } = compare;
-    let operator = match result {
-        CompareResult::Equal => CompareOp::Equal,
-        CompareResult::Greater => CompareOp::Greater,
-        CompareResult::Less => CompareOp::Less,
-        CompareResult::NotEqual => CompareOp::NotEqual,
-    };
-    match target {
-        CompareTarget::Version(version) => etcd::Compare::version(key, operator, version),
-        CompareTarget::Create(revision) => etcd::Compare::create_revision(key, operator, revision),
-        CompareTarget::Mod(revision) => etcd::Compare::mod_revision(key, operator, revision),
-        CompareTarget::Value(value) => etcd::Compare::value(key, operator, value),
-        CompareTarget::Lease(lease) => etcd::Compare::lease(key, operator, lease),
-    }
-    .with_range(range_end)
-}
-
-fn op(op: RequestOp) -> TxnOp {
-    match op {
-        RequestOp::Range(range) => get(range),
-        RequestOp::Put(request) => put(request),
-        RequestOp::DeleteRange(delete) => {
-            let options = DeleteOptions::new().with_range(delete.range_end);
-            TxnOp::delete(
-                delete.key,
-                Some(flag(options, delete.prev_kv, DeleteOptions::with_prev_key)),
-            )
-        }
-        RequestOp::Txn(nested) => TxnOp::txn(nested.into()),
-    }
-}
-
-fn flag<T>(options: T, on: bool, set: impl FnOnce(T) -> T) -> T {
-    if on { set(options) } else { options }
-}
-
-fn put(put: PutRequest) -> TxnOp {
-    let options = PutOptions::new().with_lease(put.lease);
-    let options = flag(options, put.prev_kv, PutOptions::with_prev_key);
-    let options = flag(options, put.ignore_value, PutOptions::with_ignore_value);
-    let options = flag(options, put.ignore_lease, PutOptions::with_ignore_lease);
-    TxnOp::put(put.key, put.value, Some(options))
-}
-
-fn get(range: RangeRequest) -> TxnOp {
-    let order = match range.sort_order {
-        SortOrder::None => etcd::SortOrder::None,
-        SortOrder::Ascend => etcd::SortOrder::Ascend,
-        SortOrder::Descend => etcd::SortOrder::Descend,
-    };
-    let field = match range.sort_target {
-        SortTarget::Key => etcd::SortTarget::Key,
-        SortTarget::Version => etcd::SortTarget::Version,
-        SortTarget::Create => etcd::SortTarget::Create,
-        SortTarget::Mod => etcd::SortTarget::Mod,
-        SortTarget::Value => etcd::SortTarget::Value,
-    };
-    let options = GetOptions::new()
-        .with_range(range.range_end)
-        .with_limit(range.limit)
-        .with_revision(range.revision)
-        .with_sort(field, order)
-        .with_min_mod_revision(range.min_mod_revision)
-        .with_max_mod_revision(range.max_mod_revision)
-        .with_min_create_revision(range.min_create_revision)
-        .with_max_create_revision(range.max_create_revision);
-    let options = flag(options, range.serializable, GetOptions::with_serializable);
-    let options = flag(options, range.keys_only, GetOptions::with_keys_only);
-    let options = flag(options, range.count_only, GetOptions::with_count_only);
-    TxnOp::get(range.key, Some(options))
-}
-
-impl From<etcd::TxnResponse> for Response {
-    fn from(reply: etcd::TxnResponse) -> Self {
-        let header = ResponseHeader {
-            revision: reply.header().map_or(0, etcd::ResponseHeader::revision),
-        };
-        Response {
-            header,
-            succeeded: reply.succeeded(),
-            responses: quirks::replies(reply).map(response).collect(),
-        }
-    }
-}
-
-fn response(op: TxnOpResponse) -> ResponseOp {
-    let entries = |kvs: Vec<PbKeyValue>| kvs.into_iter().map(key_value).collect();
-    match op {
-        TxnOpResponse::Get(etcd::GetResponse(range)) => ResponseOp::Range(RangeResponse {
-            kvs: entries(range.kvs),
-            more: range.more,
-            count: range.count,
-        }),
-        TxnOpResponse::Put(put) => ResponseOp::Put(PutResponse {
-            prev_kv: put.0.prev_kv.map(key_value),
-        }),
-        TxnOpResponse::Delete(etcd::DeleteResponse(delete)) => {
-            ResponseOp::DeleteRange(DeleteRangeResponse {
-                deleted: delete.deleted,
-                prev_kvs: entries(delete.prev_kvs),
-            })
-        }
-        TxnOpResponse::Txn(nested) => ResponseOp::Txn(nested.into()),
-    }
-}
-
-fn key_value(kv: PbKeyValue) -> KeyValue {
-    let PbKeyValue {
-        key,
-        create_revision,
-        mod_revision,
-        version,
-        value,
-        lease,
-    } = kv;
-    KeyValue {
-        key,
-        create_revision,
-        mod_revision,
-        version,
-        value,
-        lease,
-    }
 }

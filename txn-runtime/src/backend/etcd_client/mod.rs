@@ -1,6 +1,6 @@
 //! The bridge to etcd-client.
 //!
-//! `adapter.rs` is compiled once for each enabled version. A version's own file names its crate,
+//! `adapter.rs` and `convert.rs` are compiled once for each enabled version. A version's own file names its crate,
 //! and supplies `quirks`: the few things that differ between versions.
 
 #![allow(
@@ -8,8 +8,6 @@
     reason = "each copy of a file is for another version"
 )]
 
-#[cfg(feature = "etcd-client-0_21")]
-pub(crate) mod lease;
 mod status;
 #[cfg(feature = "etcd-client-0_17")]
 mod v0_17;
@@ -22,5 +20,5 @@ mod v0_20;
 #[cfg(feature = "etcd-client-0_21")]
 mod v0_21;
 
-#[cfg(feature = "etcd-client-0_21")]
+#[cfg(all(feature = "etcd-client-0_21", feature = "testing"))]
 pub(crate) use v0_21::adapter::error;

@@ -4,5 +4,7 @@ use ::etcd_client_0_18 as etcd;
 
 #[path = "adapter.rs"]
 mod adapter;
+#[path = "convert.rs"]
+mod convert;
 #[path = "quirks_since_0_18.rs"]
 mod quirks;

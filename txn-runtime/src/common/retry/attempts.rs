@@ -26,6 +26,11 @@ pub fn jitter(round: usize, max: Duration) -> Duration {
         .mul_f64(fastrand::f64())
 }
 
+/// The pause of a task that tries for ever, after its latest try has failed.
+pub(crate) async fn pause_after_failure() {
+    tokio::time::sleep(Duration::from_millis(50) + jitter(8, Duration::MAX)).await;
+}
+
 /// Counts the attempts of one call.
 #[derive(Default)]
 pub struct Attempts {

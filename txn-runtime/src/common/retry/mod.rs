@@ -4,5 +4,6 @@ mod attempts;
 mod resend;
 pub(crate) mod traffic;
 
+pub(crate) use attempts::pause_after_failure;
 pub use attempts::{Attempts, after, jitter};
 pub use resend::{Budget, Limits, Repeat};

@@ -89,6 +89,15 @@ impl Budget {
         }
     }
 
+    /// The moment at which a wait for the server should end. One attempt gets one request's time.
+    pub(crate) fn wait_limit(&self) -> Instant {
+        if self.single_attempt {
+            after(self.timeout)
+        } else {
+            self.deadline
+        }
+    }
+
     /// Whether the deadline has passed.
     pub fn is_spent(&self) -> bool {
         Instant::now() >= self.deadline
@@ -121,22 +130,28 @@ impl Budget {
     }
 
     /// Sends until there is an answer, or the deadline passes.
-    pub async fn retry<T, F>(&self, repeat: Repeat, send: impl FnMut() -> F) -> Result<T, Error>
+    pub async fn retry<T, F>(&self, repeat: Repeat, mut send: impl FnMut() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        self.retry_mending(repeat, send, |error, _| std::future::ready(Err(error)))
-            .await
+        self.retry_mending(
+            repeat,
+            || self.once(send()),
+            |error, _| std::future::ready(Err(error)),
+        )
+        .await
     }
 
     /// Like [`retry`](Self::retry), with a way to get past an error that waiting does not cure.
+    ///
+    /// Each `attempt` bounds its own requests, with [`once`](Self::once).
     ///
     /// `mend` is given such an error, and the moment at which its request was sent. If it has
     /// removed the cause, it returns the error as `Ok`, and the request is sent again.
     pub async fn retry_mending<T, F, M>(
         &self,
         repeat: Repeat,
-        mut send: impl FnMut() -> F,
+        mut attempt: impl FnMut() -> F,
         mut mend: impl FnMut(Error, Instant) -> M,
     ) -> Result<T, Error>
     where
@@ -147,7 +162,7 @@ impl Budget {
         let mut resends = 0_usize;
         let error = loop {
             let sent = Instant::now();
-            let error = match self.once(send()).await {
+            let error = match attempt().await {
                 Ok(answer) => return Ok(answer),
                 Err(error) if is_transient(&error) => error,
                 Err(error) => match mend(error, sent).await {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::tx::{Attempt, Snapshot};
 use crate::common::buffer::Pending;
 use crate::common::error::{Error, ErrorKind, refused};
+use crate::common::key_range::{Keys, ZERO};
 use crate::store::call::{Call, Commit};
 use crate::store::seen::Seen;
 use crate::{cond, txn};
@@ -41,12 +42,15 @@ impl Attempt {
             for (key, write) in &self.writes {
                 match write {
                     Pending::Put(value) if leased(key) => { put key = value keep lease }
-                    Pending::Put(value) | Pending::Recreate(value) => { put key = value }
+                    Pending::Put(value) | Pending::Recreate(value) => { put key = value lease self.leases.get(key) }
                     Pending::Delete => { delete key }
                 }
+            },
+            for Keys { key, range_end } in self.cleared_ranges() {
+                match &range_end[..] { ZERO => { delete range (key..) }, _ => { delete range key..range_end } }
             }
         };
-        if self.writes.is_empty() {
+        if !self.has_writes() {
             if call.read(txn! { if guard }).await?.succeeded() {
                 return Ok(Verdict::Held);
             }
@@ -59,7 +63,7 @@ impl Attempt {
             let written = self.writes.iter().map(|(key, write)| {
                 let seen = match write {
                     Pending::Put(value) => put(value, leased(key)),
-                    Pending::Recreate(value) => put(value, false),
+                    Pending::Recreate(value) => put(value, self.leases.contains_key(key)),
                     Pending::Delete => Seen::default(),
                 };
                 (key.clone(), seen)
@@ -69,13 +73,44 @@ impl Attempt {
                 known: written.collect(),
             }));
         }
-        if !self.fences.is_empty() && !call.read(txn! { if fences }).await?.succeeded() {
-            return Err(refused(
-                ErrorKind::Fenced,
-                format!("the required condition `{fences}` does not hold"),
-            ));
-        }
+        self.check_fences(call).await?;
         Ok(Verdict::Conflict)
+    }
+
+    pub(super) fn has_writes(&self) -> bool {
+        !self.writes.is_empty() || !self.cleared.is_empty()
+    }
+
+    /// The deleted prefixes, cut around the keys that were put since. A request writes a key once.
+    fn cleared_ranges(&self) -> Vec<Keys> {
+        let mut ranges = Vec::new();
+        for start in &self.cleared {
+            let mut rest = Keys::under(start);
+            let written = self
+                .writes
+                .range(start.clone()..)
+                .take_while(|(key, _)| key.starts_with(start));
+            for (key, _) in written.filter(|(_, write)| !matches!(write, Pending::Delete)) {
+                if rest.key < *key {
+                    ranges.push(Keys::new(&rest.key, key));
+                }
+                rest.key = [key, ZERO].concat();
+            }
+            ranges.push(rest);
+        }
+        ranges
+    }
+
+    /// Fails with `Fenced` unless the conditions given to `require` hold.
+    pub(crate) async fn check_fences(&self, call: &Call) -> Result<(), Error> {
+        let fences = cond! { for fence in &self.fences { fence } };
+        if self.fences.is_empty() || call.read(txn! { if fences }).await?.succeeded() {
+            return Ok(());
+        }
+        Err(refused(
+            ErrorKind::Fenced,
+            format!("the required condition `{fences}` does not hold"),
+        ))
     }
 
     /// The keys that are put but were not read, and whether each exists. `keep lease` fails on a

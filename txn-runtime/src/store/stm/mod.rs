@@ -9,13 +9,15 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use commit::Verdict;
-pub use tx::Tx;
-use tx::{Attempt, Snapshot};
+pub(crate) use tx::Attempt;
+use tx::Snapshot;
+pub use tx::{AsLeaseId, Tx};
 
+use super::Store;
 use super::call::Call;
 use super::streak::Streak;
 use crate::common::error::{Error, ErrorKind, is_past_deadline};
-use crate::common::queues::{KeyPermits, KeyQueues};
+use crate::common::queues::KeyPermits;
 use crate::common::retry::Attempts;
 use crate::common::trace::Span;
 
@@ -38,12 +40,32 @@ enum Stage {
     QueuedForAll,
 }
 
-/// Runs `body` until an attempt commits.
-pub(crate) async fn run<T, E: From<Error>>(
-    call: Call,
-    queues: &KeyQueues<Handover>,
+impl<K> Store<K> {
+    /// Runs `body` on a snapshot, and commits its writes if nothing that it read has changed.
+    /// Otherwise `body` runs again, so it should have no effects of its own.
+    ///
+    /// If `body` returns an error, nothing is written.
+    pub async fn stm<T, E: From<Error>>(
+        &self,
+        body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
+    ) -> Result<T, E> {
+        run(self, body, |_| true).await?.0
+    }
+}
+
+/// Runs `body` until an attempt commits, fails, or gives an answer that is not final. Returns
+/// that answer, and its attempt.
+pub(crate) async fn run<K, T, E>(
+    store: &Store<K>,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
-) -> Result<T, E> {
+    is_final: fn(&T) -> bool,
+) -> Result<(Result<T, E>, Attempt), Error> {
+    store.namespace.check()?;
+    let (call, queues, namespace) = (
+        Call::start_loop(&store.core),
+        &store.core.shared.stms,
+        &store.namespace,
+    );
     let span = Span::stm();
     let mut attempts = Attempts::default();
     let (call, budget, counted, recorded) = (&call, &call.budget, &mut attempts, &span);
@@ -53,7 +75,7 @@ pub(crate) async fn run<T, E: From<Error>>(
         loop {
             counted.begin(budget).await?;
             let began = Instant::now();
-            let mut tx = Tx::new(call.clone(), start.take());
+            let mut tx = Tx::new(call.clone(), namespace.clone(), start.take());
             let answer = body.clone()(&mut tx).await;
             let attempt = tx.finish();
             // Another process has to read these keys before it can commit. That takes it as long as
@@ -76,8 +98,10 @@ pub(crate) async fn run<T, E: From<Error>>(
                 _ => {}
             }
             // A snapshot taken during the call is a sound basis for an error, or for a read.
-            if answer.is_err() || attempt.writes.is_empty() && attempt.fences.is_empty() {
-                return Ok(answer);
+            if !answer.as_ref().is_ok_and(is_final)
+                || !attempt.has_writes() && attempt.fences.is_empty()
+            {
+                return Ok((answer, attempt));
             }
 
             let waited = permits
@@ -108,9 +132,9 @@ pub(crate) async fn run<T, E: From<Error>>(
                         state.snapshot = Some(Arc::clone(&snapshot));
                         state.streak.won(reading + sent.elapsed());
                     }
-                    return Ok(answer);
+                    return Ok((answer, attempt));
                 }
-                Verdict::Held => return Ok(answer),
+                Verdict::Held => return Ok((answer, attempt)),
                 Verdict::Conflict => stage = Stage::QueuedForAll,
             }
             permits.states().for_each(|state| state.streak.lost());
@@ -124,7 +148,7 @@ pub(crate) async fn run<T, E: From<Error>>(
         .await
         .map_err(|error| attempts.explain(error));
     span.end(&attempts, &result);
-    result?
+    result
 }
 
 impl Attempt {

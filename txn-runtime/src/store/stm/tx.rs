@@ -10,9 +10,11 @@ use crate::common::codec::{Decode, Encode};
 use crate::common::error::{Error, SetOutcome};
 use crate::common::key::{AsKey, Holds, KeyFor, bytes_of};
 use crate::common::sync::locked;
+use crate::kv::Namespace;
 use crate::store::call::Call;
 use crate::store::seen::Seen;
 use crate::txn;
+use crate::txn::build::AsLease;
 use crate::txn::ids::Revision;
 use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
@@ -25,6 +27,8 @@ use crate::txn::{Cond, Txn};
 /// [`require`](Self::require) does not commit.
 pub struct Tx {
     call: Call,
+    /// Everything below goes by full keys.
+    namespace: Namespace,
     snapshot: OnceLock<Revision>,
     /// The snapshot, if it was fixed before the first read.
     start: Option<Arc<Snapshot>>,
@@ -32,8 +36,18 @@ pub struct Tx {
     failure: OnceLock<Error>,
     reads: Mutex<Reads>,
     buffer: Buffer,
+    /// The leases of the keys that `put_leased` has put.
+    leases: BTreeMap<Vec<u8>, i64>,
+    /// The prefixes that are deleted. The buffer has only the writes that came after.
+    cleared: BTreeSet<Vec<u8>>,
     fences: Vec<Cond>,
 }
+
+/// What [`Tx::put_leased`] takes: an `i64`, a [`LeaseId`](crate::LeaseId), a reference to a
+/// [`Session`](crate::Session), or an `Option` of one of these.
+pub trait AsLeaseId: AsLease {}
+
+impl<L: AsLease> AsLeaseId for L {}
 
 /// A revision, and some keys as they are at it.
 pub(crate) struct Snapshot {
@@ -54,13 +68,18 @@ pub(crate) struct Attempt {
     pub failure: Option<Error>,
     pub reads: Reads,
     pub writes: BTreeMap<Vec<u8>, Pending>,
+    pub(super) leases: BTreeMap<Vec<u8>, i64>,
+    pub(super) cleared: BTreeSet<Vec<u8>>,
     pub fences: Vec<Cond>,
 }
 
 impl Tx {
-    pub(super) fn new(call: Call, start: Option<Arc<Snapshot>>) -> Tx {
+    pub(super) fn new(call: Call, namespace: Namespace, start: Option<Arc<Snapshot>>) -> Tx {
         Tx {
             call,
+            namespace,
+            leases: BTreeMap::new(),
+            cleared: BTreeSet::new(),
             snapshot: start
                 .as_ref()
                 .map_or_else(OnceLock::new, |start| start.revision.into()),
@@ -83,6 +102,8 @@ impl Tx {
             failure,
             reads,
             writes: self.buffer.writes,
+            leases: self.leases,
+            cleared: self.cleared,
             fences: self.fences,
         }
     }
@@ -93,9 +114,12 @@ impl Tx {
     /// A value that is not a `V` is an error that you may handle. After any other, the attempt
     /// does not commit.
     pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
-        let key = bytes_of(&key).to_vec();
+        let key = self.full_key(&key);
         if let Some(write) = self.buffer.writes.get(&key) {
             return write.decode(&key);
+        }
+        if self.is_cleared(&key) {
+            return Ok(None);
         }
         let known = locked(&self.reads).keys.get(&key).cloned();
         let seen = match known.or_else(|| self.start.as_ref()?.known.get(&key).cloned()) {
@@ -116,7 +140,7 @@ impl Tx {
         &self,
         prefix: impl KeyFor<V>,
     ) -> Result<Vec<(Vec<u8>, V)>, Error> {
-        let start = bytes_of(&prefix).to_vec();
+        let start = self.full_key(&prefix);
         let read = |at: Option<Revision>| txn! { match at { Some(at) => { get prefix start at at }, None => { get prefix start } } };
         let page = self.read(read).await?;
         {
@@ -128,10 +152,9 @@ impl Tx {
             reads.prefixes.insert(start.clone());
         }
         let mut found = BTreeMap::new();
-        for entry in page
-            .into_iter()
-            .filter(|entry| !self.buffer.writes.contains_key(&entry.key))
-        {
+        for entry in page.into_iter().filter(|entry| {
+            !self.buffer.writes.contains_key(&entry.key) && !self.is_cleared(&entry.key)
+        }) {
             let value = entry.decode().map_err(Error::into_not_executed)?;
             found.insert(entry.key, value);
         }
@@ -143,23 +166,68 @@ impl Tx {
         {
             found.extend(write.decode(key)?.map(|value| (key.clone(), value)));
         }
-        Ok(found.into_iter().collect())
+        let mut found: Vec<(Vec<u8>, V)> = found.into_iter().collect();
+        found
+            .iter_mut()
+            .for_each(|(key, _)| self.namespace.strip(key));
+        Ok(found)
     }
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
     /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
-        self.buffer.put(bytes_of(&key), &value);
+        let key = self.full_key(&key);
+        if self.is_cleared(&key) {
+            self.buffer.delete(&key);
+        }
+        self.buffer.put(&key, &value);
+    }
+
+    /// Like [`put`](Self::put), but the key gets `lease` instead of keeping the one that it has.
+    pub fn put_leased<V: Encode>(
+        &mut self,
+        key: impl AsKey + Holds<V>,
+        value: V,
+        lease: impl AsLeaseId,
+    ) {
+        let key = self.full_key(&key);
+        // A put after a delete is one that does not keep the old lease.
+        self.buffer.delete(&key);
+        self.buffer.put(&key, &value);
+        self.leases.insert(key, lease.number());
     }
 
     /// Deletes `key` at commit.
     pub fn delete(&mut self, key: impl AsKey) {
-        self.buffer.delete(bytes_of(&key));
+        let key = self.full_key(&key);
+        self.leases.remove(&key);
+        self.buffer.delete(&key);
+    }
+
+    /// Deletes every key that starts with `prefix` at commit, except those that this attempt puts
+    /// afterwards. It reads nothing, so keys that others add meanwhile go too, with no restart.
+    pub fn delete_prefix(&mut self, prefix: impl AsKey) {
+        let start = self.full_key(&prefix);
+        self.buffer.writes.retain(|key, _| !key.starts_with(&start));
+        self.leases.retain(|key, _| !key.starts_with(&start));
+        self.cleared.insert(start);
+    }
+
+    fn is_cleared(&self, key: &[u8]) -> bool {
+        !self.cleared.is_empty()
+            && (1..=key.len()).any(|length| self.cleared.contains(&key[..length]))
+    }
+
+    fn full_key(&self, key: &impl AsKey) -> Vec<u8> {
+        let mut key = bytes_of(key).to_vec();
+        self.namespace.qualify(&mut key, &mut Vec::new());
+        key
     }
 
     /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.
     pub fn require(&mut self, fence: impl Borrow<Cond>) {
-        self.fences.push(fence.borrow().clone());
+        self.fences
+            .push(fence.borrow().clone().fixed_in(&self.namespace));
     }
 
     /// Reads at the snapshot. Unless it is fixed, the first read to return fixes it.

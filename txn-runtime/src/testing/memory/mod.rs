@@ -1,23 +1,36 @@
 //! An etcd in memory.
 
 mod admit;
+mod connection;
+mod server;
 mod state;
+mod watches;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
+pub use connection::Trip;
+
+use crate::backend::Backend;
+use crate::backend::raw::Raw;
+use crate::common::error::Error;
+use crate::common::key::Seal;
+use crate::kv::{Kv, Outgoing, Route, ttl};
+use crate::txn::ids::LeaseId;
+use crate::txn::lower::writes;
+use crate::wire::{Request, Response};
+use connection::{Connection, Network, reply_lost};
 use state::State;
 
-use crate::common::error::Error;
-use crate::common::sync::locked;
-use crate::kv::Kv;
-use crate::txn::ids::LeaseId;
-use crate::wire::{Request, Response};
-
-/// A [`Kv`] for unit tests, which gives the replies and refusals of an etcd with default limits.
+/// A [`Backend`] for unit tests, which gives the replies and refusals of an etcd with default limits.
 ///
-/// Clones share one store. History is never compacted, leases end only when revoked, and there are
-/// no users or quota.
+/// It has leases and watches, so it runs every recipe. Leases expire by Tokio's clock, which a test
+/// can pause. There are no users and no quota.
+///
+/// Clones share one store and one connection. [`connect`](Self::connect) makes another connection,
+/// and each has faults of its own.
 ///
 /// ```
 /// use txn_runtime::{testing::MemoryKv, txn};
@@ -33,7 +46,7 @@ use crate::wire::{Request, Response};
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Default)]
-pub struct MemoryKv(Arc<Mutex<State>>);
+pub struct MemoryKv(Arc<Connection>);
 
 impl MemoryKv {
     /// An empty store, at revision 1 like a new etcd.
@@ -41,26 +54,120 @@ impl MemoryKv {
         MemoryKv::default()
     }
 
-    /// A new lease.
+    /// Another connection to the same store, as a second process would have.
+    #[must_use]
+    pub fn connect(&self) -> MemoryKv {
+        self.connect_with(None)
+    }
+
+    /// Another connection, on which `network` decides the fate of each message.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn connect_through(&self, network: impl Fn() -> Trip + Send + Sync + 'static) -> MemoryKv {
+        self.connect_with(Some(Box::new(network)))
+    }
+
+    fn connect_with(&self, network: Option<Network>) -> MemoryKv {
+        // A store's first connection has the number 0.
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let server = Arc::clone(&self.0.server);
+        MemoryKv(Arc::new(Connection {
+            server,
+            number: NEXT.fetch_add(1, SeqCst),
+            network,
+            ..Connection::default()
+        }))
+    }
+
+    /// Breaks this connection's watches, and refuses its requests unsent, until
+    /// [`reconnect`](Self::reconnect). Its sessions then expire, as they cannot be renewed.
+    pub fn disconnect(&self) {
+        self.0.is_disconnected.store(true, SeqCst);
+        self.0.server.update(|server| {
+            server
+                .streams
+                .retain(|_, watches| watches.connection != self.0.number)
+        });
+    }
+
+    /// Ends a [`disconnect`](Self::disconnect).
+    pub fn reconnect(&self) {
+        self.0.is_disconnected.store(false, SeqCst);
+    }
+
+    /// Makes this connection's next write run, but fail as [`Unknown`](crate::Outcome::Unknown).
+    /// Reads, and the calls that grant, renew and revoke leases, are not affected.
+    pub fn lose_next_reply(&self) {
+        self.0.loses_next_reply.store(true, SeqCst);
+    }
+
+    /// Drops all history before the current revision.
+    pub fn compact(&self) {
+        self.0.server.update(|server| server.act(State::compact));
+    }
+
+    /// A new lease, which lasts until it is revoked.
     pub fn grant_lease(&self) -> LeaseId {
-        self.state().grant().into()
+        self.0
+            .server
+            .update(|server| server.act(State::grant))
+            .into()
     }
 
     /// Ends a lease and deletes its keys, as its expiry would. An unknown lease changes nothing.
     pub fn revoke_lease(&self, id: impl Into<LeaseId>) {
         let id = id.into().get();
-        self.state().revoke(id);
+        self.0.server.update(|server| server.revoke(id));
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        locked(&self.0)
+    /// How many watch streams are open on the store, and how many watches they have.
+    #[doc(hidden)]
+    pub fn streams_and_watches(&self) -> (usize, usize) {
+        let server = self.0.server.lock();
+        (
+            server.streams.len(),
+            server.streams.values().map(watches::Watches::len).sum(),
+        )
     }
 }
 
 impl Kv for MemoryKv {
     async fn execute(&self, request: Request) -> Result<Response, Error> {
-        admit::check(&request)?;
-        self.state().execute(&request)
+        let is_write = writes(&request.success) || writes(&request.failure);
+        let run = move |server: &mut server::Server| {
+            admit::check(&request)?;
+            server.act(|state| state.execute(&request))
+        };
+        let response = self.0.call(run).await??;
+        if is_write && self.0.loses_next_reply.swap(false, SeqCst) {
+            Err(reply_lost())
+        } else {
+            Ok(response)
+        }
+    }
+
+    fn txn_route(&self, _: Seal) -> Route<'_> {
+        Route::BACKEND
+    }
+
+    fn txn_send(
+        &self,
+        outgoing: Outgoing,
+        _: Seal,
+    ) -> impl Future<Output = Result<Response, Error>> + Send {
+        ttl::send_with_own_leases(self, outgoing)
+    }
+
+    fn txn_grant(&self, seconds: u32, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
+        self.0
+            .call(move |server| server.grant(Duration::from_secs(seconds.into())))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Backend for MemoryKv {
+    fn txn_raw(&self, _: Seal) -> Arc<dyn Raw> {
+        Arc::new(Arc::clone(&self.0))
     }
 }
 

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
+use crate::backend::raw::Change;
 use crate::common::error::{Error, ErrorKind, refused};
-use crate::common::key_range::{KeyRange, ZERO};
+use crate::common::key_range::KeyRange;
 use crate::wire::{
     Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
     RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp,
@@ -22,7 +23,12 @@ pub(crate) struct State {
     changed: bool,
     /// Each key's changes, oldest first, by revision. `None` is a delete.
     history: BTreeMap<Vec<u8>, Vec<(i64, Option<KeyValue>)>>,
-    leases: BTreeSet<i64>,
+    /// The keys that each revision wrote, in order, from the compacted revision on.
+    log: BTreeMap<i64, Vec<Vec<u8>>>,
+    /// The oldest revision that can still be read.
+    pub(super) compacted: i64,
+    /// The keys of each lease.
+    leases: BTreeMap<i64, BTreeSet<Vec<u8>>>,
     last_lease: i64,
 }
 
@@ -32,31 +38,78 @@ impl Default for State {
             revision: 1,
             changed: false,
             history: BTreeMap::new(),
-            leases: BTreeSet::new(),
+            log: BTreeMap::new(),
+            compacted: 0,
+            leases: BTreeMap::new(),
             last_lease: 0,
         }
     }
 }
 
 impl State {
-    pub(crate) fn grant(&mut self) -> i64 {
+    pub(super) fn revision(&self) -> i64 {
+        self.revision
+    }
+
+    pub(super) fn grant(&mut self) -> i64 {
         // Far from the small numbers that a test might make up for a lease that does not exist.
         self.last_lease = self.last_lease.max(1 << 60) + 1;
-        self.leases.insert(self.last_lease);
+        self.leases.insert(self.last_lease, BTreeSet::new());
         self.last_lease
     }
 
-    pub(crate) fn revoke(&mut self, lease: i64) {
-        if self.leases.remove(&lease) {
-            let everything = KeyRange::new(ZERO, ZERO);
-            let keys: Vec<Vec<u8>> = self
-                .entries(everything, LATEST)
-                .filter(|kv| kv.lease == lease)
-                .map(|kv| kv.key.clone())
-                .collect();
-            keys.into_iter().for_each(|key| self.write(key, None));
-            self.finish();
+    pub(super) fn has_lease(&self, lease: i64) -> bool {
+        self.leases.contains_key(&lease)
+    }
+
+    /// Deletes the keys of `lease` in one revision.
+    pub(super) fn revoke(&mut self, lease: i64) {
+        for key in self.leases.remove(&lease).unwrap_or_default() {
+            self.write(key, None);
         }
+        self.finish();
+    }
+
+    /// Drops all history before the current revision.
+    pub(super) fn compact(&mut self) {
+        let kept = self.log.split_off(&self.revision);
+        for key in std::mem::replace(&mut self.log, kept)
+            .into_values()
+            .flatten()
+        {
+            if let Some(changes) = self.history.get_mut(&key) {
+                changes.drain(..changes.len().saturating_sub(1));
+                if changes
+                    .iter()
+                    .all(|(at, entry)| *at < self.revision && entry.is_none())
+                {
+                    self.history.remove(&key);
+                }
+            }
+        }
+        self.compacted = self.revision;
+    }
+
+    /// The events from the revision `start` on.
+    pub(super) fn changes_from(&self, start: i64) -> impl Iterator<Item = Change> {
+        self.log.range(start..).flat_map(move |(&revision, keys)| {
+            keys.iter().map(move |key| {
+                match self.entries(KeyRange::new(key, &[]), revision).next() {
+                    Some(entry) => Change {
+                        entry: entry.clone(),
+                        is_delete: false,
+                    },
+                    None => Change {
+                        entry: KeyValue {
+                            key: key.clone(),
+                            mod_revision: revision,
+                            ..KeyValue::default()
+                        },
+                        is_delete: true,
+                    },
+                }
+            })
+        })
     }
 
     pub(crate) fn execute(&mut self, request: &Request) -> Result<Response, Error> {
@@ -74,6 +127,23 @@ impl State {
     }
 
     fn write(&mut self, key: Vec<u8>, entry: Option<KeyValue>) {
+        let before = self
+            .entries(KeyRange::new(&key, &[]), LATEST)
+            .next()
+            .map(|entry| entry.lease);
+        if let Some(keys) = before.and_then(|lease| self.leases.get_mut(&lease)) {
+            keys.remove(&key);
+        }
+        if let Some(keys) = entry
+            .as_ref()
+            .and_then(|entry| self.leases.get_mut(&entry.lease))
+        {
+            keys.insert(key.clone());
+        }
+        self.log
+            .entry(self.revision + 1)
+            .or_default()
+            .push(key.clone());
         self.history
             .entry(key)
             .or_default()
@@ -94,7 +164,10 @@ impl State {
             .range::<[u8], _>((Bound::Included(span.key), Bound::Unbounded))
             .take_while(move |(key, _)| span.contains(key))
             .filter_map(move |(_, changes)| {
-                changes.iter().rfind(|(at, _)| *at <= revision)?.1.as_ref()
+                changes[..changes.partition_point(|(at, _)| *at <= revision)]
+                    .last()?
+                    .1
+                    .as_ref()
             })
     }
 
@@ -163,21 +236,27 @@ impl State {
             if (put.ignore_value || put.ignore_lease) && self.current(&put.key).is_none() {
                 return Err(refused(ErrorKind::KeyNotFound, "etcdserver: key not found"));
             }
-            if put.lease != 0 && !self.leases.contains(&put.lease) {
+            if put.lease != 0 && !self.has_lease(put.lease) {
                 return Err(refused(
                     ErrorKind::LeaseNotFound,
                     "etcdserver: requested lease not found",
                 ));
             }
         }
-        if ops
-            .iter()
-            .any(|op| matches!(op, RequestOp::Range(range) if range.revision > self.revision))
-        {
-            return Err(refused(
-                ErrorKind::FutureRevision,
-                "etcdserver: mvcc: required revision is a future revision",
-            ));
+        for op in ops {
+            let RequestOp::Range(read) = op else { continue };
+            if read.revision > self.revision {
+                return Err(refused(
+                    ErrorKind::FutureRevision,
+                    "etcdserver: mvcc: required revision is a future revision",
+                ));
+            }
+            if (1..self.compacted).contains(&read.revision) {
+                return Err(refused(
+                    ErrorKind::Compacted,
+                    "etcdserver: mvcc: required revision has been compacted",
+                ));
+            }
         }
         Ok(())
     }

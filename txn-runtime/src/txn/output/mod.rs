@@ -8,6 +8,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use read::Output;
+pub(crate) use read::Parts;
 pub(crate) use shape::{Exit, Fork, HiddenOps, Layout, Root, Route, Shape, Slot};
 pub(crate) use values::decode_at;
 pub use values::{Entry, Page};

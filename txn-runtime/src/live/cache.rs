@@ -1,0 +1,138 @@
+//! `cache`: a local copy that keeps itself current.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::feed::Update;
+use super::listing::{EntryReader, Listed, Listing};
+use super::mirror::{Digest, Mirror, Stamp, View};
+use super::snapshot::Snapshot;
+use crate::backend::Backend;
+use crate::common::error::Error;
+use crate::common::sync::Signal;
+use crate::store::Store;
+use crate::txn::Txn;
+
+/// A local copy of some keys, from [`Store::cache`]. It is kept current in the background, until its
+/// last clone is dropped.
+pub struct Cache<V = Vec<u8>> {
+    mirror: Arc<Mirror<Contents<V>>>,
+    /// How many updates this clone has seen.
+    seen: u64,
+}
+
+struct Contents<V> {
+    snapshot: Snapshot<V>,
+    updates: u64,
+    reader: Arc<EntryReader<V>>,
+}
+
+impl<V: Send + Sync + 'static> Digest for Contents<V> {
+    fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
+        let (mut snapshot, reader) = {
+            let contents = &view.lock().digest;
+            (contents.snapshot.clone(), Arc::clone(&contents.reader))
+        };
+        // Decoding the new values and dropping the old ones is the user's code, and may be slow.
+        snapshot.apply(update, &reader);
+        let _old = view.update(|view| {
+            view.advance(stamp);
+            view.digest.updates += 1;
+            std::mem::replace(&mut view.digest.snapshot, snapshot)
+        });
+    }
+
+    fn keys(&self) -> usize {
+        self.snapshot.keys()
+    }
+}
+
+fn snapshot_of<V>(view: &View<Contents<V>>) -> Snapshot<V> {
+    let mut snapshot = view.digest.snapshot.clone();
+    snapshot.revision = view.revision;
+    snapshot
+}
+
+impl<K: Backend> Store<K> {
+    /// A local copy of the keys that `listing` names, once it is filled.
+    ///
+    /// # Errors
+    /// If `listing` is not one, if the keys may not be read, or if etcd is out of reach for the
+    /// store's deadline.
+    pub async fn cache<L>(&self, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
+    where
+        L: Listing<Value: Send + Sync + 'static>,
+    {
+        let listed = Listed::of(&listing, &self.namespace, "cache")?;
+        let reader = Arc::new(EntryReader::of::<L>(&self.namespace));
+        let mirror = Mirror::new(
+            self.erased(),
+            listed,
+            Contents {
+                snapshot: Snapshot::empty(),
+                updates: 0,
+                reader,
+            },
+        );
+        let seen = mirror.wait_for(|view| Some(view.digest.updates)).await?;
+        Ok(Cache {
+            mirror: Arc::new(mirror),
+            seen,
+        })
+    }
+}
+
+impl<V> Cache<V> {
+    /// The keys as the cache has them now. This sends nothing, and copies nothing.
+    ///
+    /// It is a little behind etcd, and during an outage it stays as it was.
+    pub fn snapshot(&self) -> Snapshot<V> {
+        snapshot_of(&self.mirror.view().lock())
+    }
+}
+
+impl<V: Send + Sync + 'static> Cache<V> {
+    /// Waits for a change that no `changed()` of this clone has returned yet.
+    ///
+    /// # Errors
+    /// If etcd has been out of reach for the store's deadline. The cache goes on trying, so you can
+    /// call this again. An error that will not pass, such as a missing permission, comes on every call.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses nothing, so it can stand in a `select!` loop.
+    pub async fn changed(&mut self) -> Result<Snapshot<V>, Error> {
+        let seen = self.seen;
+        let unseen = |view: &mut View<Contents<V>>| {
+            (view.digest.updates > seen).then(|| (view.digest.updates, snapshot_of(view)))
+        };
+        let snapshot;
+        (self.seen, snapshot) = self.mirror.wait_for(unseen).await?;
+        Ok(snapshot)
+    }
+
+    /// A snapshot that holds everything that was committed before this call.
+    ///
+    /// It costs one request, for which etcd looks at every key of the listing.
+    ///
+    /// # Errors
+    /// Those of [`changed`](Self::changed).
+    pub async fn sync(&self) -> Result<Snapshot<V>, Error> {
+        self.mirror.sync().await?;
+        Ok(self.snapshot())
+    }
+}
+
+impl<V> Clone for Cache<V> {
+    fn clone(&self) -> Self {
+        Cache {
+            mirror: Arc::clone(&self.mirror),
+            seen: self.seen,
+        }
+    }
+}
+
+impl<V> fmt::Debug for Cache<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache").field(&self.snapshot()).finish()
+    }
+}

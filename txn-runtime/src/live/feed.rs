@@ -1,0 +1,169 @@
+//! Every change of some keys, with no gap: list, then watch, and recover from whatever breaks.
+//!
+//! | State | What it does | Then |
+//! |---|---|---|
+//! | `Listing` | Starts a watch, and then lists the keys. Events up to the list's revision are skipped. | `Watching` |
+//! | `Watching` | Hands out events. | `Resuming` if the watch ends, `Listing` if it was compacted |
+//! | `Resuming` | Watches from its position, and checks that the store has not gone back. | `Watching`, or `Listing` after a restore |
+//!
+//! The *position* is the revision of the last event or list, and never that of a reply's header,
+//! which may be ahead of the events.
+
+use std::sync::Arc;
+
+use super::listing::Listed;
+use super::pages::Pages;
+use super::steps::Cursor;
+use crate::backend::hub::{End, Subscription};
+use crate::backend::raw::Change;
+use crate::common::error::{Error, ErrorKind};
+use crate::store::Store;
+use crate::txn;
+use crate::wire::KeyValue;
+
+/// What a feed hands out. Keys are full keys.
+pub(crate) enum Update {
+    /// Everything there is at `revision`.
+    Reset {
+        revision: i64,
+        entries: Vec<KeyValue>,
+    },
+    /// One or more whole revisions, in order.
+    Changes(Vec<Change>),
+}
+
+impl Update {
+    /// The revision that a reader is at once it has applied this.
+    pub(super) fn revision(&self) -> i64 {
+        match self {
+            Update::Reset { revision, .. } => *revision,
+            Update::Changes(changes) => changes.last().map_or(0, Change::revision),
+        }
+    }
+}
+
+enum State {
+    Listing,
+    Watching(Arc<Subscription>),
+    Resuming,
+}
+
+pub(super) struct Feed {
+    store: Store,
+    listed: Listed,
+    state: State,
+    /// Every change up to this revision has been handed out.
+    pub(super) position: i64,
+    /// Whether the store was found behind the position, as it is after a restore from backup.
+    pub(super) was_rewound: bool,
+}
+
+impl Feed {
+    /// A feed of the changes `after` a revision. With none, it starts with a list.
+    pub(super) fn new(store: Store, listed: Listed, after: Option<i64>) -> Feed {
+        let state = if after.is_some() {
+            State::Resuming
+        } else {
+            State::Listing
+        };
+        Feed {
+            store,
+            listed,
+            state,
+            position: after.unwrap_or(0),
+            was_rewound: false,
+        }
+    }
+
+    /// `None` if the revision was compacted before its last page was read.
+    async fn list(&self) -> Result<Option<(i64, Vec<KeyValue>)>, Error> {
+        let (mut pages, mut entries) = (Pages::new(self.listed.clone(), None), Vec::new());
+        while !pages.is_done() {
+            match pages.next(&self.store.call()).await {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Compacted | ErrorKind::FutureRevision
+                    ) =>
+                {
+                    return Ok(None);
+                }
+                page => entries.append(&mut page?),
+            }
+        }
+        Ok(pages.revision.map(|revision| (revision, entries)))
+    }
+
+    async fn subscribe(&self, start: i64) -> Result<Arc<Subscription>, Error> {
+        self.store
+            .hub()
+            .events(&self.listed.keys, start, &self.store.call().budget)
+            .await
+    }
+
+    pub(super) fn is_watching(&self) -> bool {
+        matches!(self.state, State::Watching(_))
+    }
+
+    /// Does the part of a step that ends an outage, so that a caller can tell when one has ended.
+    pub(super) async fn resume_if_broken(&mut self) -> Result<(), Error> {
+        if matches!(self.state, State::Resuming) && !self.listed.keys.range().is_empty() {
+            self.state = self.resume().await?;
+        }
+        Ok(())
+    }
+
+    async fn resume(&mut self) -> Result<State, Error> {
+        // The watch starts at the revision that we have, not after it. If the next was compacted,
+        // old servers would lose its deletes in silence. This way they report the compaction.
+        let watch = self.subscribe(self.position.max(1)).await?;
+        // etcd accepts a start in the future, so the watch itself would not show a restore.
+        let key = &self.listed.keys.key;
+        let (_, revision) = self.store.call().read(txn! { count key, revision }).await?;
+        self.was_rewound = revision.get() < self.position;
+        Ok(if self.was_rewound {
+            State::Listing
+        } else {
+            State::Watching(watch)
+        })
+    }
+}
+
+impl Cursor for Feed {
+    type Item = Update;
+
+    /// After an error, the next step carries on from the same position.
+    async fn step(&mut self) -> Result<Update, Error> {
+        // Nothing can ever be in an empty range, and etcd refuses to watch one.
+        let is_empty = self.listed.keys.range().is_empty();
+        loop {
+            self.state = match &self.state {
+                State::Listing => {
+                    let watch = if is_empty {
+                        None
+                    } else {
+                        Some(self.subscribe(0).await?)
+                    };
+                    let Some((revision, entries)) = self.list().await? else {
+                        continue;
+                    };
+                    (self.state, self.position) =
+                        (watch.map_or(State::Resuming, State::Watching), revision);
+                    return Ok(Update::Reset { revision, entries });
+                }
+                State::Watching(watch) => match watch.next().await {
+                    Ok(mut changes) => {
+                        changes.retain(|change| change.revision() > self.position);
+                        let Some(last) = changes.last() else { continue };
+                        self.position = last.revision();
+                        return Ok(Update::Changes(changes));
+                    }
+                    Err(End::Compacted) => State::Listing,
+                    Err(_) => State::Resuming,
+                },
+                State::Resuming if is_empty => std::future::pending().await,
+                State::Resuming => self.resume().await?,
+            };
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Transactions that wait, and views that stay current.
+//!
+//! | To | Call | Which gives |
+//! |---|---|---|
+//! | commit once a condition holds | [`Store::wait`] | the arm's output |
+//! | do the same with any Rust logic | [`Store::stm_until`] | the closure's output |
+//! | get a read's output whenever it may have changed | [`Store::follow`] | a [`Follow`] |
+//! | get every change of some keys, in order | [`Store::watch`] | a [`Watch`] |
+//! | keep a local copy of some keys | [`Store::cache`] | a [`Cache`] |
+//! | read many keys once, in pages | [`Store::scan`] | a [`Scan`] |
+//!
+//! A store and its clones share one watch stream. Broken streams, restarts, compactions and expired
+//! logins are dealt with inside. Dropping a value or a future cancels its watches.
+//!
+//! [`Store::wait`]: crate::Store::wait
+//! [`Store::stm_until`]: crate::Store::stm_until
+//! [`Store::follow`]: crate::Store::follow
+//! [`Store::watch`]: crate::Store::watch
+//! [`Store::cache`]: crate::Store::cache
+//! [`Store::scan`]: crate::Store::scan
+
+mod cache;
+pub(crate) mod feed;
+pub(crate) mod follow;
+pub(crate) mod listing;
+pub(crate) mod mirror;
+mod pages;
+mod query;
+mod scan;
+mod snapshot;
+mod steps;
+mod stm_until;
+pub(crate) mod wait;
+mod watch;
+
+pub use crate::backend::{Backend, Erased};
+pub use cache::Cache;
+pub use follow::Follow;
+pub use listing::Listing;
+pub use scan::Scan;
+pub use snapshot::Snapshot;
+pub use watch::{Changes, Event, Watch};

@@ -1,0 +1,80 @@
+//! A read-only transaction that is sent again and again, and the keys that it depends on.
+
+use std::collections::BTreeSet;
+
+use crate::common::error::{Error, SetOutcome, invalid};
+use crate::common::key_range::Keys;
+use crate::kv::{Namespace, Outgoing};
+use crate::store::Store;
+use crate::store::call::Call;
+use crate::txn::Txn;
+use crate::txn::commit::{Prepared, send};
+use crate::txn::lower::RequestSize;
+use crate::txn::output::{Parts, Shape};
+use crate::wire::{Request, RequestOp, Response};
+
+pub(super) struct Query {
+    outgoing: Outgoing,
+    size: RequestSize,
+    shape: Shape,
+    namespace: Namespace,
+    /// What it compares or reads, as full keys.
+    pub(super) keys: Vec<Keys>,
+}
+
+impl Query {
+    pub(super) fn new<R>(store: &Store, mut txn: Txn<R>) -> Result<Query, Error> {
+        // A stale answer to the last change would stand for good.
+        txn.serializable = false;
+        let Prepared {
+            outgoing,
+            shape,
+            size,
+        } = txn.prepare(store.route())?;
+        if size.writes {
+            return Err(invalid(
+                "`follow` takes a transaction that only reads, and this one writes; to write once a condition holds, use `wait`",
+            ));
+        }
+        let mut keys = BTreeSet::new();
+        add_keys(&outgoing.request, &mut keys);
+        keys.retain(|keys| !keys.range().is_empty());
+        Ok(Query {
+            outgoing,
+            size,
+            shape,
+            namespace: store.namespace.clone(),
+            keys: keys.into_iter().collect(),
+        })
+    }
+
+    pub(super) async fn send(&self, call: &Call) -> Result<Response, Error> {
+        send(call, self.outgoing.clone(), self.size)
+            .await
+            .map_err(Error::into_not_executed)
+    }
+
+    pub(super) fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
+        self.namespace.strip_response(&mut response);
+        self.shape.unpack(response)
+    }
+}
+
+fn add_keys(request: &Request, keys: &mut BTreeSet<Keys>) {
+    keys.extend(
+        request
+            .compare
+            .iter()
+            .map(|compare| Keys::new(&compare.key, &compare.range_end)),
+    );
+    for op in request.success.iter().chain(&request.failure) {
+        match op {
+            // The past does not change.
+            RequestOp::Range(read) if read.revision == 0 => {
+                keys.insert(Keys::new(&read.key, &read.range_end));
+            }
+            RequestOp::Txn(nested) => add_keys(nested, keys),
+            _ => {}
+        }
+    }
+}

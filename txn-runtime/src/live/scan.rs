@@ -1,0 +1,124 @@
+//! `scan`: many keys, once, in pages.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_util::Stream;
+
+use super::listing::{EntryReader, Listed, Listing};
+use super::pages::Pages;
+use super::steps::{Cursor, Steps, passes};
+use crate::common::error::Error;
+use crate::store::Store;
+use crate::store::call::Call;
+use crate::store::core::Core;
+use crate::txn::Txn;
+use crate::txn::output::Entry;
+use crate::wire::KeyValue;
+
+/// The entries of a span in key order, all from one revision, from [`Store::scan`]. It is also a
+/// `Stream` of entries.
+#[must_use = "a scan does nothing until you call `recv()`"]
+pub struct Scan<V = Vec<u8>> {
+    /// Where the page after `page` starts.
+    next: Result<Pager, Error>,
+    reader: EntryReader<V>,
+    steps: Steps<Pager>,
+    page: std::vec::IntoIter<KeyValue>,
+    has_failed: bool,
+}
+
+#[derive(Clone)]
+struct Pager {
+    core: Arc<Core>,
+    pages: Pages,
+}
+
+impl Cursor for Pager {
+    type Item = (Vec<KeyValue>, Pager);
+
+    async fn step(&mut self) -> Result<Self::Item, Error> {
+        // Each page has a deadline of its own.
+        let page = self.pages.next(&Call::start(&self.core)).await?;
+        Ok((page, self.clone()))
+    }
+}
+
+impl<K> Store<K> {
+    /// Reads the keys that `listing` names, however many there are, in pages whose size it picks.
+    ///
+    /// All entries are from one revision: that of the listing's `at`, or else that of the first
+    /// `recv()`. Only one page is in memory at a time.
+    pub fn scan<L: Listing>(&self, listing: Txn<L>) -> Scan<L::Value> {
+        let pager = |(listed, revision)| Pager {
+            core: Arc::clone(&self.core),
+            pages: Pages::new(listed, revision),
+        };
+        Scan {
+            next: Listed::with_revision(&listing, &self.namespace, "scan").map(pager),
+            reader: EntryReader::of::<L>(&self.namespace),
+            steps: Steps::Unstarted,
+            page: Vec::new().into_iter(),
+            has_failed: false,
+        }
+    }
+}
+
+impl<V> Scan<V> {
+    /// The next entry, or `None` at the end.
+    ///
+    /// # Errors
+    /// - [`Decode`](crate::ErrorKind::Decode) for an entry whose value is not a `V`. The next call
+    ///   goes on after it.
+    /// - [`Compacted`](crate::ErrorKind::Compacted) if etcd has dropped the scan's revision. Start a
+    ///   new scan.
+    /// - If etcd has been out of reach for the store's deadline. Call it again to carry on.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses nothing, so it can stand in a `select!` loop.
+    pub async fn recv(&mut self) -> Result<Option<Entry<V>>, Error> {
+        poll_fn(|cx| self.poll_recv(cx)).await
+    }
+
+    fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Entry<V>>, Error>> {
+        loop {
+            if let Some(stored) = self.page.next() {
+                return Poll::Ready(
+                    self.reader
+                        .read(stored)
+                        .map(Some)
+                        .map_err(|failed| failed.1),
+                );
+            }
+            let next = self.next.as_ref().map_err(Error::clone)?;
+            if next.pages.is_done() {
+                return Poll::Ready(Ok(None));
+            }
+            let (page, next) = ready!(self.steps.poll(cx, || next.clone()))?;
+            (self.page, self.next) = (page.into_iter(), Ok(next));
+        }
+    }
+}
+
+impl<V> Stream for Scan<V> {
+    type Item = Result<Entry<V>, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        if this.has_failed {
+            return Poll::Ready(None);
+        }
+        let item = ready!(this.poll_recv(cx));
+        this.has_failed = item.as_ref().is_err_and(|error| !passes(error));
+        Poll::Ready(item.transpose())
+    }
+}
+
+impl<V> fmt::Debug for Scan<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan").finish_non_exhaustive()
+    }
+}

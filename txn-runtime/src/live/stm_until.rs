@@ -1,0 +1,163 @@
+//! `stm_until`: an STM that waits until its closure has something to do.
+
+use std::collections::BTreeSet;
+
+use super::wait::{Waiter, ride_out};
+use crate::backend::Backend;
+use crate::common::branch::Branch;
+use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient};
+use crate::common::key_range::Keys;
+use crate::common::retry::pause_after_failure;
+use crate::store::stm::{self, Attempt};
+use crate::store::{Store, Tx};
+use crate::txn;
+
+/// How many keys or prefixes one request checks. It leaves room under etcd's default of 128 ops.
+const CHECKS_PER_REQUEST: usize = 100;
+
+impl<K: Backend> Store<K> {
+    /// Like [`stm`](Store::stm), but `body` can return `None`. That discards its writes, waits until
+    /// something that it read has changed, and runs it again.
+    ///
+    /// The store's deadline does not apply, so wrap it in `tokio::time::timeout` to give up.
+    ///
+    /// # Errors
+    /// - [`Fenced`](ErrorKind::Fenced) once a condition given to [`Tx::require`] stops holding.
+    /// - [`Invalid`](ErrorKind::Invalid) for a `None` that read nothing, which would wait for ever.
+    /// - A write whose outcome is [`Unknown`](Outcome::Unknown), unless exactly-once is on.
+    ///
+    /// # Cancel safety
+    /// Dropping the future cancels its watches. If its write was under way, that may still commit.
+    pub async fn stm_until<T, E: From<Error>>(
+        &self,
+        body: impl AsyncFnOnce(&mut Tx) -> Result<Option<T>, E> + Clone,
+    ) -> Result<T, E> {
+        let store = self.erased();
+        let may_pass = |error: &Error| {
+            error.outcome() == Outcome::NotExecuted
+                && (is_transient(error) || error.kind() == ErrorKind::Contended)
+        };
+        loop {
+            let attempt = match stm::run(&store, body.clone(), Option::is_some).await {
+                Ok((Ok(Some(output)), _)) => return Ok(output),
+                Ok((Ok(None), attempt)) => Some(attempt),
+                // The closure has only passed on the error of a read that met an outage.
+                Ok((Err(_), attempt)) if attempt.failure.as_ref().is_some_and(may_pass) => None,
+                Ok((Err(error), _)) => return Err(error),
+                Err(error) if may_pass(&error) => None,
+                Err(error) => return Err(error.into()),
+            };
+            match attempt {
+                Some(attempt) => Reads::of(attempt)?.until_changed(&store).await?,
+                None => pause_after_failure().await,
+            }
+        }
+    }
+}
+
+/// What an attempt read, in a form that is cheap to check.
+struct Reads {
+    attempt: Attempt,
+    /// The keys outside the prefixes, each with its `modrev`.
+    keys: Vec<(Vec<u8>, i64)>,
+    /// Each prefix, with how many keys it had.
+    prefixes: Vec<(Vec<u8>, u64)>,
+}
+
+impl Reads {
+    fn of(mut attempt: Attempt) -> Result<Reads, Error> {
+        let read = std::mem::take(&mut attempt.reads);
+        if read.keys.is_empty() && read.prefixes.is_empty() {
+            return Err(invalid(
+                "this wait would never end: the closure of `stm_until` returned `None` without reading any key",
+            ));
+        }
+        let is_covered =
+            |key: &[u8]| (1..=key.len()).any(|length| read.prefixes.contains(&key[..length]));
+        let keys = read
+            .keys
+            .iter()
+            .filter(|(key, _)| !is_covered(key))
+            .map(|(key, seen)| (key.clone(), seen.modrev))
+            .collect();
+        let count = |start: &Vec<u8>| {
+            let under = read
+                .keys
+                .range(start.clone()..)
+                .take_while(|(key, _)| key.starts_with(start));
+            under.map(|(_, seen)| u64::from(seen.value.is_some())).sum()
+        };
+        let prefixes = read
+            .prefixes
+            .iter()
+            .map(|start| (start.clone(), count(start)))
+            .collect();
+        Ok(Reads {
+            attempt,
+            keys,
+            prefixes,
+        })
+    }
+
+    async fn until_changed(mut self, store: &Store) -> Result<(), Error> {
+        let mut watched = BTreeSet::new();
+        watched.extend(self.keys.iter().map(|(key, _)| Keys::one(key)));
+        watched.extend(self.prefixes.iter().map(|(start, _)| Keys::under(start)));
+        for fence in &mut self.attempt.fences {
+            fence.0.for_each_compare(&mut |compare| {
+                watched.insert(Keys::new(&compare.key, &compare.range_end));
+            });
+        }
+        let mut waiter = Waiter::new(store, watched.into_iter().collect());
+        let mut checked_at = 0;
+        loop {
+            waiter.sleep(checked_at).await?;
+            let _turn = store.hub().turn(&store.call().budget).await;
+            checked_at = loop {
+                match ride_out(self.check(store).await).await? {
+                    Some(Some(revision)) => break revision,
+                    Some(None) => return Ok(()),
+                    None => {}
+                }
+            };
+        }
+    }
+
+    /// A revision up to which nothing has changed, and the fences have held. `None` after a change.
+    async fn check(&self, store: &Store) -> Result<Option<i64>, Error> {
+        let mut oldest = None;
+        for keys in self.keys.chunks(CHECKS_PER_REQUEST) {
+            let unchanged =
+                txn! { if for (key, modrev) in keys { key modrev == modrev } => revision };
+            let Branch::Then(revision) = store.call().read(unchanged).await? else {
+                return self.changed(store).await;
+            };
+            oldest.get_or_insert(revision.get());
+        }
+        let snapshot = self.attempt.snapshot.map_or(0, i64::from);
+        for prefixes in self.prefixes.chunks(CHECKS_PER_REQUEST) {
+            // The compare notices inserts and updates. With none of those, the count notices deletes.
+            let unchanged = txn! {
+                if for (start, _) in prefixes { prefix start modrev <= snapshot } => for (start, _) in prefixes { count prefix start }, revision
+            };
+            match store.call().read(unchanged).await? {
+                Branch::Then((counts, revision))
+                    if counts.iter().eq(prefixes.iter().map(|(_, count)| count)) =>
+                {
+                    oldest.get_or_insert(revision.get())
+                }
+                _ => return self.changed(store).await,
+            };
+        }
+        self.attempt.check_fences(&store.call()).await?;
+        Ok(oldest)
+    }
+
+    /// A fence that has failed ends the wait, whatever the closure would say of the change.
+    async fn changed(&self, store: &Store) -> Result<Option<i64>, Error> {
+        self.attempt
+            .check_fences(&store.call())
+            .await
+            .map(|()| None)
+    }
+}

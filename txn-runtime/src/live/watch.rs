@@ -1,0 +1,184 @@
+//! `watch`: every change, once, in order.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_util::Stream;
+
+use super::feed::{Feed, Update};
+use super::listing::{EntryReader, Listed, Listing};
+use super::steps::{Steps, passes};
+use crate::backend::Backend;
+use crate::backend::raw::Change;
+use crate::common::error::{Error, invalid};
+use crate::store::Store;
+use crate::txn::Txn;
+use crate::txn::ids::Revision;
+use crate::txn::output::Entry;
+use crate::wire::KeyValue;
+
+/// Every change of some keys, once and in order, from [`Store::watch`]. It is also a `Stream`.
+#[must_use = "a watch does nothing until you call `recv()`"]
+pub struct Watch<V = Vec<u8>> {
+    store: Store,
+    listed: Result<Listed, Error>,
+    reader: EntryReader<V>,
+    steps: Steps<Feed>,
+    /// Events that have come, and are not yet handed out.
+    pending: VecDeque<Change>,
+    /// The revision of the last of all that has come.
+    position: Option<i64>,
+    has_failed: bool,
+}
+
+/// All that one revision changed among the watched keys.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Changes<V = Vec<u8>> {
+    /// The revision.
+    pub revision: Revision,
+    /// Whether to forget what you knew. The events are then everything there is, in key order.
+    pub reset: bool,
+    /// The changes, in the order in which their transaction made them.
+    pub events: Vec<Event<V>>,
+}
+
+/// One change of one key.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event<V = Vec<u8>> {
+    /// The key was put.
+    Put(Entry<V>),
+    /// This key was deleted, or its lease ended.
+    Delete(Vec<u8>),
+    /// The key was put, with a value that is not a `V`. Its earlier value is gone.
+    Undecodable(Entry, Error),
+}
+
+impl<K: Backend> Store<K> {
+    /// Every change of the keys that `listing` names.
+    ///
+    /// The first [`Changes`] has `reset`, and holds everything there is. So does the one after a
+    /// gap that cannot be filled: a compaction, or a restore from backup.
+    pub fn watch<L: Listing>(&self, listing: Txn<L>) -> Watch<L::Value> {
+        Watch {
+            store: self.erased(),
+            listed: Listed::of(&listing, &self.namespace, "watch"),
+            reader: EntryReader::of::<L>(&self.namespace),
+            steps: Steps::Unstarted,
+            pending: VecDeque::new(),
+            position: None,
+            has_failed: false,
+        }
+    }
+}
+
+impl<V> Watch<V> {
+    /// Starts with the first change after `revision`, and with no listing.
+    ///
+    /// If etcd no longer has that history, or has not reached `revision`, the watch starts with a
+    /// `reset` after all.
+    pub fn after(self, revision: impl Into<Revision>) -> Self {
+        let revision = revision.into().get();
+        let listed = match revision {
+            0.. => self.listed,
+            _ => Err(invalid(format!(
+                "a watch cannot start after revision {revision}, which is below zero"
+            ))),
+        };
+        Watch {
+            listed,
+            steps: Steps::Unstarted,
+            pending: VecDeque::new(),
+            position: Some(revision),
+            ..self
+        }
+    }
+
+    /// The changes of the next revision that has any.
+    ///
+    /// # Errors
+    /// If etcd has been out of reach for the store's deadline. Call it again to carry on with no
+    /// gap. An error that will not pass, such as a missing permission, comes on every call.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses nothing, so it can stand in a `select!` loop.
+    pub async fn recv(&mut self) -> Result<Changes<V>, Error> {
+        poll_fn(|cx| self.poll_recv(cx)).await
+    }
+
+    fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<Changes<V>, Error>> {
+        loop {
+            if let Some(revision) = self.pending.front().map(Change::revision) {
+                let count = self
+                    .pending
+                    .iter()
+                    .take_while(|change| change.revision() == revision)
+                    .count();
+                let event = |Change {
+                                 mut entry,
+                                 is_delete,
+                             }| {
+                    if !is_delete {
+                        return put(&self.reader, entry);
+                    }
+                    self.reader.namespace.strip(&mut entry.key);
+                    Event::Delete(entry.key)
+                };
+                let events = self.pending.drain(..count).map(event).collect();
+                return Poll::Ready(Ok(Changes {
+                    revision: revision.into(),
+                    reset: false,
+                    events,
+                }));
+            }
+            let listed = self.listed.as_ref().map_err(Error::clone)?;
+            let start = || Feed::new(self.store.clone(), listed.clone(), self.position);
+            let update = ready!(self.steps.poll(cx, start))?;
+            self.position = Some(update.revision());
+            match update {
+                Update::Changes(changes) => self.pending = changes.into(),
+                Update::Reset { revision, entries } => {
+                    let events = entries
+                        .into_iter()
+                        .map(|entry| put(&self.reader, entry))
+                        .collect();
+                    return Poll::Ready(Ok(Changes {
+                        revision: revision.into(),
+                        reset: true,
+                        events,
+                    }));
+                }
+            }
+        }
+    }
+}
+
+fn put<V>(reader: &EntryReader<V>, stored: KeyValue) -> Event<V> {
+    reader
+        .read(stored)
+        .map_or_else(|failed| Event::Undecodable(failed.0, failed.1), Event::Put)
+}
+
+impl<V> Stream for Watch<V> {
+    type Item = Result<Changes<V>, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        if this.has_failed {
+            return Poll::Ready(None);
+        }
+        let item = ready!(this.poll_recv(cx));
+        this.has_failed = item.as_ref().is_err_and(|error| !passes(error));
+        Poll::Ready(Some(item))
+    }
+}
+
+impl<V> fmt::Debug for Watch<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,144 @@
+//! A job that has been claimed.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use crate::common::branch::Branch;
+use crate::common::codec::Decode;
+use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
+use crate::common::printing::Literal;
+use crate::recipes::hold::Hold;
+use crate::txn;
+use crate::txn::output::{Entry, Output};
+use crate::txn::{Cond, Txn};
+use crate::wire::{DeleteRangeRequest, RequestOp};
+
+/// A job that this process has claimed, from [`Queue::claim`](super::Queue::claim).
+///
+/// Unless it is acknowledged, it returns to its place in the queue when it is dropped, or when its
+/// session ends.
+#[must_use = "the job returns to its queue as soon as this is dropped"]
+pub struct Job<V = Vec<u8>> {
+    claim: Box<Hold>,
+    /// The job's entry, with its full key.
+    stored: Entry,
+    attempt: u64,
+    /// How many acknowledgements have begun, and are not known to have done nothing.
+    acks: AtomicUsize,
+    value: PhantomData<fn() -> V>,
+}
+
+impl<V: Decode> Job<V> {
+    /// The job's value.
+    ///
+    /// # Errors
+    /// [`Decode`](ErrorKind::Decode) if it is not a `V`. Such a job can still be acknowledged.
+    pub fn value(&self) -> Result<V, Error> {
+        self.stored.decode()
+    }
+}
+
+impl<V> Job<V> {
+    pub(super) fn new(claim: Hold, stored: Entry, attempt: u64) -> Self {
+        Job {
+            claim: Box::new(claim),
+            stored,
+            attempt,
+            acks: AtomicUsize::new(0),
+            value: PhantomData,
+        }
+    }
+
+    /// How often the job has been claimed, this time included.
+    pub fn attempt(&self) -> u64 {
+        self.attempt
+    }
+
+    /// A condition that holds while this claim does, through every store and client of the cluster.
+    pub fn held(&self) -> Cond {
+        self.claim.held()
+    }
+
+    /// Waits until the claim can no longer be counted on, as [`Guard::lost`](crate::Guard::lost) does.
+    pub async fn lost(&self) {
+        self.claim.lost().await;
+    }
+
+    /// Removes the job from its queue.
+    ///
+    /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
+    pub async fn ack(&self) -> Result<(), Error> {
+        self.ack_with(txn! { () }).await
+    }
+
+    /// Removes the job and runs `txn`, in one atomic step. So work whose effects are in etcd happens
+    /// exactly once.
+    ///
+    /// The job goes whichever arm of `txn` runs. To decide on the result, commit
+    /// `txn.guarded_by(job.held())` instead, and then call [`ack`](Self::ack).
+    ///
+    /// # Errors
+    /// [`Fenced`](ErrorKind::Fenced) if the claim is gone. Its outcome is
+    /// [`Unknown`](Outcome::Unknown) if an earlier acknowledgement of this job may have run.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the step may still happen, as a whole.
+    pub async fn ack_with<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
+        let delete = |key: &[u8]| {
+            Txn::on_full_keys(Ok(RequestOp::DeleteRange(DeleteRangeRequest {
+                key: key.to_vec(),
+                ..DeleteRangeRequest::default()
+            })))
+        };
+        let ack = txn! { if self.held() => run delete(&self.stored.key), run delete(&self.claim.key), run txn };
+        self.acks.fetch_add(1, SeqCst);
+        match self.claim.store.commit_once_if_on(ack).await {
+            Ok(Branch::Then(((), (), output))) => {
+                self.claim.note_gone();
+                Ok(output)
+            }
+            Ok(Branch::Else(())) => {
+                self.claim.note_gone();
+                let fenced = refused(
+                    ErrorKind::Fenced,
+                    format!("the claim on the job {} is gone", Literal(&self.stored.key)),
+                );
+                Err(if self.acks.fetch_sub(1, SeqCst) > 1 {
+                    fenced
+                        .adding("an earlier `ack` may have removed it")
+                        .into_unknown()
+                } else {
+                    fenced
+                })
+            }
+            Err(error) => {
+                self.acks
+                    .fetch_sub(usize::from(error.outcome() == Outcome::NotExecuted), SeqCst);
+                Err(error)
+            }
+        }
+    }
+
+    /// Returns the job to its place in the queue. One whose claim is already gone is no error.
+    ///
+    /// # Errors
+    /// If etcd cannot be reached by the deadline. The release then goes on in the background.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the release goes on in the background.
+    pub async fn release(self) -> Result<(), Error> {
+        self.claim.release().await
+    }
+}
+
+impl<V> fmt::Debug for Job<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Job({}, attempt {})",
+            Literal(&self.stored.key),
+            self.attempt
+        )
+    }
+}

@@ -1,0 +1,271 @@
+//! A work queue.
+//!
+//! | Key | Holds |
+//! |---|---|
+//! | `name/.queue/job/ID` | the job's value. Its `createrev` is its place, and its `version` counts its claims. |
+//! | `name/.queue/claim/ID` | who has claimed it. It has the claimant's lease. |
+//!
+//! A claim puts the claim key, and puts the job again with the same value. It is guarded by the job's
+//! `modrev`, so of all that try to claim one state of a job, at most one succeeds, and only once.
+
+mod backlog;
+mod job;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use job::Job;
+
+use super::Session;
+use super::hold::Hold;
+use crate::backend::Backend;
+use crate::common::branch::Branch;
+use crate::common::codec::{self, Decode, Encode};
+use crate::common::error::{Error, invalid};
+use crate::common::key::{AsKey, bytes_of};
+use crate::common::printing::Literal;
+use crate::live::listing::Listed;
+use crate::live::mirror::Mirror;
+use crate::live::wait::ride_out;
+use crate::store::Store;
+use crate::txn;
+use crate::txn::Txn;
+use crate::wire::{PutRequest, RequestOp};
+use backlog::{Backlog, Names, Pick};
+
+/// Jobs that are delivered at least once, oldest first, from [`Store::queue`].
+///
+/// Clones share one local copy of the backlog. So make a queue once, and clone it for each consumer.
+pub struct Queue<V = Vec<u8>> {
+    shared: Result<Arc<Shared>, Error>,
+    value: PhantomData<fn() -> V>,
+}
+
+struct Shared {
+    store: Store,
+    names: Names,
+    backlog: Mirror<Backlog>,
+}
+
+impl<K: Backend> Store<K> {
+    /// The work queue `name`, whose jobs are `V`s. This sends nothing.
+    pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
+        let prefix = match bytes_of(&name) {
+            [] => Err(invalid("the name of a queue is empty")),
+            name => self.namespace.full_key(&[name, b"/.queue/"].concat()),
+        };
+        let shared = |prefix: Vec<u8>| {
+            let names = Names::under(&prefix);
+            let backlog = Mirror::new(
+                self.erased(),
+                Listed::keys_under(&prefix),
+                Backlog::new(names.clone()),
+            );
+            Arc::new(Shared {
+                store: self.erased(),
+                names,
+                backlog,
+            })
+        };
+        Queue {
+            shared: prefix.map(shared),
+            value: PhantomData,
+        }
+    }
+}
+
+impl<V: Encode> Queue<V> {
+    /// Adds a job.
+    ///
+    /// # Errors
+    /// After an [`Unknown`](crate::Outcome::Unknown) the job may have been added. With exactly-once
+    /// on, `push` finds out by itself.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the job may still be added.
+    pub fn push(&self, value: &V) -> impl Future<Output = Result<(), Error>> + Send + use<'_, V> {
+        let enqueue = self.enqueue(value);
+        async move { self.shared()?.store.commit_once_if_on(enqueue).await }
+    }
+
+    /// [`push`](Self::push) as a transaction, to `run` inside one of yours.
+    ///
+    /// Each commit of it adds a new job, and so does each use within one commit. It must be
+    /// committed through a [`Backend`].
+    pub fn enqueue(&self, value: &V) -> Txn<()> {
+        Txn::new_job(self.shared().and_then(|shared| {
+            let key = shared.names.jobs.clone();
+            Ok(RequestOp::Put(PutRequest {
+                value: codec::encode(&key, value)?,
+                key,
+                ..PutRequest::default()
+            }))
+        }))
+    }
+}
+
+impl<V: Decode> Queue<V> {
+    /// Waits for the oldest job that nobody has claimed, and claims it for `session`. The store's
+    /// deadline does not apply while it waits.
+    ///
+    /// # Errors
+    /// [`LeaseNotFound`](crate::ErrorKind::LeaseNotFound) if the session ends first.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, a job that it has claimed is released in the background.
+    pub async fn claim(&self, session: &Session) -> Result<Job<V>, Error> {
+        let shared = self.shared()?;
+        let claim = async {
+            loop {
+                let waited = shared
+                    .backlog
+                    .wait_for(|view| view.digest.has_ready().then_some(()))
+                    .await;
+                if ride_out(waited).await?.is_some()
+                    && let Some(Some(job)) = ride_out(shared.claim_oldest(session).await).await?
+                {
+                    return Ok(job);
+                }
+            }
+        };
+        session
+            .while_alive(|| "claim a job".to_owned(), Box::pin(claim))
+            .await
+    }
+
+    /// Claims the oldest job that nobody has claimed, if there is one.
+    ///
+    /// It fails, and can be dropped, as [`claim`](Self::claim) can.
+    pub async fn try_claim(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
+        let shared = self.shared()?;
+        let claim = async {
+            let mut is_synced = false;
+            loop {
+                if shared
+                    .backlog
+                    .wait_for(|view| Some(view.digest.has_ready()))
+                    .await?
+                {
+                    if let Some(job) = shared.claim_oldest(session).await? {
+                        return Ok(Some(job));
+                    }
+                } else if std::mem::replace(&mut is_synced, true) {
+                    return Ok(None);
+                } else {
+                    shared.backlog.sync().await?;
+                }
+            }
+        };
+        session
+            .while_alive(|| "claim a job".to_owned(), Box::pin(claim))
+            .await
+    }
+}
+
+impl<V> Queue<V> {
+    /// How many jobs are not yet acknowledged, claimed ones among them.
+    pub async fn len(&self) -> Result<u64, Error> {
+        let shared = self.shared()?;
+        shared
+            .store
+            .call()
+            .read(txn! { count prefix shared.names.jobs })
+            .await
+    }
+
+    fn shared(&self) -> Result<&Arc<Shared>, Error> {
+        self.shared.as_ref().map_err(Error::clone)
+    }
+}
+
+impl Shared {
+    /// One try for the oldest job. `None` if another consumer came first.
+    async fn claim_oldest<V>(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
+        let Some(mut pick) = Pick::oldest(self.backlog.view()) else {
+            return Ok(None);
+        };
+        if let Some(returned) = self.returned_ahead_of(&pick).await? {
+            pick = returned;
+        }
+        let (job, claim) = (self.names.job(&pick.id), self.names.claim(&pick.id));
+        let owner = session.next_name();
+        let take = txn! {
+            if job modrev == pick.modrev && claim absent
+            => put job keep value returning prev, put claim = owner lease session, revision;
+            else => get job, get claim
+        };
+        let (mut hold, taken) = Hold::new(session, &self.store, claim, Some(owner.clone()))
+            .put(take)
+            .await?;
+        pick.is_spent = true;
+        // The job is no longer at that `modrev` without a claim, so no late copy can claim it.
+        hold.note_settled();
+        let (stored, attempt) = match taken {
+            Branch::Then((Some(before), revision)) => {
+                hold.token = revision;
+                let attempt = before.version.get();
+                (before, attempt)
+            }
+            // Our first copy made the claim, and its reply was lost.
+            Branch::Else((Some(after), Some(claim))) if claim.value == owner.as_bytes() => {
+                hold.token = claim.create_revision;
+                let attempt = after.version.get() - 1;
+                (after, attempt)
+            }
+            _ => {
+                hold.note_gone();
+                return Ok(None);
+            }
+        };
+        Ok(Some(Job::new(hold, stored, attempt.unsigned_abs())))
+    }
+
+    /// An older job that has just been released. Our copy of the backlog may not have heard yet.
+    async fn returned_ahead_of<'a>(&'a self, pick: &Pick<'_>) -> Result<Option<Pick<'a>>, Error> {
+        if pick.claimed_ahead.is_empty() {
+            return Ok(None);
+        }
+        let look = txn! {
+            for id in &pick.claimed_ahead {
+                count self.names.claim(id), keys range self.names.job(id)..=self.names.job(id)
+            }
+        };
+        let found = self.store.call().read(look).await?;
+        let mut unclaimed = pick
+            .claimed_ahead
+            .iter()
+            .zip(found)
+            .filter(|(_, (claims, _))| *claims == 0);
+        Ok(unclaimed.find_map(|(id, (_, job))| {
+            Pick::at(
+                self.backlog.view(),
+                id,
+                job.entries.first()?.mod_revision.get(),
+            )
+        }))
+    }
+}
+
+impl<V> Clone for Queue<V> {
+    fn clone(&self) -> Self {
+        Queue {
+            shared: self.shared.clone(),
+            value: PhantomData,
+        }
+    }
+}
+
+impl<V> fmt::Debug for Queue<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Queue({})",
+            Literal(
+                self.shared
+                    .as_ref()
+                    .map_or(&[], |shared| &shared.names.jobs)
+            )
+        )
+    }
+}

@@ -1,0 +1,252 @@
+//! A leased key that is put back whenever it is missing.
+//!
+//! Every write reads the key first, and is a compare-and-swap on what it read. So it never
+//! overwrites another's key by accident, and a late copy of it does no harm. Closing revokes the
+//! lease. That deletes the key only if it is ours, and makes etcd refuse any put still on its way.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::sleep;
+
+use super::Session;
+use crate::backend::Backend;
+use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
+use crate::common::branch::Branch;
+use crate::common::codec::{self, Encode};
+use crate::common::error::{Error, ErrorKind, is_transient, refused};
+use crate::common::key::{AsKey, Holds, bytes_of};
+use crate::common::key_range::Keys;
+use crate::common::printing::Literal;
+use crate::common::retry::{Attempts, pause_after_failure};
+use crate::common::sync::locked;
+use crate::common::trace;
+use crate::live::wait::Waiter;
+use crate::store::Store;
+use crate::txn;
+
+/// The pause before another try, after etcd has refused one.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+
+/// A key that is there for as long as this value is, from [`Store::register`]. Dropping it closes it
+/// in the background.
+#[must_use = "the key is removed as soon as the registration is dropped"]
+pub struct Registration {
+    shared: Arc<Shared>,
+    keeper: TaskPerRuntime,
+}
+
+struct Shared {
+    store: Store,
+    /// A full key.
+    key: Vec<u8>,
+    ttl: Duration,
+    state: Mutex<State>,
+}
+
+struct State {
+    value: Vec<u8>,
+    session: Session,
+    is_closed: bool,
+}
+
+/// What a write does to a key that has another's lease, or none.
+#[derive(Clone, Copy, PartialEq)]
+enum Foreign {
+    Overwrite,
+    Leave,
+}
+
+/// Whose key was there in the end, at which revision.
+struct Found {
+    is_ours: bool,
+    revision: i64,
+}
+
+impl<K: Backend> Store<K> {
+    /// Puts `key` with a lease of `ttl`, and puts it back whenever it is missing, on a new lease if
+    /// need be. If this process dies, the key goes within `ttl`.
+    ///
+    /// Only this first put overwrites a key of somebody else's.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the key is removed in the background.
+    pub async fn register<V: Encode>(
+        &self,
+        key: impl AsKey + Holds<V>,
+        value: V,
+        ttl: Duration,
+    ) -> Result<Registration, Error> {
+        let key = self.namespace.full_key(bytes_of(&key))?;
+        let value = codec::encode(&key, &value)?;
+        txn! { put key = value }.lower()?;
+        let state = Mutex::new(State {
+            value,
+            session: self.session(ttl).await?,
+            is_closed: false,
+        });
+        let shared = Arc::new(Shared {
+            store: self.erased(),
+            key,
+            ttl,
+            state,
+        });
+        shared.write(Foreign::Overwrite).await?;
+        let keeper = TaskPerRuntime::default();
+        keeper.ensure(&Handle::current(), || Arc::clone(&shared).keep());
+        Ok(Registration { shared, keeper })
+    }
+}
+
+impl Registration {
+    /// Changes the key's value, now and whenever it is put back.
+    ///
+    /// # Errors
+    /// [`Fenced`](ErrorKind::Fenced) if it is closed, or if somebody else has taken the key. After
+    /// that or any other error, `value` is still the one that is put back.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the change goes on in the background.
+    pub async fn set(&self, value: impl Encode) -> Result<(), Error> {
+        locked(&self.shared.state).value = codec::encode(&self.shared.key, &value)?;
+        let shared = Arc::clone(&self.shared);
+        if in_background(async move { shared.write(Foreign::Leave).await })
+            .await?
+            .is_ours
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "{} is now somebody else's, so it keeps their value until it is deleted",
+            Literal(&self.shared.key)
+        );
+        Err(refused(ErrorKind::Fenced, message))
+    }
+
+    /// Removes the key for good, unless somebody else has taken it.
+    ///
+    /// # Errors
+    /// If etcd cannot be reached by the deadline. Call this again, or let the lease expire.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, closing goes on in the background.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.stop().close().await
+    }
+
+    fn stop(&self) -> Session {
+        self.keeper.stop();
+        let mut state = locked(&self.shared.state);
+        state.is_closed = true;
+        state.session.clone()
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        // The session is revoked once the tasks that share it have ended.
+        self.stop();
+    }
+}
+
+impl Shared {
+    async fn keep(self: Arc<Self>) {
+        let mut waiter = Waiter::new(&self.store, vec![Keys::one(&self.key)]);
+        loop {
+            let round = async {
+                let found = self.write(Foreign::Leave).await?;
+                let session = self.session()?;
+                tokio::select! {
+                    biased;
+                    () = session.lost() => Ok(()),
+                    woken = waiter.sleep(found.revision) => woken,
+                }
+            };
+            if let Err(error) = catch_panic(round).await {
+                trace::registration_failed(&error);
+                if is_transient(&error) {
+                    pause_after_failure().await
+                } else {
+                    sleep(PAUSE_AFTER_REFUSAL).await
+                }
+            }
+        }
+    }
+
+    /// Makes the key hold our value with our lease.
+    async fn write(&self, mut foreign: Foreign) -> Result<Found, Error> {
+        let (key, call, mut attempts) = (
+            &self.key,
+            self.store.call().idempotent(),
+            Attempts::default(),
+        );
+        loop {
+            attempts.begin(&call.budget).await?;
+            let session = self.live_session().await?;
+            let (entry, revision) = call.read(txn! { get key, revision }).await?;
+            // The value is taken after the read. If a `set` comes between, one of the two swaps fails.
+            let value = locked(&self.state).value.clone();
+            if let Some(entry) = &entry {
+                let is_ours = entry.lease == Some(session.id());
+                if is_ours && entry.value == value || !is_ours && foreign == Foreign::Leave {
+                    return Ok(Found {
+                        is_ours,
+                        revision: revision.get(),
+                    });
+                }
+            }
+            let swap =
+                txn! { if key unchanged since entry => put key = value lease session, revision };
+            match swap.commit(&call).await.map(Branch::into_result) {
+                Ok(Ok(revision)) if value == locked(&self.state).value => {
+                    return Ok(Found {
+                        is_ours: true,
+                        revision: revision.get(),
+                    });
+                }
+                Ok(Ok(_)) => foreign = Foreign::Leave,
+                Ok(Err(())) => {}
+                // The session would only notice at its next renewal.
+                Err(error) if error.kind() == ErrorKind::LeaseNotFound => session.close().await?,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn session(&self) -> Result<Session, Error> {
+        let state = locked(&self.state);
+        if state.is_closed {
+            return Err(refused(
+                ErrorKind::Fenced,
+                format!("the registration of {} is closed", Literal(&self.key)),
+            ));
+        }
+        Ok(state.session.clone())
+    }
+
+    /// Replaces a session that is lost. The old one is revoked first, so only one lease is ever ours.
+    async fn live_session(&self) -> Result<Session, Error> {
+        let old = self.session()?;
+        if old.is_lost() {
+            old.close().await?;
+            let new = self.store.session(self.ttl).await?;
+            let mut state = locked(&self.state);
+            if !state.is_closed && state.session.id() == old.id() {
+                state.session = new;
+            }
+        }
+        self.session()
+    }
+}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Registration({})",
+            Literal(self.shared.store.namespace.relative(&self.shared.key))
+        )
+    }
+}

@@ -1,0 +1,96 @@
+//! Commits that touch different keys, sent as one request.
+//!
+//! A batch sits below a call's resends and markers. To each call it looks like the server: the
+//! call hands over one request, and gets the reply or the error that it would have got alone.
+
+mod request;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+pub(super) use request::admits;
+
+use super::combiner::{Combiner, Duty};
+use super::core::Core;
+use crate::common::background::catch_panic;
+use crate::common::error::{Error, Outcome, is_transient, runtime_gone, timed_out};
+use crate::wire::{Request, Response};
+use request::Batch;
+
+/// How long new commits gather behind a batch that has had no reply. Its member may be silent.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// The commits that wait for the next batch.
+pub(super) type Batches = Combiner<(), (Request, oneshot::Sender<Answer>)>;
+
+pub(super) enum Answer {
+    Sent(Result<Response, Error>),
+    /// The call is to send its request itself. etcd has refused its batch, for something that may be
+    /// only one member's fault.
+    Alone(Request),
+}
+
+/// Sends `request` with whichever others are waiting.
+pub(super) async fn send(core: &Arc<Core>, request: Request) -> Result<Response, Error> {
+    let (reply, answer) = oneshot::channel();
+    if let Some(duty) = core.batches.join((), (request, reply)) {
+        tokio::spawn(serve(Arc::clone(core), duty));
+    }
+    match answer.await.map_err(|_| runtime_gone())? {
+        Answer::Sent(result) => result,
+        Answer::Alone(request) => core.shared.transport.send(request.into()).await,
+    }
+}
+
+async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, oneshot::Sender<Answer>)>) {
+    let mut waiting = Vec::new();
+    while duty.next_round().await {
+        duty.collect(&mut waiting);
+        waiting.retain(|(_, reply)| !reply.is_closed());
+        let mut sends = Vec::new();
+        for batch in Batch::pack(std::mem::take(&mut waiting)) {
+            sends.push(send_batch(Arc::clone(&core), batch));
+        }
+        let mut round = Box::pin(join_all(sends));
+        if timeout(PATIENCE, &mut round).await.is_err() {
+            tokio::spawn(round);
+        }
+        duty.end_round(|| false);
+    }
+}
+
+async fn send_batch(core: Arc<Core>, batch: Batch<oneshot::Sender<Answer>>) {
+    let (request, members) = batch.into_request();
+    let limit = core.settings.limits.timeout;
+    let sent = async {
+        timeout(limit, core.shared.transport.send(request.into()))
+            .await
+            .unwrap_or_else(|_| Err(timed_out(limit)))
+    };
+    match catch_panic(sent)
+        .await
+        .and_then(|response| request::split(response, members.len()))
+    {
+        Ok(responses) => {
+            for ((_, reply), response) in members.into_iter().zip(responses) {
+                let _ = reply.send(Answer::Sent(Ok(response)));
+            }
+        }
+        Err(error) => {
+            let may_be_ones_fault = members.len() > 1
+                && error.outcome() == Outcome::NotExecuted
+                && !is_transient(&error);
+            for (request, reply) in members {
+                let _ = reply.send(if may_be_ones_fault {
+                    Answer::Alone(request)
+                } else {
+                    Answer::Sent(Err(error.clone()))
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Exactly-once: finds out whether a write ran, after its reply was lost.
+//!
+//! Each write also puts a *marker*, a key that no other write has, and runs only while that is
+//! absent. After a lost reply we race the write to create the marker:
+//!
+//! - If the write came first, it ran, and its marker says along which arms.
+//! - If we came first, the write is *void*: a late copy finds the marker, and does nothing. One that
+//!   is later than the marker's expiry finds no lease. So the transaction can be sent again.
+
+mod request;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::call::Call;
+use super::leases::{LeasePool, Terms, may_be_revoked};
+use crate::common::branch::Branch;
+use crate::common::error::{
+    Error, ErrorKind, Outcome, SetOutcome, described, invalid, is_transient,
+};
+use crate::common::retry::after;
+use crate::common::trace::Span;
+use crate::kv::{Namespace, Outgoing, Route};
+use crate::txn;
+use crate::txn::Txn;
+use crate::txn::commit::{Prepared, send};
+use crate::txn::lower::RequestSize;
+use crate::txn::output::{Entry, Output, Shape};
+use crate::wire::Response;
+use request::{Outline, VOID};
+
+/// The most seconds that a marker is kept for settling, however long the deadline.
+const MAX_WINDOW: u32 = 600;
+
+/// The markers of one store. Their leases are never renewed, so they expire.
+pub(super) struct Markers {
+    /// A full key.
+    prefix: Result<Vec<u8>, Error>,
+    leases: LeasePool,
+    next: AtomicU64,
+}
+
+/// How one marked request ended.
+enum Ending {
+    Replied(Response),
+    /// It ran, and this is all that can be known of its reply.
+    Ran(Response),
+    /// It did not run, and cannot any more. Sending it again is worth a try.
+    Void,
+}
+
+impl Markers {
+    pub(super) fn new(namespace: &Namespace, prefix: &[u8]) -> Markers {
+        let prefix = match prefix {
+            [] => Err(invalid("the prefix given to `with_exactly_once` is empty")),
+            _ => namespace.full_key(prefix),
+        };
+        Markers {
+            prefix,
+            leases: LeasePool::default(),
+            next: AtomicU64::new(0),
+        }
+    }
+
+    /// Commits `txn` in `namespace`, and sends it again for as long as it turns out not to have run.
+    pub(super) async fn commit<R: Output>(
+        &self,
+        call: &Call,
+        namespace: &Namespace,
+        txn: Txn<R>,
+    ) -> Result<R, Error> {
+        let prepared = txn.prepare(Route {
+            namespace,
+            ..call.transport().route
+        })?;
+        loop {
+            if let Some(output) = self.attempt(call, namespace, &prepared).await? {
+                return Ok(output);
+            }
+        }
+    }
+
+    /// Commits a loop's `txn`. `None` if it turned out not to have run: the loop then starts afresh.
+    pub(super) async fn commit_or_void<R: Output>(
+        &self,
+        call: &Call,
+        txn: Txn<R>,
+    ) -> Result<Option<R>, Error> {
+        let prepared = txn.prepare(call.transport().route)?;
+        self.attempt(call, &Namespace::Root, &prepared).await
+    }
+
+    async fn attempt<R: Output>(
+        &self,
+        call: &Call,
+        namespace: &Namespace,
+        prepared: &Prepared,
+    ) -> Result<Option<R>, Error> {
+        let span = Span::commit();
+        span.count("compares", prepared.size.compares);
+        span.count("ops", prepared.size.ops);
+        let attempt = async {
+            match self.send(call, prepared).await? {
+                Ending::Replied(mut response) => {
+                    namespace.strip_response(&mut response);
+                    let mut parts = prepared.shape.unpack(response)?;
+                    span.arm(parts.first_condition());
+                    R::read(&mut parts).map(Some)
+                }
+                Ending::Ran(known) => read_known(&prepared.shape, known).map(Some),
+                Ending::Void => Ok(None),
+            }
+        };
+        span.around(attempt)
+            .await
+            .inspect_err(|error| span.fail(error))
+    }
+
+    async fn send(&self, call: &Call, prepared: &Prepared) -> Result<Ending, Error> {
+        let prefix = self.prefix.as_ref().map_err(Error::clone)?;
+        if !prepared.size.writes {
+            return send(call, prepared.outgoing.clone(), prepared.size)
+                .await
+                .map(Ending::Replied);
+        }
+        request::check_deletes(&prepared.outgoing.request, prefix)?;
+        match self
+            .send_marked(call, prepared.outgoing.clone(), prefix)
+            .await
+        {
+            // If it happens with a new lease for the marker too, the missing lease is the user's.
+            Err(error) if may_be_revoked(&error) => {
+                self.leases.forget_all();
+                self.send_marked(call, prepared.outgoing.clone(), prefix)
+                    .await
+            }
+            ending => ending,
+        }
+    }
+
+    async fn send_marked(
+        &self,
+        call: &Call,
+        mut outgoing: Outgoing,
+        prefix: &[u8],
+    ) -> Result<Ending, Error> {
+        let lease = self.lease(call).await.map_err(Error::into_not_executed)?;
+        let name = format!("{lease:x}-{:x}", self.next.fetch_add(1, Ordering::Relaxed));
+        let marker = [prefix, name.as_bytes()].concat();
+        let outline = Outline::mark(&mut outgoing.request, &marker, lease);
+        let size = RequestSize::of(&outgoing.request);
+
+        let error = match send(call, outgoing, size).await {
+            Ok(mut response) => {
+                return outline
+                    .unmark(&mut response)
+                    .map(|()| Ending::Replied(response));
+            }
+            Err(error) if error.outcome() == Outcome::NotExecuted => return Err(error),
+            Err(error) => error,
+        };
+        match settle(call, &marker, lease).await {
+            Ok(Some(marker)) => outline
+                .recall(&marker.value, marker.mod_revision)
+                .map(Ending::Ran),
+            Ok(None) if is_transient(&error) && !call.budget.is_spent() => Ok(Ending::Void),
+            // No marker, so nothing was written. An arm that only reads may still have run.
+            Ok(None) => Err(error.into_not_executed()),
+            Err(why) => {
+                Err(error.adding(format_args!("settling it failed too: {}", why.message())))
+            }
+        }
+    }
+
+    /// A lease that outlasts this call.
+    async fn lease(&self, call: &Call) -> Result<i64, Error> {
+        let deadline = call.core.settings.limits.deadline.as_secs();
+        let window = u32::try_from(deadline)
+            .unwrap_or(MAX_WINDOW)
+            .min(MAX_WINDOW)
+            + 2;
+        let terms = Terms {
+            namespace: Namespace::Root,
+            needed: window,
+            granted: 2 * window,
+        };
+        Ok(self.leases.lease(call, terms, 1).await?.id)
+    }
+}
+
+/// The marker that the write made, or `None` if now it never can.
+async fn settle(call: &Call, marker: &[u8], lease: i64) -> Result<Option<Entry>, Error> {
+    // A reply that is lost just before the deadline still gets the time of one request.
+    let mut call = call.clone().idempotent();
+    let limits = call.core.settings.limits;
+    call.budget.deadline = call
+        .budget
+        .deadline
+        .max(after(limits.timeout.min(limits.deadline)));
+    let claim = txn! { if marker absent => put marker = VOID lease lease; else => get marker };
+    Ok(match claim.commit(call).await? {
+        Branch::Else(entry) => entry.filter(|entry| entry.value != VOID.as_bytes()),
+        Branch::Then(()) => None,
+    })
+}
+
+/// The output of a transaction that ran, if it needs nothing that was lost with the reply.
+fn read_known<R: Output>(shape: &Shape, known: Response) -> Result<R, Error> {
+    let revision = known.header.revision;
+    match shape.unpack(known) {
+        Ok(mut parts) if !parts.has_replies() => R::read(&mut parts),
+        _ => {
+            let message = format!(
+                "the transaction ran at revision {revision}, but its reply was lost, and its output with it"
+            );
+            Err(described(
+                ErrorKind::Unavailable,
+                Outcome::Executed,
+                message,
+                None,
+            ))
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Waiting calls on one key, applied in order and written once. `Counter` always works so, and
+//! `update` does under batching.
+//!
+//! The calls of one round make a *run*. Each is given the value that the one before it left, and
+//! only the last value is written, in one compare-and-swap. If that is refused, the run is applied
+//! again. Nobody is answered before the swap has gone through.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout};
+
+use super::call::Call;
+use super::combiner::{Combiner, Duty};
+use super::core::Core;
+use super::counter::Add;
+use super::seen::Seen;
+use super::swap::{Change, Memo, SHORT_VALUE, Swap};
+use crate::common::background::catch_panic;
+use crate::common::error::{Error, ErrorKind, Outcome, is_transient};
+use crate::common::retry::{Attempts, Budget};
+use crate::common::sync::locked;
+use crate::common::trace::Span;
+
+/// How many idle keys a store remembers the value of, which saves each a read.
+const MAX_IDLE: usize = 1024;
+
+/// How long a run waits for one closure. It halves with each that does not answer.
+const PATIENCE: Duration = Duration::from_millis(500);
+const LEAST_PATIENCE: Duration = Duration::from_millis(5);
+
+/// The runs of one store.
+#[derive(Default)]
+pub(super) struct Runs {
+    pub(super) waiting: Combiner<Arc<[u8]>, Member>,
+    idle: Mutex<HashMap<Arc<[u8]>, Memo>>,
+}
+
+/// One call in a run.
+pub(super) struct Member {
+    pub(super) budget: Budget,
+    pub(super) kind: Kind,
+}
+
+pub(super) enum Kind {
+    Add(Add),
+    /// An `update`, whose closure stays with its caller. It may borrow, and need not be `Send`.
+    Update(mpsc::UnboundedSender<Message>),
+}
+
+/// What a run tells an `update`.
+pub(super) enum Message {
+    /// Apply your closure to this.
+    Turn(Seen, oneshot::Sender<Change>),
+    /// What became of the swap that your latest turn was part of.
+    Ended(Result<(), Error>),
+    /// Nothing of yours has been written. Go on by yourself.
+    Dismissed,
+}
+
+/// Adds a call to the next run on the full key `key`.
+pub(super) fn join(core: &Arc<Core>, key: &Arc<[u8]>, member: Member) {
+    if let Some(duty) = core.runs.waiting.join(Arc::clone(key), member) {
+        let memo = locked(&core.runs.idle).remove(key).unwrap_or_default();
+        let worker = Worker {
+            core: Arc::clone(core),
+            key: Arc::clone(key),
+            duty,
+            memo,
+            members: Vec::new(),
+            in_run: 0,
+        };
+        tokio::spawn(worker.serve());
+    }
+}
+
+impl Member {
+    fn is_gone(&self) -> bool {
+        match &self.kind {
+            Kind::Add(add) => add.is_gone(),
+            Kind::Update(caller) => caller.is_closed(),
+        }
+    }
+
+    /// What this call makes of `seen`. `None` if it has left, or does not answer in time.
+    async fn turn(&mut self, key: &[u8], seen: &Seen, patience: &mut Duration) -> Option<Change> {
+        match &mut self.kind {
+            Kind::Add(add) => Some(add.apply(key, seen)),
+            Kind::Update(caller) => {
+                let (reply, change) = oneshot::channel();
+                caller.send(Message::Turn(seen.clone(), reply)).ok()?;
+                let answer = timeout(*patience, change).await;
+                if answer.is_err() {
+                    *patience = (*patience / 2).max(LEAST_PATIENCE);
+                }
+                answer.ok()?.ok()
+            }
+        }
+    }
+
+    fn end(self, result: Result<(), Error>) {
+        match self.kind {
+            Kind::Add(add) => add.end(result),
+            Kind::Update(caller) => drop(caller.send(Message::Ended(result))),
+        }
+    }
+
+    /// Sends an `update` off to try by itself. An add has no other way, and is handed back.
+    fn dismiss(self) -> Option<Member> {
+        let Kind::Update(caller) = &self.kind else {
+            return Some(self);
+        };
+        let _ = caller.send(Message::Dismissed);
+        None
+    }
+}
+
+/// The task that serves one key until no call is waiting.
+struct Worker {
+    core: Arc<Core>,
+    key: Arc<[u8]>,
+    duty: Duty<Arc<[u8]>, Member>,
+    memo: Memo,
+    /// The calls that have been collected, oldest first.
+    members: Vec<Member>,
+    /// How many of them are in the latest run.
+    in_run: usize,
+}
+
+impl Worker {
+    async fn serve(mut self) {
+        while self.duty.next_round().await {
+            self.collect();
+            let Some(oldest) = self.members.first() else {
+                self.duty.end_round(|| false);
+                continue;
+            };
+            let call = Call::with_budget(&self.core, oldest.budget.clone().for_queue());
+            let span = if matches!(oldest.kind, Kind::Add(_)) {
+                Span::add()
+            } else {
+                Span::update()
+            };
+            let mut attempts = Attempts::default();
+            let result = span
+                .around(catch_panic(self.swap(&call, &mut attempts)))
+                .await;
+            span.count("adds", self.in_run);
+            span.end(&attempts, &result);
+            self.answer(result, call.budget.deadline);
+        }
+    }
+
+    fn collect(&mut self) {
+        self.duty.collect(&mut self.members);
+        self.members.retain(|member| !member.is_gone());
+        self.in_run = self.members.len();
+    }
+
+    async fn swap(&mut self, call: &Call, attempts: &mut Attempts) -> Result<(), Error> {
+        let key = Arc::clone(&self.key);
+        let mut permit = call.core.shared.updates.acquire(&key, &call.budget).await?;
+        if permit.state.written.is_none() {
+            permit.state = std::mem::take(&mut self.memo);
+        }
+        let mut swap = Swap::begin(call, &key, &mut permit, attempts).await?;
+        loop {
+            let seen = swap.basis().await?.clone();
+            let change = self.apply_run(seen).await;
+            if swap.commit(change).await?.is_break() {
+                break;
+            }
+        }
+        self.memo = permit.state.clone();
+        Ok(())
+    }
+
+    /// Gives each call its turn, and returns what they come to together.
+    async fn apply_run(&mut self, mut seen: Seen) -> Change {
+        self.collect();
+        self.in_run = 0;
+        let (mut has_put, mut patience) = (false, PATIENCE);
+        while let Some(member) = self.members.get_mut(self.in_run) {
+            let Some(change) = member.turn(&self.key, &seen, &mut patience).await else {
+                self.members.remove(self.in_run).dismiss();
+                continue;
+            };
+            self.in_run += 1;
+            match change {
+                Change::Put(value) => (seen.value, has_put) = (Some(value), true),
+                // A put after it would make a new key, with no lease. One write cannot do both.
+                Change::Delete => return Change::Delete,
+                Change::Keep => {}
+            }
+        }
+        seen.value
+            .filter(|_| has_put)
+            .map_or(Change::Keep, Change::Put)
+    }
+
+    /// Answers the calls that `result` concerns. The others stay for the next round.
+    fn answer(&mut self, result: Result<(), Error>, deadline: Instant) {
+        let refusal = result
+            .as_ref()
+            .err()
+            .filter(|error| error.outcome() == Outcome::NotExecuted);
+        let is_out_of_time = refusal
+            .is_some_and(|error| is_transient(error) || error.kind() == ErrorKind::Contended);
+        let may_be_ones_fault = refusal.is_some() && !is_out_of_time && self.in_run > 1;
+        let cutoff = deadline.max(Instant::now());
+        let ended = if is_out_of_time {
+            self.members
+                .iter()
+                .take_while(|member| member.budget.deadline <= cutoff)
+                .count()
+        } else {
+            self.in_run
+        };
+        // Only a short value is compared in full, which a memo of any age needs.
+        let is_short = |seen: &Seen| {
+            seen.value
+                .as_ref()
+                .is_none_or(|value| value.len() <= SHORT_VALUE)
+        };
+        self.duty.end_round(|| {
+            for member in self.members.drain(..ended) {
+                if let Some(member) = if may_be_ones_fault {
+                    member.dismiss()
+                } else {
+                    Some(member)
+                } {
+                    member.end(result.clone());
+                }
+            }
+            if self.memo.written.as_ref().is_some_and(is_short) {
+                let mut idle = locked(&self.core.runs.idle);
+                if idle.len() == MAX_IDLE {
+                    idle.clear();
+                }
+                idle.insert(Arc::clone(&self.key), self.memo.clone());
+            }
+            !self.members.is_empty()
+        });
+    }
+}

@@ -1,0 +1,107 @@
+//! The watches of one stream, as the server keeps them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::state::State;
+use crate::backend::raw::{Action, Change, News, Reply};
+use crate::common::key_range::Keys;
+
+pub(super) struct Watches {
+    /// The connection that the stream belongs to.
+    pub(super) connection: u64,
+    /// The keys and the start of each watch.
+    by_id: BTreeMap<i64, (Keys, i64)>,
+    /// The watches of one key each. There may be thousands, so a write looks them up.
+    of_key: BTreeSet<(Vec<u8>, i64)>,
+    of_span: BTreeSet<i64>,
+    next_id: i64,
+    pub(super) outbox: VecDeque<Reply>,
+}
+
+impl Watches {
+    pub(super) fn new(connection: u64) -> Watches {
+        let (by_id, of_key, of_span, outbox) = Default::default();
+        Watches {
+            connection,
+            by_id,
+            of_key,
+            of_span,
+            next_id: 0,
+            outbox,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub(super) fn obey(&mut self, action: Action, state: &State) {
+        let mut reply = |news| {
+            self.outbox.push_back(Reply {
+                revision: state.revision(),
+                news,
+            })
+        };
+        match action {
+            Action::Cancel(id) => {
+                reply(News::Cancelled(id));
+                self.of_span.remove(&id);
+                if let Some((keys, _)) = self.by_id.remove(&id) {
+                    self.of_key.remove(&(keys.key, id));
+                }
+            }
+            Action::Create { keys, .. } if keys.range().is_empty() => {
+                reply(News::Refused("mvcc: watcher range is empty".to_owned()))
+            }
+            Action::Create { keys, start } => {
+                let id = self.next_id;
+                self.next_id += 1;
+                reply(News::Created(id));
+                if (1..state.compacted).contains(&start) {
+                    return reply(News::Compacted(id));
+                }
+                let is_watched = |change: &Change| keys.range().contains(&change.entry.key);
+                let past: Vec<_> = if start > 0 {
+                    state.changes_from(start).filter(is_watched).collect()
+                } else {
+                    Vec::new()
+                };
+                if !past.is_empty() {
+                    reply(News::Events(id, past));
+                }
+                if keys.range_end.is_empty() {
+                    self.of_key.insert((keys.key.clone(), id));
+                } else {
+                    self.of_span.insert(id);
+                }
+                self.by_id.insert(id, (keys, start));
+            }
+        }
+    }
+
+    /// Sends the `changes` of one revision to the watches that they concern.
+    pub(super) fn publish(&mut self, revision: i64, changes: &[Change]) {
+        let mut events: BTreeMap<i64, Vec<Change>> = BTreeMap::new();
+        for change in changes {
+            let key = &change.entry.key;
+            let of_key = self
+                .of_key
+                .range((key.clone(), 0)..=(key.clone(), i64::MAX))
+                .map(|(_, id)| id);
+            for id in of_key.chain(&self.of_span) {
+                if self
+                    .by_id
+                    .get(id)
+                    .is_some_and(|(keys, start)| *start <= revision && keys.range().contains(key))
+                {
+                    events.entry(*id).or_default().push(change.clone());
+                }
+            }
+        }
+        self.outbox
+            .extend(events.into_iter().map(|(id, changes)| Reply {
+                revision,
+                news: News::Events(id, changes),
+            }));
+    }
+}
