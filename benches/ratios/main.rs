@@ -1,11 +1,19 @@
 //! Our speed as a ratio to hand-written code, as rows of a table. An argument picks one group.
 
+mod batching;
 mod client;
+mod live;
+mod locks;
 mod on_redis;
+mod queue;
+mod spans;
 mod store;
 mod subjects;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// How long each side of a round runs, where a rate is measured.
+const SPELL: Duration = Duration::from_secs(1);
 
 #[tokio::main]
 async fn main() {
@@ -18,6 +26,18 @@ async fn main() {
     }
     if wants("store") {
         store::run().await;
+    }
+    if wants("batching") {
+        batching::run().await;
+    }
+    if wants("locks") {
+        locks::run().await;
+    }
+    if wants("live") {
+        live::run().await;
+    }
+    if wants("queue") {
+        queue::run().await;
     }
     if wants("redis") {
         on_redis::run().await;
@@ -49,6 +69,45 @@ async fn interleave(rounds: usize, mut measure: impl AsyncFnMut(bool) -> f64) ->
         median(ours),
         median(theirs),
     ]
+}
+
+/// What some tasks got done in a spell.
+struct Spell {
+    counts: Vec<u32>,
+    seconds: f64,
+}
+
+impl Spell {
+    /// Has each of `tasks` repeat its `step` for a spell. A step is given its task and its round.
+    async fn of<F>(tasks: usize, step: impl Fn(usize, u32) -> F + Clone + Send + 'static) -> Spell
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let start = Instant::now();
+        let counts = support::race(tasks, |task| {
+            let step = step.clone();
+            async move {
+                let mut count = 0;
+                while start.elapsed() < SPELL {
+                    step(task, count).await;
+                    count += 1;
+                }
+                count
+            }
+        });
+        Spell {
+            counts: counts.await,
+            seconds: start.elapsed().as_secs_f64(),
+        }
+    }
+
+    fn total(&self) -> u32 {
+        self.counts.iter().sum()
+    }
+
+    fn rate(&self) -> f64 {
+        f64::from(self.total()) / self.seconds
+    }
 }
 
 /// The seconds that one of `count` calls takes.

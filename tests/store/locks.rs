@@ -86,13 +86,23 @@ async fn a_dropped_guard_and_a_cancelled_wait_release() -> TestResult {
     drop(holder);
     within(last).await??.unlock().await?;
 
-    for micros in (0..2000).step_by(100) {
-        tokio::select! {
-            biased;
-            _ = session.lock("/lock") => {}
-            () = async { if micros > 0 { tokio::time::sleep(Duration::from_micros(micros)).await } } => {}
+    // Each round drops a `lock` one poll later, until it no longer has to wait.
+    let mut dropped = 0;
+    for polls in 1..100 {
+        let (mut lock, mut made) = (std::pin::pin!(session.lock("/lock")), 0);
+        let ended = std::future::poll_fn(|cx| {
+            made += 1;
+            match lock.as_mut().poll(cx) {
+                std::task::Poll::Pending if made < polls => std::task::Poll::Pending,
+                polled => std::task::Poll::Ready(polled.is_ready()),
+            }
+        });
+        if within(ended).await {
+            break;
         }
+        dropped += 1;
     }
+    assert!(dropped > 0);
     within(session.lock("/lock")).await?.unlock().await?;
     eventually("no key is left", async || {
         count(&client, "/lock/").await == 0

@@ -1,5 +1,7 @@
 //! `Store`, on a real etcd.
 
+mod batching;
+mod commit_once;
 mod counter;
 mod deadlines;
 mod etcdctl;
@@ -16,7 +18,9 @@ mod update;
 
 use std::time::Duration;
 
+use support::proxy::Proxy;
 use txn_runtime::etcd_client::Client;
+use txn_runtime::testing::TestEtcd;
 use txn_runtime::{Error, Store};
 
 const TTL: Duration = Duration::from_secs(30);
@@ -28,6 +32,32 @@ fn stores(client: &Client, count: usize) -> Vec<Store<Client>> {
 
 fn is_idle<K>(store: &Store<K>) -> bool {
     format!("{store:?}").contains("queues: 0")
+}
+
+/// A store that reaches a new etcd through a proxy, and a client that reaches it directly.
+async fn behind_a_proxy() -> (TestEtcd, Client, Proxy, Store<Client>) {
+    let (etcd, direct) = support::etcd().await;
+    let proxy = Proxy::before(etcd.endpoint()).await;
+    let client = Client::connect([proxy.endpoint()], None).await.unwrap();
+    (
+        etcd,
+        direct,
+        proxy,
+        Store::new(client).with_timeout(Duration::from_secs(1)),
+    )
+}
+
+/// Delivers the write that `proxy` holds, and waits until etcd has dealt with it. Even a write that
+/// changes nothing goes through Raft.
+async fn deliver_late_copy(proxy: &Proxy, direct: &Client) {
+    let applied = async || direct.clone().status().await.unwrap().raft_applied_index();
+    let before = applied().await;
+    assert!(proxy.is_holding());
+    proxy.deliver_held();
+    support::eventually("the late copy has arrived", async || {
+        applied().await > before
+    })
+    .await;
 }
 
 fn increment(old: Option<u32>) -> u32 {

@@ -7,22 +7,9 @@ use support::{TestResult, assert_fails, assert_invalid, count, etcd, eventually,
 use txn_runtime::ErrorKind::{Timeout, TooLarge, Unavailable};
 use txn_runtime::Outcome::{NotExecuted, Unknown};
 use txn_runtime::etcd_client::Client;
-use txn_runtime::testing::TestEtcd;
 use txn_runtime::{Error, Store, txn};
 
-use crate::TTL;
-
-async fn behind_a_proxy() -> (TestEtcd, Client, Proxy, Store<Client>) {
-    let (etcd, direct) = etcd().await;
-    let proxy = Proxy::before(etcd.endpoint()).await;
-    let client = Client::connect([proxy.endpoint()], None).await.unwrap();
-    (
-        etcd,
-        direct,
-        proxy,
-        Store::new(client).with_timeout(Duration::from_secs(1)),
-    )
-}
+use crate::{TTL, behind_a_proxy, deliver_late_copy};
 
 /// Adds one to `/n` by each recipe in turn. The value that the nth add writes is unlike any other bytes.
 async fn add(store: &Store<Client>, nth: u64) -> Result<(), Error> {
@@ -125,14 +112,15 @@ async fn exactly_once_settles_a_lost_reply_and_shuts_out_a_late_copy() -> TestRe
         );
     }
 
+    deliver_late_copy(&proxy, &direct).await;
+
     // This write depends on nothing that its retry changes, so only the marker can stop its late copy.
     proxy.inject(Fault::Hold, "/victim");
     store
         .stm(async |tx| Ok::<_, Error>(()).map(|()| tx.delete("/victim")))
         .await?;
     txn! { put "/victim" = "alive" }.commit(&direct).await?;
-    proxy.deliver_held();
-    tokio::time::sleep(Duration::from_millis(300)).await;
+    deliver_late_copy(&proxy, &direct).await;
     assert_eq!(value(&direct, "/victim").await.as_deref(), Some("alive"));
 
     let markers = txn! { get prefix "/once/" as String order by createrev }

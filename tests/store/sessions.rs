@@ -41,13 +41,24 @@ async fn a_session_outlives_its_ttl_until_it_is_closed() -> TestResult {
 }
 
 #[tokio::test]
-async fn a_revoked_session_is_lost() -> TestResult {
-    let (_etcd, mut client) = etcd().await;
-    let session = Store::new(client.clone())
-        .session(Duration::from_secs(3))
+async fn a_revoked_session_is_lost_at_its_next_renewal() -> TestResult {
+    let (_etcd, mut client, proxy, store) = crate::behind_a_proxy().await;
+    let session = store
+        .with_timeout(Duration::from_secs(60))
+        .session(Duration::from_secs(6))
         .await?;
     client.lease_revoke(session.id().get()).await?;
-    within(session.lost()).await;
+    // This lock's request never arrives, so only the session can end the call. A session that had
+    // merely run out of time could not say that the key is not there.
+    proxy.inject(support::proxy::Fault::Hold, "/lock/");
+    let refused = within(session.lock("/lock")).await;
+    assert_fails(
+        refused,
+        ErrorKind::LeaseNotFound,
+        Outcome::NotExecuted,
+        "session has ended",
+    );
+    assert!(session.is_lost());
     Ok(session.close().await?)
 }
 

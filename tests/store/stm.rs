@@ -23,18 +23,16 @@ async fn total(tx: &mut Tx) -> Result<i64, Error> {
 async fn transfers_keep_the_total_on_one_store_or_four() -> TestResult {
     let (_etcd, client) = etcd().await;
     for stores in [stores(&client, 1), stores(&client, 4)] {
-        txn! { for account in 0..6 { put "/bank/{account}" = 100 }, put "/moves" = 0 }
+        txn! { for account in 0..6 { put "/bank/{account}" = 100 } }
             .commit(&client)
             .await?;
-        race(64, |task| {
+        let transfers = race(64, |task| {
             let store = stores[task % stores.len()].clone();
             async move {
                 let mut rng = fastrand::Rng::with_seed(task as u64);
-                for _ in 0..4 {
-                    let (from, to) = (
-                        format!("/bank/{}", rng.u8(..6)),
-                        format!("/bank/{}", rng.u8(..6)),
-                    );
+                let transfers = [(); 4].map(|()| (rng.usize(..6), rng.usize(..6)));
+                for (from, to) in transfers {
+                    let (from, to) = (format!("/bank/{from}"), format!("/bank/{to}"));
                     let transfer = store.stm(async |tx| {
                         tx.put(&from, tx.get::<i64>(&from).await?.unwrap() - 7);
                         tx.put(&to, tx.get::<i64>(&to).await?.unwrap() + 7);
@@ -43,10 +41,21 @@ async fn transfers_keep_the_total_on_one_store_or_four() -> TestResult {
                     transfer.await.unwrap();
                     assert_eq!(store.stm(total).await.unwrap(), 600);
                 }
+                transfers
             }
         })
         .await;
-        assert_eq!(stores[0].stm(total).await?, 600);
+        let mut expected = [100; 6];
+        for (from, to) in transfers.concat() {
+            expected[from] -= 7;
+            expected[to] += 7;
+        }
+        let balances = txn! { get prefix "/bank/" as i64 }.commit(&client).await?;
+        assert_eq!(
+            balances.iter().map(|entry| entry.value).collect::<Vec<_>>(),
+            expected
+        );
+        assert_ne!(expected, [100; 6]);
         assert!(stores.iter().all(is_idle));
     }
     Ok(())
@@ -300,5 +309,88 @@ async fn an_attempt_takes_128_keys_and_a_read_needs_no_commit() -> TestResult {
         128
     );
     assert_eq!(spy.take().len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn put_leased_sets_the_lease_and_a_later_put_keeps_it() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let (old, new, store) = (
+        lease(&client).await,
+        lease(&client).await,
+        Store::new(client.clone()),
+    );
+    let session = store.session(crate::TTL).await?;
+    txn! { put "/moved" = 0 lease old, put "/freed" = 0 lease old }
+        .commit(&client)
+        .await?;
+    let body = async |tx: &mut Tx| {
+        tx.put_leased("/moved", tx.get::<u32>("/moved").await?.unwrap() + 1, new);
+        tx.put("/moved", tx.get::<u32>("/moved").await?.unwrap() + 1);
+        tx.put_leased("/mine", 1, &session);
+        tx.put_leased("/freed", 1, new);
+        tx.delete("/freed");
+        tx.put("/freed", 2);
+        Ok::<_, Error>(())
+    };
+    store.stm(body).await?;
+    for (key, value, lease) in [
+        ("/moved", "2", Some(new.into())),
+        ("/mine", "1", Some(session.id())),
+        ("/freed", "2", None),
+    ] {
+        let entry = entry(&client, key).await.unwrap();
+        assert_eq!((&entry.value[..], entry.lease), (value, lease), "{key}");
+    }
+    for store in [store.clone(), store.with_exactly_once("/once/")] {
+        let missing = store
+            .stm(async |tx| Ok::<_, Error>(()).map(|()| tx.put_leased("/k", 1, 404)))
+            .await;
+        assert_fails(missing, ErrorKind::LeaseNotFound, Outcome::NotExecuted, "");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn delete_prefix_removes_all_but_what_is_put_after_it() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client.clone());
+    for store in [
+        store.clone(),
+        store.namespace(b"\xff"),
+        store.namespace("/tenant"),
+    ] {
+        let old = lease(&client).await;
+        txn! { for key in ["/p", "/p/", "/p/a", "/p/b", "/p/b\0", "/p/c", "/p0"] { put key = 0 lease old } }.commit(&store).await?;
+        let body = async |tx: &mut Tx| {
+            tx.put("/p/before", 1);
+            tx.delete_prefix("/p/");
+            tx.put("/p/", 2);
+            tx.put("/p/b", 3);
+            assert_eq!(tx.get::<u32>("/p/a").await?, None);
+            tx.get_prefix::<u32>("/p").await
+        };
+        let expected = [("/p", 0), ("/p/", 2), ("/p/b", 3), ("/p0", 0)]
+            .map(|(key, value)| (key.as_bytes().to_vec(), value));
+        assert_eq!(store.stm(body).await?, expected);
+        let stored = txn! { get prefix "/p" as u32 }.commit(&store).await?;
+        assert!(
+            stored
+                .iter()
+                .all(|entry| entry.lease.is_some() == (entry.value == 0))
+        );
+        assert_eq!(
+            stored
+                .into_iter()
+                .map(|entry| (entry.key, entry.value))
+                .collect::<Vec<_>>(),
+            expected
+        );
+
+        let empty = store
+            .stm(async |tx| Ok::<_, Error>(()).map(|()| tx.delete_prefix("")))
+            .await;
+        assert_fails(empty, ErrorKind::Invalid, Outcome::NotExecuted, "empty");
+    }
     Ok(())
 }

@@ -46,10 +46,11 @@ async fn no_task_starves_while_others_keep_the_key_hot() {
     let stores = stores(&client, 4);
     for recipe in ["update", "add", "stm"] {
         let hungry = Arc::new(AtomicUsize::new(64));
-        race(64, |task| {
+        let shares = race(64, |task| {
             let (store, hungry) = (stores[task % 4].clone(), Arc::clone(&hungry));
             async move {
-                for round in (1..=1_000_000).take_while(|_| hungry.load(Relaxed) > 0) {
+                let mut share = 0;
+                for round in (1..=20_000).take_while(|_| hungry.load(Relaxed) > 0) {
                     let step = async |tx: &mut txn_runtime::Tx| {
                         tx.put(recipe, increment(tx.get(recipe).await?));
                         Ok::<_, Error>(())
@@ -61,11 +62,21 @@ async fn no_task_starves_while_others_keep_the_key_hot() {
                     }
                     .unwrap();
                     hungry.fetch_sub(usize::from(round == 3), Relaxed);
+                    share = round;
                 }
+                share
             }
         })
         .await;
-        assert_eq!(hungry.load(Relaxed), 0);
+        let most = shares.iter().max().copied();
+        assert!(
+            most < Some(20_000),
+            "some task waited until the others had stopped: {shares:?}"
+        );
+        assert_eq!(
+            value(&client, recipe).await,
+            Some(shares.iter().sum::<u32>().to_string())
+        );
     }
 }
 

@@ -109,6 +109,9 @@ impl<T> Queue<T> {
         match &mut self.holder {
             Some(holder) if holder.caller.ticket == caller.ticket => {
                 holder.awake = true;
+                if let (Some(traffic), Some(outage)) = (&caller.traffic, &self.outage) {
+                    traffic.ended(Some(outage));
+                }
                 Next::Go(self.left.take())
             }
             // Only the next call looks often, or a long queue would spend its time on timers.

@@ -116,7 +116,12 @@ impl Budget {
     ) -> Result<T, Error> {
         let left = self.deadline.saturating_duration_since(Instant::now());
         if left.is_zero() && !self.single_attempt {
-            return Err(past_deadline());
+            // An outage that kept the call in a queue until now says more than the deadline does.
+            let outage = self
+                .traffic
+                .as_deref()
+                .and_then(|traffic| traffic.report().outage);
+            return Err(outage.map_or_else(past_deadline, Error::into_not_executed));
         }
         let _counted = self.traffic.as_deref().map(Traffic::request);
         let limit = self.timeout.min(left + GRACE);
