@@ -11,6 +11,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{Pipeline, Value};
 
 use super::conflict;
+use super::pool::Watched;
 use super::watch::Watch;
 use crate::common::{Pending, SetOutcome, mismatch, refused};
 use crate::{Cond, Error, ErrorKind, command, cond, failure, send, txn};
@@ -105,7 +106,7 @@ impl Attempt {
         let Watch { line, seen, .. } = &mut self.watch;
         if seen.is_empty() {
             // An idle connection may have broken. Finding that out with the write would be `Unknown`.
-            line.read(true, |_| async { Ok(()) }).await?;
+            line.read(Watched::Nothing, |_| async { Ok(()) }).await?;
         }
         seen.clear();
         let exec = |conn| async { exec_script(&commands, conn).await?.map(read).transpose() };
@@ -117,7 +118,7 @@ impl Attempt {
             None => {
                 let fences = &fences;
                 let test = |mut conn| async move { txn! { if fences }.commit(&mut conn).await };
-                let held = line.read(true, test).await?.succeeded();
+                let held = line.read(Watched::Nothing, test).await?.succeeded();
                 Err(if held { conflict() } else { fenced(fences) })
             }
         }

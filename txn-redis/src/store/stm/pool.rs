@@ -40,6 +40,13 @@ pub(crate) struct Pool {
     pub queues: KeyQueues<()>,
 }
 
+/// What a line's connection watches, and so what a new connection would lose.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Watched {
+    Nothing,
+    Keys,
+}
+
 /// One call's right to a connection. Dropping it closes the connection, whatever state that is in.
 pub(crate) struct Line {
     pool: Arc<Pool>,
@@ -119,14 +126,14 @@ impl Line {
 
     /// Sends a `request` that writes nothing.
     ///
-    /// The `first` of an attempt also makes sure that the server is no replica, and is sent again
-    /// on a new connection if need be. A later one is not, as that connection would watch nothing.
+    /// While nothing is watched, it also makes sure that the server is no replica, and is sent again
+    /// on a new connection if need be. Later it is not, as that connection would watch nothing.
     pub(crate) async fn read<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
-        first: bool,
+        watched: Watched,
         request: impl Fn(MultiplexedConnection) -> F,
     ) -> Result<T, Error> {
-        if !first {
+        if watched == Watched::Keys {
             return self.send(request).await.map_err(Error::into_not_executed);
         }
         let mut kept = self.conn.take();

@@ -11,7 +11,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, Pipeline, Value};
 
 use super::conflict;
-use super::pool::Line;
+use super::pool::{Line, Watched};
 use crate::common::{invalid, mismatch};
 use crate::{Error, failure, send};
 
@@ -86,7 +86,7 @@ impl Watch {
             commands.cmd("PTTL").arg(key).cmd("CLIENT").arg("INFO");
         }
         let fetch = |conn| Reply::to(&commands, key, conn);
-        self.line.read(self.seen.is_empty(), fetch).await
+        self.line.read(self.watched(), fetch).await
     }
 
     /// Watches `keys` without reading them, and fails unless each is a string or missing.
@@ -94,7 +94,15 @@ impl Watch {
         let commands = &watching(keys.iter().copied())?;
         let error = |error| failure::keyed_error(error, |position| keys.get(position / 2).copied());
         let watch = |mut conn| async move { commands.exec_async(&mut conn).await.map_err(error) };
-        self.line.read(self.seen.is_empty(), watch).await
+        self.line.read(self.watched(), watch).await
+    }
+
+    fn watched(&self) -> Watched {
+        if self.seen.is_empty() {
+            Watched::Nothing
+        } else {
+            Watched::Keys
+        }
     }
 
     /// The line, with no key watched. If `UNWATCH` fails, the line has dropped its connection.
