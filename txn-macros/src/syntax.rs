@@ -205,6 +205,19 @@ pub(crate) enum Verb {
     Count,
 }
 
+impl Verb {
+    /// The verb as it is written.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Verb::Put => "put",
+            Verb::Delete => "delete",
+            Verb::Get => "get",
+            Verb::Keys => "keys",
+            Verb::Count => "count",
+        }
+    }
+}
+
 /// What follows an op's target.
 pub(crate) struct Clause {
     pub kind: ClauseKind,
@@ -239,12 +252,8 @@ pub(crate) enum Local<B> {
         items: TokenStream,
         body: Box<B>,
     },
-    /// `test` is what Rust's `if` takes, so it may start with `let`.
-    When {
-        keyword: Place,
-        test: TokenStream,
-        body: Box<B>,
-    },
+    /// A `when`, then each `else when`, and then the final `else` if there is one.
+    When(Vec<WhenArm<B>>),
     /// Each arm is its pattern with any guard, and its body.
     Match {
         subject: TokenStream,
@@ -252,11 +261,37 @@ pub(crate) enum Local<B> {
     },
 }
 
+/// One arm of a `when`.
+pub(crate) struct WhenArm<B> {
+    /// Its `when`, or the `else` of a final arm.
+    pub keyword: Place,
+    /// What Rust's `if` takes, so it may start with `let`. A final `else` has none.
+    pub test: Option<TokenStream>,
+    pub body: B,
+}
+
+impl Local<Body> {
+    /// Whether this yields just what the chosen arm does, and no `Vec` or `Option` of that.
+    pub(crate) fn yields_as_its_arms(&self) -> bool {
+        match self {
+            Local::For { .. } => false,
+            Local::When(arms) => !self.may_skip() && arms.iter().all(|arm| arm.body.yields()),
+            Local::Match { .. } => true,
+        }
+    }
+}
+
 impl<B> Local<B> {
+    /// Whether this is a `when` with no final `else`, so that perhaps no arm applies.
+    pub(crate) fn may_skip(&self) -> bool {
+        matches!(self, Local::When(arms) if arms.iter().all(|arm| arm.test.is_some()))
+    }
+
     /// The bodies, each of which is a scope of its own.
     pub(crate) fn bodies(&self) -> Vec<&B> {
         match self {
-            Local::For { body, .. } | Local::When { body, .. } => vec![body],
+            Local::For { body, .. } => vec![body],
+            Local::When(arms) => arms.iter().map(|arm| &arm.body).collect(),
             Local::Match { arms, .. } => arms.iter().map(|(_, body)| body).collect(),
         }
     }
@@ -304,6 +339,8 @@ pub(crate) struct Operand {
     pub tokens: TokenStream,
     pub form: Form,
     pub at: Place,
+    /// Its number in the outline, if one is kept.
+    pub number: usize,
 }
 
 /// What the source shows of an operand.

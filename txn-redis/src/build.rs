@@ -10,36 +10,6 @@ use crate::op::{Action, Expiry, Op};
 use crate::read::{self, Reader, Readers};
 use crate::{Branch, Cond, Decode, Error, Txn};
 
-/// What `ttl` takes.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a time to live",
-    label = "expected a `Duration`",
-    note = "write `ttl Duration::from_secs(…)`; for a ttl that is optional, choose with `match`"
-)]
-pub trait AsTtl {
-    /// The duration.
-    fn duration(&self) -> Duration;
-}
-
-#[diagnostic::do_not_recommend]
-impl AsTtl for Duration {
-    fn duration(&self) -> Duration {
-        *self
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: AsTtl> AsTtl for &T {
-    fn duration(&self) -> Duration {
-        (**self).duration()
-    }
-}
-
-/// Converts the operand of `ttl`.
-pub fn ttl<T: AsTtl + ?Sized>(operand: &T) -> Duration {
-    operand.duration()
-}
-
 /// An op that clauses are being added to, or why it cannot be sent.
 pub struct Draft(Result<Op, Error>);
 
@@ -224,10 +194,30 @@ pub fn applied<R: 'static>(body: Txn<R>) -> Txn<Option<R>> {
 
 /// A `when` that does not.
 pub fn skipped<R>() -> Txn<Option<R>> {
+    unyielded(nothing())
+}
+
+/// An arm of a `when` that yields nothing, where another arm does.
+pub fn unyielded<R>(body: Txn<()>) -> Txn<Option<R>> {
     Txn {
-        plan: Plan::list(0),
+        plan: body.plan,
         reader: Reader::constant(|| None),
     }
 }
 
 txn_runtime::__dialect_operands!();
+
+/// Converts a `bool` or a `Cond`.
+pub fn term<T: AsTerm + ?Sized>(term: &T) -> Term {
+    term.to_term()
+}
+
+/// Converts the operand of `run`.
+pub fn fragment<T: Fragment<Output = R>, R>(txn: T) -> Txn<R> {
+    txn.into_txn()
+}
+
+/// Checks an arm of a `match` of which another arm yields nothing.
+pub fn silent_arm<T: SilentArm>(arm: T) -> Txn<()> {
+    arm.into_txn()
+}

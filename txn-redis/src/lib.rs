@@ -45,6 +45,7 @@
 //! | `get k as V` | `Option<V>` |
 //! | `run other`, `{ if … }` | what that transaction yields |
 //! | `for x in xs { … }`, `when flag { … }`, `match x { … }` | a `Vec`, an `Option`, the arm's value |
+//! | `when flag { … } else { … }` | the arm's value, or an `Option` if an arm yields nothing |
 //!
 //! A list of ops yields `()`, its one value, or a tuple. An `if` yields a [`Branch`]. Redis decides
 //! `if`; Rust decides `for`, `when` and `match`, also in conditions. String literals interpolate as

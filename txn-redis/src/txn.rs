@@ -1,12 +1,13 @@
 //! `Txn`: the value that `txn!` makes.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 use crate::common::{Merged, Plan};
 use crate::op::Op;
 use crate::read::{self, Reader, Readers};
 use crate::send::SendsOnce;
-use crate::{Branch, Error, command};
+use crate::{Branch, Cond, Error, command};
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
 ///
@@ -45,6 +46,27 @@ impl<T: 'static, E: 'static> Txn<Branch<T, E>> {
         Txn {
             plan: Plan::merge([self.plan, other.plan], Merged::Uncounted),
             reader,
+        }
+    }
+}
+
+impl<T, E> Txn<Branch<T, E>> {
+    /// Adds a condition, a [`Cond`] or a reference to one. The `then` arm runs only if both hold,
+    /// and otherwise the `else` arm does.
+    ///
+    /// The result is [`Invalid`](crate::ErrorKind::Invalid) if the transaction has ops beside its
+    /// `if`, or writes in its `else`, which a failed guard would run.
+    ///
+    /// ```
+    /// # use txn_redis::{cond, txn};
+    /// let create = txn! { if "k" absent => delete "draft" };
+    /// let guarded = create.guarded_by(cond! { "frozen" absent });
+    /// assert_eq!(guarded.to_string(), r#"if "k" absent && "frozen" absent => delete "draft""#);
+    /// ```
+    pub fn guarded_by(self, cond: impl Borrow<Cond>) -> Self {
+        Txn {
+            plan: self.plan.guarded_by(cond.borrow().0.clone()),
+            reader: self.reader,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! A transaction and its reply as plain data, named as in etcd's protocol.
 //!
-//! You need these only to write a [`Kv`](crate::Kv), or to look at what a transaction lowers to.
+//! You need these only to write a [`Kv`](crate::Kv), to look at what a transaction lowers to, or to
+//! pass lists of your own to [`Cond::from_wire`](crate::Cond::from_wire) and
+//! [`Txn::from_wire`](crate::Txn::from_wire).
 //!
 //! Wherever there is a `key` and a `range_end`, an empty `range_end` means that key alone, `[0]`
 //! means every key from `key` on, and anything else is an exclusive end.

@@ -1,94 +1,68 @@
-//! Forms that belong to the other server.
+//! Words that belong to the other server. `parse/words.rs` says which they are, and what to write.
 
 use crate::errors::{Checked, Errors, Place};
-use crate::syntax::{ClauseKind, Compare, Dialect, Field, Op, OpKind, Target, Test, Verb};
-
-const NO_REVISIONS: &str = "Redis keeps no revisions or versions";
-const COMPARE_VALUE: &str =
-    "compare the value that you read (`key value == seen`), or use `Store::stm`";
+use crate::parse::words::{CLAUSES, COMPARES, KEPT, OPS, RETURNED, SPANS};
+use crate::syntax::{ClauseKind, Compare, Dialect, Keys, Op, OpKind, Target, Test, Verb};
 
 /// Refuses a compare that `dialect` lacks.
 pub(super) fn compare(compare: &Compare, dialect: Dialect, errors: &Errors) -> Checked<()> {
-    if dialect == Dialect::Etcd {
-        return Ok(());
-    }
-    let test = match &compare.test {
-        Test::Field(Field::Lease, ..) => Some(
-            "Redis has no leases; store the owner's name as the value, and compare that: `key value == me`"
-                .to_owned(),
-        ),
-        Test::Field(Field::Version | Field::ModRev | Field::CreateRev, ..) | Test::UnchangedSince(_) => {
-            Some(format!("{NO_REVISIONS}; {COMPARE_VALUE}"))
-        }
-        Test::Field(Field::Value, ..) | Test::Absent | Test::Exists => None,
+    span(&compare.target, "key absent", dialect, errors)?;
+    let word = match &compare.test {
+        Test::Absent | Test::Exists => return Ok(()),
+        Test::UnchangedSince(_) => "unchanged",
+        Test::Field(field, ..) => field.word(),
     };
-    let span = span(&compare.target, "`for key in keys { key absent }`");
-    refuse(span.or(test.map(|message| (compare.word, message))), errors)
+    refuse(COMPARES.refusal(word, dialect), compare.word, errors)
 }
 
 /// Refuses an op, or each clause of one, that `dialect` lacks.
 pub(super) fn op(op: &Op, dialect: Dialect, errors: &Errors) -> Checked<()> {
     let access = match &op.kind {
         OpKind::Access(access) => access,
-        OpKind::Revision if dialect == Dialect::Redis => {
-            return Err(errors.report(
-                op.head,
-                format!(
-                    "{NO_REVISIONS}; for a number that grows, keep a counter with `Store::update`"
-                ),
-            ));
-        }
+        OpKind::Revision => return refuse(OPS.refusal("revision", dialect), op.head, errors),
         _ => return Ok(()),
     };
-    if dialect == Dialect::Redis {
-        let whole = match access.verb {
-            Verb::Count => Some((op.head, "Redis has no `count` here; test `if key exists`, or `get key` and look at the `Option`".to_owned())),
-            Verb::Keys => Some((op.head, "Redis cannot list keys in a transaction; run `SCAN` first, then `for key in keys { get key }`".to_owned())),
-            Verb::Delete => span(&access.target, "`for key in keys { delete key }`"),
-            Verb::Get | Verb::Put => span(&access.target, "`for key in keys { get key }`"),
-        };
-        refuse(whole, errors)?;
-    }
+    refuse(OPS.refusal(access.verb.word(), dialect), op.head, errors)?;
+    let on_one_key = if access.verb == Verb::Delete {
+        "delete key"
+    } else {
+        "get key"
+    };
+    span(&access.target, on_one_key, dialect, errors)?;
     let mut result = Ok(());
     for clause in &access.clauses {
-        let message = match (dialect, &clause.kind) {
-            (Dialect::Etcd, ClauseKind::Ttl(_)) => {
-                "etcd expires keys through leases, not `ttl`; grant one (`client.lease_grant` or `store.session`), and write `lease id`"
-            }
-            (Dialect::Etcd, ClauseKind::KeepTtl) => {
-                "etcd expires keys through leases, not `ttl`; write `keep lease`"
-            }
-            (Dialect::Redis, ClauseKind::Lease(_)) => {
-                "Redis has no leases; write `ttl duration` to make the key expire"
-            }
-            (Dialect::Redis, ClauseKind::KeepLease) => {
-                "Redis has no leases; write `keep ttl` to keep the key's expiry"
-            }
-            (Dialect::Redis, ClauseKind::KeepValue) => {
-                "Redis has no `keep value`; write the value again: `if key value == v => put key = v ttl duration`"
-            }
-            (Dialect::Redis, ClauseKind::ReturningCount) => {
-                "Redis has no `count` here; write `returning prev`, which is `Some` if the key was deleted"
-            }
-            (Dialect::Redis, ClauseKind::At(_)) => {
-                "Redis keeps no history to read `at`; remove this to read the current value"
-            }
-            _ => continue,
+        let (words, word) = match clause.kind {
+            ClauseKind::Value(_) | ClauseKind::As(_) => continue,
+            ClauseKind::KeepValue => (&KEPT, "value"),
+            ClauseKind::KeepLease => (&KEPT, "lease"),
+            ClauseKind::KeepTtl => (&KEPT, "ttl"),
+            ClauseKind::ReturningPrev => (&RETURNED, "prev"),
+            ClauseKind::ReturningCount => (&RETURNED, "count"),
+            ClauseKind::Lease(_) => (&CLAUSES, "lease"),
+            ClauseKind::Ttl(_) => (&CLAUSES, "ttl"),
+            ClauseKind::At(_) => (&CLAUSES, "at"),
+            ClauseKind::Limit(_) => (&CLAUSES, "limit"),
+            ClauseKind::OrderBy { .. } => (&CLAUSES, "order"),
+            ClauseKind::Where(_) => (&CLAUSES, "where"),
         };
-        result = Err(errors.report(clause.at, message));
+        result = refuse(words.refusal(word, dialect), clause.at, errors).and(result);
     }
     result
 }
 
-fn span(target: &Target, instead: &str) -> Option<(Place, String)> {
-    let message = || {
-        format!(
-            "Redis keys are not ordered, so there is no `prefix` or `range`; name the keys: {instead}"
-        )
+fn span(target: &Target, on_one_key: &str, dialect: Dialect, errors: &Errors) -> Checked<()> {
+    let word = match target.keys {
+        Keys::One(_) => return Ok(()),
+        Keys::Prefix(_) => "prefix",
+        Keys::Range { .. } => "range",
     };
-    target.is_span().then(|| (target.at, message()))
+    let Some(reason) = SPANS.refusal(word, dialect) else {
+        return Ok(());
+    };
+    let message = format!("{reason}; name the keys: `for key in keys {{ {on_one_key} }}`");
+    Err(errors.report(target.at, message))
 }
 
-fn refuse(found: Option<(Place, String)>, errors: &Errors) -> Checked<()> {
-    found.map_or(Ok(()), |(at, message)| Err(errors.report(at, message)))
+fn refuse(message: Option<&str>, at: Place, errors: &Errors) -> Checked<()> {
+    message.map_or(Ok(()), |message| Err(errors.report(at, message)))
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::known::Key;
 use crate::errors::Errors;
 use crate::syntax::{
-    Access, ClauseKind, Compare, Field, Form, Keys, Operand, Piece, Relation, Target, Test,
+    Access, ClauseKind, Compare, Dialect, Field, Form, Keys, Operand, Piece, Relation, Target, Test,
 };
 
 /// Checks the literals of a compare.
@@ -49,7 +49,7 @@ pub(super) fn term(operand: &Operand, errors: &Errors) {
 }
 
 /// Checks the literals of an op.
-pub(super) fn access(access: &Access, errors: &Errors) {
+pub(super) fn access(access: &Access, dialect: Dialect, errors: &Errors) {
     target(&access.target, errors);
     for clause in &access.clauses {
         match &clause.kind {
@@ -71,14 +71,7 @@ pub(super) fn access(access: &Access, errors: &Errors) {
                 let too_low = "`limit` must be at least 1; leave it out for no limit, or use `count` for the number of keys";
                 number(operand, "limit", "a `usize`", 1, too_low, errors);
             }
-            ClauseKind::Ttl(operand) => {
-                if let Some(found) = literal_type(operand) {
-                    errors.report(
-                        operand.at,
-                        format!("`ttl` takes a `Duration`, not {found}; write `ttl Duration::from_secs(…)`"),
-                    );
-                }
-            }
+            ClauseKind::Ttl(operand) => ttl(operand, dialect, errors),
             ClauseKind::Where(filters) => filters
                 .iter()
                 .for_each(|(field, _, operand)| counter(*field, operand, errors)),
@@ -193,6 +186,35 @@ fn value(operand: &Operand, instead_of_none: &str, errors: &Errors) {
     errors.report(operand.at, message);
 }
 
+fn ttl(operand: &Operand, dialect: Dialect, errors: &Errors) {
+    let message = match literal_type(operand) {
+        Some(found) => format!("`ttl` takes a `Duration`, not {found}; write `ttl Duration::from_secs(…)`"),
+        // On Redis this has always compiled, so there it is refused when the transaction is sent.
+        None if dialect == Dialect::Etcd && is_zero_duration(operand) => {
+            "a `ttl` must be above zero; leave it out for a key that never expires, or write `delete key`".to_owned()
+        }
+        None => return,
+    };
+    errors.report(operand.at, message);
+}
+
+/// Whether `operand` is `Duration::ZERO`, or a call such as `Duration::from_secs(0)`.
+fn is_zero_duration(operand: &Operand) -> bool {
+    let text = operand.text().replace(' ', "");
+    let Some((path, item)) = text.rsplit_once("::") else {
+        return false;
+    };
+    let is_std = matches!(
+        path.trim_start_matches("::"),
+        "Duration" | "time::Duration" | "std::time::Duration" | "core::time::Duration"
+    );
+    let is_zero_call = item
+        .strip_prefix("from_")
+        .and_then(|call| call.strip_suffix("(0)"))
+        .is_some_and(|unit| unit.chars().all(|c| c.is_ascii_lowercase()));
+    is_std && (item == "ZERO" || is_zero_call)
+}
+
 fn lease(operand: &Operand, errors: &Errors) {
     if !matches!(operand.form, Form::None) {
         number(operand, "lease", "a lease id", i128::MIN, "", errors);
@@ -215,7 +237,9 @@ fn number(operand: &Operand, word: &str, noun: &str, least: i128, too_low: &str,
     let message = match (&operand.form, literal_type(operand)) {
         (Form::Int(number), _) if *number < least => too_low.to_owned(),
         (Form::None, _) => {
-            format!("`{word}` takes {noun}, not `None`; write a number, or choose with `match`")
+            format!(
+                "`{word}` takes {noun}, not `None`; write a number, or choose with `when … else`"
+            )
         }
         (Form::Int(_), _) | (_, None) => return,
         (Form::Unusable(found), _) => {

@@ -2,7 +2,7 @@
 
 use super::known::Region;
 use crate::errors::Errors;
-use crate::syntax::{Compare, Cond, Field, Form, Local, Relation, Test};
+use crate::syntax::{Compare, Cond, Field, Form, Local, Relation, Test, WhenArm};
 
 /// Refuses a compare that the server cannot make, or would make by the wrong order.
 pub(super) fn expressible(compare: &Compare, errors: &Errors) {
@@ -81,11 +81,12 @@ pub(super) fn optional_alternative(alternative: &Cond, errors: &Errors) {
     let terms = conjuncts(std::slice::from_ref(alternative));
     if terms
         .iter()
-        .all(|term| matches!(term, Cond::Local(Local::When { .. })))
-        && let Some(Cond::Local(Local::When { keyword, .. })) = terms.first()
+        .all(|term| matches!(term, Cond::Local(local) if local.may_skip()))
+        && let Some(Cond::Local(Local::When(arms))) = terms.first()
+        && let Some(WhenArm { keyword, .. }) = arms.first()
     {
         let message = "a `when` that does not apply is true, so beside `||` it would switch the whole guard off\n\
-                       say what holds in each case: `match flag { true => { … }, false => { false } }`";
+                       say what holds in each case: `when flag { … } else { false }`";
         errors.report(*keyword, message);
     }
 }

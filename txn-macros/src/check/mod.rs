@@ -5,12 +5,10 @@ mod known;
 mod literals;
 mod logic;
 mod writes;
+mod yields;
 
 use crate::errors::Errors;
 use crate::syntax::{Body, Cond, Dialect, Op, OpKind};
-
-/// How many values a tuple in an output may hold.
-const MAX_YIELDS: usize = 16;
 
 /// Checks the input of `txn!`.
 pub(crate) fn txn(body: &Body, dialect: Dialect, errors: &Errors) {
@@ -51,20 +49,16 @@ impl Checker<'_> {
                 continue;
             }
             match &op.kind {
-                OpKind::Access(access) => literals::access(access, self.errors),
+                OpKind::Access(access) => literals::access(access, self.dialect, self.errors),
                 OpKind::Block(body) => self.body(body),
                 OpKind::Local(local) => {
-                    local.bodies().into_iter().for_each(|body| self.scope(body))
+                    local.bodies().into_iter().for_each(|body| self.scope(body));
+                    yields::uneven_arms(op, self.errors);
                 }
                 OpKind::Revision | OpKind::Run(_) => {}
             }
         }
-        if let Some(extra) = ops.iter().filter(|op| op.yields()).nth(MAX_YIELDS) {
-            let message = format!(
-                "a list yields at most {MAX_YIELDS} values; group some of the ops in `{{ }}`, or use `for`"
-            );
-            self.errors.report(extra.head, message);
-        }
+        yields::too_many(ops, self.errors);
     }
 
     fn cond(&self, cond: &Cond) {

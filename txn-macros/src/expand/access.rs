@@ -8,7 +8,10 @@ use crate::syntax::{Access, ClauseKind, Field, Verb};
 
 impl Block {
     /// Binds the operands of `access`, and returns the call that adds it to `list`.
-    pub(super) fn access(&mut self, list: &Ident, access: &Access) -> TokenStream {
+    pub(super) fn access(&mut self, list: &TokenStream, access: &Access) -> TokenStream {
+        if let Some(call) = self.string_access(list, access) {
+            return call;
+        }
         let has = |wanted: fn(&ClauseKind) -> bool| {
             access.clauses.iter().any(|clause| wanted(&clause.kind))
         };
@@ -39,7 +42,7 @@ impl Block {
                     self.borrow_at(&target, clause.at),
                 );
                 decoder = Some(self.bind(
-                    quote_spanned!(self.site.located_at(clause.at.end)=> #function::<#ty, _>(#target)),
+                    quote_spanned!(self.located(clause.at.end)=> #function::<#ty, _>(#target)),
                 ));
             }
             let call = self.clause(&clause.kind, &target);
@@ -76,7 +79,7 @@ impl Block {
     fn clause(&mut self, kind: &ClauseKind, target: &Ident) -> TokenStream {
         let (method, argument) = match kind {
             ClauseKind::Value(value) => {
-                let value = self.value("value", target, value);
+                let value = self.put_value(target, value);
                 return self.call("put", quote!(#target, #value));
             }
             ClauseKind::KeepValue => return self.call("put_same", quote!(#target)),

@@ -42,7 +42,7 @@ impl Block {
         self.call(name, quote!([#(#parts),*]))
     }
 
-    fn compare(&mut self, compare: &Compare) -> TokenStream {
+    pub(super) fn compare(&mut self, compare: &Compare) -> TokenStream {
         let target = self.target(
             &compare.target,
             matches!(compare.test, Test::Field(Field::Value, ..)),
@@ -63,7 +63,7 @@ impl Block {
                     Field::Value if relation.orders() => {
                         self.value("ordered", &target, operand).into_token_stream()
                     }
-                    Field::Value => self.value("value", &target, operand).into_token_stream(),
+                    Field::Value => self.value("compared", &target, operand).into_token_stream(),
                     Field::Version => self.convert("version", operand).into_token_stream(),
                     Field::ModRev | Field::CreateRev => {
                         self.convert("revision", operand).into_token_stream()
@@ -80,7 +80,7 @@ impl Block {
     fn local_cond(&mut self, local: &Local<Cond>) -> TokenStream {
         let terms = self.item("Terms");
         let terms = self.bind_mut(quote!(#terms::default()));
-        let statement = self.control(local, |block, body| {
+        let statement = self.control(local, |block, body, _| {
             let term = block.cond(body);
             quote!(#terms.push(#term);)
         });

@@ -7,31 +7,27 @@
 mod access;
 mod body;
 mod cond;
+mod editor;
+mod flat;
+mod local;
 mod operand;
 mod warnings;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 
+pub(crate) use editor::with_outline;
+
+use crate::audience::Audience;
 use crate::errors::Place;
-use crate::syntax::{Body, Cond};
-
-/// Expands `txn!`. `runtime` is the `$crate` of the crate that exports it.
-pub(crate) fn txn(body: &Body, runtime: Option<TokenTree>) -> TokenStream {
-    Block::new(runtime).finish(|block| block.body(body))
-}
-
-/// Expands `cond!`.
-pub(crate) fn cond(cond: &Cond, runtime: Option<TokenTree>) -> TokenStream {
-    Block::new(runtime).finish(|block| {
-        let term = block.cond(cond);
-        block.call("cond", quote!(#term))
-    })
-}
+use crate::syntax::{Body, Cond, Dialect};
 
 /// A Rust block being written.
-struct Block {
+pub(crate) struct Block {
+    /// The `$crate` of the crate that exports the macro.
     runtime: Option<TokenTree>,
+    dialect: Dialect,
+    audience: Audience,
     /// The hygiene of the `macro_rules!` shim, which `runtime` needs and our locals share.
     site: Span,
     statements: TokenStream,
@@ -40,15 +36,39 @@ struct Block {
 }
 
 impl Block {
-    fn new(runtime: Option<TokenTree>) -> Block {
+    pub(crate) fn new(runtime: Option<TokenTree>, dialect: Dialect, audience: Audience) -> Block {
         let site = runtime
             .as_ref()
             .map_or_else(Span::mixed_site, TokenTree::span);
         Block {
             runtime,
+            dialect,
+            audience,
             site,
             statements: TokenStream::new(),
             locals: 0,
+        }
+    }
+
+    /// Expands `txn!`.
+    pub(crate) fn into_txn(self, body: &Body) -> TokenStream {
+        self.finish(|block| block.body(body))
+    }
+
+    /// Expands `cond!`.
+    pub(crate) fn into_cond(self, cond: &Cond) -> TokenStream {
+        self.finish(|block| {
+            let term = block.cond(cond);
+            block.call("cond", term)
+        })
+    }
+
+    /// The span for a token of ours that rustc is to report at the user's token `at`. An editor
+    /// would take such a token for the user's, and show our names in its hover.
+    fn located(&self, at: Span) -> Span {
+        match self.audience {
+            Audience::Compiler => self.site.located_at(at),
+            Audience::Editor => self.site,
         }
     }
 
@@ -63,7 +83,7 @@ impl Block {
     fn inner(&self, fill: impl FnOnce(&mut Block) -> TokenStream) -> TokenStream {
         Block {
             locals: self.locals,
-            ..Block::new(self.runtime.clone())
+            ..Block::new(self.runtime.clone(), self.dialect, self.audience)
         }
         .finish(fill)
     }
@@ -82,25 +102,31 @@ impl Block {
 
     /// The path of an item, placed so that a type error in a call of it points at the user's tokens.
     fn item_at(&self, name: &str, at: Place) -> TokenStream {
-        let (mut runtime, start) = (self.runtime.clone(), self.site.located_at(at.start));
+        let (mut runtime, start) = (self.runtime.clone(), self.located(at.start));
         runtime
             .iter_mut()
             .for_each(|runtime| runtime.set_span(start));
-        let name = Ident::new(name, self.site.located_at(at.end));
+        let name = Ident::new(name, self.located(at.end));
         quote_spanned!(start=> #runtime::__private::#name)
     }
 
     /// A call, placed likewise.
     fn call_at(&self, name: &str, arguments: TokenStream, at: Place) -> TokenStream {
         let function = self.item_at(name, at);
-        quote_spanned!(self.site.located_at(at.end)=> #function(#arguments))
+        quote_spanned!(self.located(at.end)=> #function(#arguments))
+    }
+
+    /// A local, placed likewise.
+    fn local_at(&self, local: &Ident, at: Place) -> Ident {
+        let mut local = local.clone();
+        local.set_span(self.located(at.end));
+        local
     }
 
     /// `&local`, placed likewise.
     fn borrow_at(&self, local: &Ident, at: Place) -> TokenStream {
-        let mut local = local.clone();
-        local.set_span(self.site.located_at(at.end));
-        quote_spanned!(self.site.located_at(at.start)=> &#local)
+        let local = self.local_at(local, at);
+        quote_spanned!(self.located(at.start)=> &#local)
     }
 
     /// A name that no operand can see or shadow. Hygiene does not hide a `const`, hence the prefix.

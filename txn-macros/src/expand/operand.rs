@@ -1,21 +1,34 @@
 //! Operands, and the keys and spans made of them.
 
-use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream};
+use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 
 use super::Block;
+use super::editor::operand_name;
+use crate::audience::Audience;
 use crate::syntax::{Form, Keys, Operand, Piece, Target, Template};
 
 impl Block {
     /// Binds `name(&operand)`.
     pub(super) fn convert(&mut self, name: &str, operand: &Operand) -> Ident {
-        self.bind(self.call_at(name, borrowed(operand), operand.at))
+        self.bind(self.call_at(name, self.borrowed(operand), operand.at))
     }
 
     /// Binds a value, encoded by `name` and checked against the type of `key`.
     pub(super) fn value(&mut self, name: &str, key: &Ident, operand: &Operand) -> Ident {
-        let (key, value) = (self.borrow_at(key, operand.at), borrowed(operand));
+        let (key, value) = (self.borrow_at(key, operand.at), self.borrowed(operand));
         self.bind(self.call_at(name, quote!(#key, #value), operand.at))
+    }
+
+    /// Binds the value of a `put`. An interpolated string is moved, as nobody else has it.
+    pub(super) fn put_value(&mut self, key: &Ident, operand: &Operand) -> Ident {
+        match &operand.form {
+            Form::Template(template) if self.audience == Audience::Compiler => {
+                let (key, value) = (self.borrow_at(key, operand.at), interpolation(template));
+                self.bind(self.call_at("string_value", quote!(#key, #value), operand.at))
+            }
+            _ => self.value("value", key, operand),
+        }
     }
 
     /// Binds a lease. A bare `None` has no type for rustc to infer, and means what 0 does.
@@ -58,15 +71,34 @@ impl Block {
 
     fn key(&mut self, operand: &Operand, typed: bool) -> Ident {
         match operand.form {
+            _ if self.audience == Audience::Editor => self.any_key(operand, typed),
             Form::Str(_) => self.bind(self.call("str_key", expression(operand))),
             Form::Template(_) => self.bind(self.call("string_key", expression(operand))),
-            _ if typed => {
-                let (probe, key) = (self.item_at("Probe", operand.at), borrowed(operand));
-                self.bind(
-                    quote_spanned!(self.site.located_at(operand.at.end)=> #probe::new(#key).key()),
-                )
-            }
-            _ => self.convert("key", operand),
+            _ => self.any_key(operand, typed),
+        }
+    }
+
+    fn any_key(&mut self, operand: &Operand, typed: bool) -> Ident {
+        if !typed {
+            return self.convert("key", operand);
+        }
+        let (probe, key) = (self.item_at("Probe", operand.at), self.borrowed(operand));
+        self.bind(quote_spanned!(self.located(operand.at.end)=> #probe::new(#key).key()))
+    }
+
+    /// A reference to the operand.
+    pub(super) fn borrowed(&self, operand: &Operand) -> TokenStream {
+        match self.audience {
+            Audience::Compiler => borrowed(operand),
+            Audience::Editor => operand_name(operand.number).into_token_stream(),
+        }
+    }
+
+    /// The operand of `run`, which may also be a reference.
+    pub(super) fn moved(&self, operand: &Operand) -> TokenStream {
+        match self.audience {
+            Audience::Compiler => moved(operand),
+            Audience::Editor => self.borrowed(operand),
         }
     }
 }
@@ -82,7 +114,7 @@ fn borrowed(operand: &Operand) -> TokenStream {
     quote_spanned!(operand.at.start=> &#tokens)
 }
 
-fn expression(operand: &Operand) -> TokenStream {
+pub(super) fn expression(operand: &Operand) -> TokenStream {
     match &operand.form {
         // The text, which has lost any doubled braces.
         Form::Str(text) if text.contains(['{', '}']) => {
@@ -145,5 +177,23 @@ fn member(name: &str, span: Span) -> TokenStream {
             Ident::new(name, span).into_token_stream()
         }
         Err(_) => Ident::new_raw(name, span).into_token_stream(),
+    }
+}
+
+/// An operand as a function's argument, where rustc would warn of the parentheses or the braces
+/// that only this grammar needs.
+fn moved(operand: &Operand) -> TokenStream {
+    let mut trees = operand.tokens.clone().into_iter();
+    match (trees.next(), trees.next()) {
+        (Some(TokenTree::Group(group)), None)
+            if group.delimiter() == Delimiter::Parenthesis && !group.stream().is_empty() =>
+        {
+            group.stream()
+        }
+        (Some(TokenTree::Group(mut group)), None) if group.delimiter() == Delimiter::Brace => {
+            group.set_span(Span::mixed_site().located_at(group.span()));
+            TokenTree::Group(group).into()
+        }
+        _ => operand.tokens.clone(),
     }
 }

@@ -5,6 +5,7 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 
 use super::Block;
+use crate::audience::Audience;
 use crate::errors::Place;
 use crate::syntax::Operand;
 
@@ -29,6 +30,9 @@ impl Block {
     }
 
     fn warn(&mut self, name: &str, arguments: TokenStream, at: Place) {
+        if self.audience == Audience::Editor {
+            return;
+        }
         let warning = self.bind(self.call(name, arguments));
         // The call that drops the warning has the user's own spans. With the macro's hygiene, rustc
         // would underline the whole of `txn! { … }`.

@@ -1,21 +1,27 @@
 //! `put`, `delete`, `get`, `keys` and `count`, with their clauses.
 
+use proc_macro2::Delimiter;
+
 use super::cursor::Cursor;
-use super::words::{CLAUSES, FILTER_FIELDS, OPS, SORT_FIELDS};
+use super::words::{
+    BY, CLAUSES, DELETE_CLAUSES, DIRECTIONS, FILTER_FIELDS, KEPT, LIST_CLAUSES, OPS, PUT_CLAUSES,
+    PUT_VALUES, READ_CLAUSES, RETURNED, SORT_FIELDS, Vocabulary,
+};
 use super::{compare, operand, target};
 use crate::errors::Checked;
+use crate::outline::Mark;
 use crate::syntax::{Access, Clause, ClauseKind, Dialect, Field, OpKind, Verb};
 
 /// Reads an op that starts with `verb`.
 pub(super) fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
-    let word = cursor.word().to_owned();
+    let word = verb.word();
     cursor.step();
     let wanted = if verb == Verb::Keys {
         "a `prefix` or a `range`"
     } else {
         "a key"
     };
-    let target = target::of_op(cursor, &format!("{wanted} after `{word}`"))?;
+    let target = target::of_op(cursor, format_args!("{wanted} after `{word}`"))?;
     if verb == Verb::Put && target.is_span() {
         return Err(cursor.report(
             target.at,
@@ -34,16 +40,19 @@ pub(super) fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
     if verb == Verb::Put {
         access.clauses.push(value(cursor)?);
     }
-    while !cursor.word().is_empty() && cursor.word() != "else" && !OPS.has(cursor.word()) {
+    while at_clause(cursor, &access) {
         let start = cursor.index;
         let clause = Clause {
             kind: clause(cursor)?,
             at: cursor.since(start),
         };
-        if let Some(message) = misplaced(&access, &clause.kind, &word) {
+        if let Some(message) = misplaced(&access, &clause.kind, word) {
             return Err(cursor.report(clause.at, message));
         }
         access.clauses.push(clause);
+    }
+    if cursor.word() == "when" {
+        clause_under_when(cursor)?;
     }
     if matches!(cursor.symbol(), "" | "," | ";") {
         return Ok(OpKind::Access(Box::new(access)));
@@ -56,13 +65,65 @@ pub(super) fn parse(cursor: &mut Cursor, verb: Verb) -> Checked<OpKind> {
     })
 }
 
+/// Whether the next word can only be meant as a clause of `access`.
+fn at_clause(cursor: &Cursor, access: &Access) -> bool {
+    // After a sort field with no direction, the position has been noted already.
+    let after_field = cursor.word_before(2) == "by";
+    if !after_field {
+        cursor.expect(clauses_of(access));
+    }
+    !cursor.word().is_empty() && cursor.word() != "else" && !OPS.has(cursor.word())
+}
+
+fn clauses_of(access: &Access) -> &'static Vocabulary {
+    match access.verb {
+        Verb::Put => &PUT_CLAUSES,
+        Verb::Delete => &DELETE_CLAUSES,
+        Verb::Get | Verb::Keys if access.target.is_span() => &LIST_CLAUSES,
+        Verb::Get | Verb::Keys | Verb::Count => &READ_CLAUSES,
+    }
+}
+
+/// Refuses `put k = v when flag { lease id }`. The cursor is at the `when`.
+fn clause_under_when(cursor: &Cursor) -> Checked<()> {
+    let ends =
+        |ahead| cursor.tree_at(ahead).is_none() || matches!(cursor.symbol_at(ahead), "," | ";");
+    let braces = (1..)
+        .take_while(|ahead| !ends(*ahead))
+        .find_map(|ahead| cursor.group_at(ahead, Delimiter::Brace));
+    match braces.map(|braces| cursor.inside(&braces)) {
+        Some(inside) if CLAUSES.has(inside.word()) => cursor.fail(optional_clause(inside.word())),
+        _ => Ok(()),
+    }
+}
+
+/// The message for a clause that starts with `word`, and stands alone in a pair of braces.
+pub(super) fn optional_clause(word: &str) -> String {
+    let shortcut = match word {
+        "lease" => "\n`lease` also takes an `Option`, where `None` is no lease",
+        _ => "",
+    };
+    let op = if PUT_CLAUSES.has(word) {
+        "put key = value"
+    } else {
+        "get …"
+    };
+    format!(
+        "`{word}` is a clause, and only whole ops can be chosen\n\
+         write the op in both arms: `when flag {{ {op} {word} … }} else {{ {op} }}`{shortcut}"
+    )
+}
+
 /// Reads what a `put` writes.
 fn value(cursor: &mut Cursor) -> Checked<Clause> {
     let start = cursor.index;
+    cursor.expect(&PUT_VALUES);
     let kind = if cursor.eat("=") {
         ClauseKind::Value(operand::parse(cursor, "a value after `=`")?)
     } else if cursor.word() == "keep" && cursor.word_at(1) == "value" {
-        cursor.index += 2;
+        cursor.step();
+        cursor.expect(&KEPT);
+        cursor.step();
         ClauseKind::KeepValue
     } else {
         let at = if matches!(cursor.symbol(), "," | ";") {
@@ -86,6 +147,11 @@ fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
     let word = cursor.word().to_owned();
     let at = cursor.step();
     let redis = cursor.dialect == Dialect::Redis;
+    match word.as_str() {
+        "keep" => cursor.expect(&KEPT),
+        "returning" => cursor.expect(&RETURNED),
+        _ => {}
+    }
     Ok(match word.as_str() {
         "lease" => ClauseKind::Lease(operand::parse(cursor, "a lease after `lease`")?),
         "ttl" => ClauseKind::Ttl(operand::parse(cursor, "a `Duration` after `ttl`")?),
@@ -110,6 +176,9 @@ fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
         "as" => {
             let start = cursor.index;
             operand::skip_type(cursor);
+            cursor.outline(|outline| {
+                outline.add(Mark::Type(cursor.trees_since(start).cloned().collect()))
+            });
             if cursor.index == start {
                 return Err(cursor.report(at, "expected a type after `as`, as in `as String`"));
             }
@@ -140,14 +209,17 @@ fn clause(cursor: &mut Cursor) -> Checked<ClauseKind> {
 }
 
 fn order(cursor: &mut Cursor) -> Checked<ClauseKind> {
+    cursor.expect(&BY);
     if !cursor.eat("by") {
         return cursor.fail("expected `by`, as in `order by modrev desc`");
     }
+    cursor.expect(&SORT_FIELDS);
     if !SORT_FIELDS.has(cursor.word()) {
         return cursor.fail(SORT_FIELDS.unknown("sort field", cursor.word(), cursor.dialect));
     }
     let field = Field::named(cursor.word());
     cursor.step();
+    cursor.expect(&DIRECTIONS);
     if matches!(
         cursor.word(),
         "ascending" | "descending" | "ascend" | "descend"
@@ -163,6 +235,7 @@ fn order(cursor: &mut Cursor) -> Checked<ClauseKind> {
 fn filters(cursor: &mut Cursor) -> Checked<ClauseKind> {
     let mut filters = Vec::new();
     loop {
+        cursor.expect(&FILTER_FIELDS);
         let field = match Field::named(cursor.word()) {
             Some(field @ (Field::ModRev | Field::CreateRev)) => field,
             Some(_) => {
@@ -289,6 +362,7 @@ fn misplaced_type(access: &Access, last: Option<&ClauseKind>, verb: &str) -> Opt
             Some(
                 ClauseKind::Value(operand)
                 | ClauseKind::Lease(operand)
+                | ClauseKind::Ttl(operand)
                 | ClauseKind::At(operand)
                 | ClauseKind::Limit(operand),
             ),

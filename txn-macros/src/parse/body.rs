@@ -3,7 +3,7 @@
 use proc_macro2::Delimiter;
 
 use super::cursor::Cursor;
-use super::words::OPS;
+use super::words::{CLAUSES, OPS};
 use super::{access, compare, cond, local, operand};
 use crate::errors::Checked;
 use crate::syntax::{Body, If, Op, OpKind, Verb};
@@ -17,6 +17,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Body {
         return conditional(cursor);
     }
     if cursor.is_empty() {
+        cursor.expect(&OPS);
         return Body::Ops(Vec::new());
     }
     let ops = if cursor.word() == "else" {
@@ -133,6 +134,9 @@ fn list(cursor: &mut Cursor) -> Vec<Op> {
             Err(_) => skip_op(cursor),
         }
         let more = if cursor.eat(",") {
+            if at_arm_end(cursor) {
+                cursor.expect(&OPS);
+            }
             !at_arm_end(cursor)
         } else {
             OPS.has(cursor.word())
@@ -155,11 +159,17 @@ fn at_op_end(cursor: &Cursor) -> bool {
 fn skip_op(cursor: &mut Cursor) {
     loop {
         cursor.skip_to(&[",", ";", "else"]);
-        // `else {` belongs to a Rust `if` in an operand.
-        if cursor.word() != "else" || cursor.group_at(1, Delimiter::Brace).is_none() {
+        if cursor.word() != "else" {
             return;
         }
+        // Only the `else` that starts the next arm has `=>` or a condition after it.
         cursor.step();
+        let starts_arm =
+            cursor.symbol() == "=>" || cursor.word() == "if" && !local::at_rust_if(cursor);
+        if starts_arm {
+            cursor.index -= 1;
+            return;
+        }
     }
 }
 
@@ -188,6 +198,10 @@ fn end_arm(cursor: &mut Cursor) -> bool {
 
 fn op(cursor: &mut Cursor) -> Checked<Op> {
     let head = cursor.here();
+    cursor.expect(&OPS);
+    if cursor.word() == "if" {
+        return misplaced_if(cursor);
+    }
     let kind = match cursor.word() {
         "put" => access::parse(cursor, Verb::Put)?,
         "delete" => access::parse(cursor, Verb::Delete)?,
@@ -205,17 +219,7 @@ fn op(cursor: &mut Cursor) -> Checked<Op> {
             cursor.step();
             OpKind::Run(operand::parse(cursor, "a `Txn` to splice in, after `run`")?)
         }
-        "if" => {
-            let reported =
-                cursor.fail("an `if` among ops goes in braces: `{ if condition => ops }`");
-            cursor.skip_to(&[";"]);
-            return reported;
-        }
-        "let" => {
-            let reported = cursor.fail("a transaction holds only ops; move this `let` before it");
-            cursor.skip_to(&[]);
-            return reported;
-        }
+        "let" => return misplaced_let(cursor),
         _ if local::starts(cursor) => OpKind::Local(local::parse(cursor, parse)?),
         _ => match cursor.eat_group(Delimiter::Brace) {
             Some(braces) => OpKind::Block(parse(&mut cursor.nested(&braces)?)),
@@ -223,6 +227,29 @@ fn op(cursor: &mut Cursor) -> Checked<Op> {
         },
     };
     Ok(Op { kind, head })
+}
+
+fn misplaced_if(cursor: &mut Cursor) -> Checked<Op> {
+    if local::at_rust_if(cursor) {
+        return cursor.fail(
+            "`if` asks the server; for a choice that Rust makes, write `when`: `when flag { … } else { … }`",
+        );
+    }
+    let reported = cursor.fail("an `if` among ops goes in braces: `{ if condition => ops }`");
+    cursor.skip_to(&[";"]);
+    reported
+}
+
+fn misplaced_let(cursor: &mut Cursor) -> Checked<Op> {
+    let reported = cursor.fail(if cursor.is_in_construct {
+        "a transaction holds only ops, so there is no `let` here\n\
+         to name a value, write `match value { name => { ops } }`\n\
+         in a `for`, you can also work it out in the iterator: `for (item, name) in items.map(…)`"
+    } else {
+        "a transaction holds only ops; move this `let` before it"
+    });
+    cursor.skip_to(&[]);
+    reported
 }
 
 fn not_an_op(cursor: &mut Cursor) -> Checked<Op> {
@@ -240,6 +267,12 @@ fn not_an_op(cursor: &mut Cursor) -> Checked<Op> {
         // Any `else` belongs to this mistake.
         cursor.skip_to(&[]);
         message
+    } else if CLAUSES.has(&word) && cursor.index > start + 1 {
+        if cursor.is_in_construct {
+            access::optional_clause(&word)
+        } else {
+            format!("`{word}` starts a clause, which follows its op with no `,` between them")
+        }
     } else if word.is_empty() {
         format!("expected an op: {}", OPS.list(cursor.dialect))
     } else if cursor.index == start + 1 && OPS.nearest(&word, cursor.dialect).is_none() {

@@ -1,9 +1,11 @@
 //! One compare, and the many ways to get one wrong.
 
+use std::fmt::Display;
+
 use proc_macro2::Delimiter;
 
 use super::cursor::Cursor;
-use super::words::{FIELDS, OPS, TESTS};
+use super::words::{COMPARES, FIELDS, OPS, SINCE, TESTS};
 use super::{operand, target};
 use crate::errors::{Checked, Reported};
 use crate::syntax::{Compare, Cond, Dialect, Field, Form, Keys, Operand, Relation, Target, Test};
@@ -12,12 +14,15 @@ use crate::syntax::{Compare, Cond, Dialect, Field, Form, Keys, Operand, Relation
 pub(super) fn parse(cursor: &mut Cursor) -> Checked<Cond> {
     let start = cursor.index;
     let target = if target::at_span(cursor) {
-        target::of_compare(cursor)?
+        let span = target::of_compare(cursor)?;
+        cursor.expect(&COMPARES);
+        span
     } else {
         let key = side(
             cursor,
             "a condition, such as `key absent` or `key value == expected`",
         )?;
+        cursor.expect(&COMPARES);
         if at_end(cursor)
             && !matches!(
                 key.form,
@@ -38,6 +43,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Checked<Cond> {
         "exists" => bare_test(cursor, Test::Exists)?,
         "unchanged" => {
             cursor.step();
+            cursor.expect(&SINCE);
             if !cursor.eat("since") {
                 let message =
                     "write `unchanged since seen`, where `seen` is the entry that a `get` returned";
@@ -101,7 +107,7 @@ pub(super) fn wrong_joint(written: &str, meant: &str) -> String {
 }
 
 /// Reads either side of a compare. In `r & "/b" absent` the `&` was meant to join two compares.
-fn side(cursor: &mut Cursor, wanted: &str) -> Checked<Operand> {
+fn side(cursor: &mut Cursor, wanted: impl Display) -> Checked<Operand> {
     let scanned = operand::scan(cursor, wanted)?;
     match scanned.bitwise {
         Some((symbol, at)) if TESTS.has(cursor.word()) || FIELDS.has(cursor.word()) => {
@@ -131,12 +137,12 @@ fn field_test(cursor: &mut Cursor, field: Field) -> Checked<Test> {
         Field::ModRev | Field::CreateRev => "a revision",
         Field::Lease => "a lease",
     };
-    let wanted = format!(
-        "{noun} to compare with, after `{} {}`",
-        field.word(),
-        relation.symbol()
-    );
-    Ok(Test::Field(field, relation, side(cursor, &wanted)?))
+    let (name, symbol) = (field.word(), relation.symbol());
+    let operand = side(
+        cursor,
+        format_args!("{noun} to compare with, after `{name} {symbol}`"),
+    )?;
+    Ok(Test::Field(field, relation, operand))
 }
 
 /// Reads the comparison operator after `field`.

@@ -3,10 +3,11 @@
 use proc_macro2::{Delimiter, TokenTree};
 
 use super::cursor::Cursor;
-use super::words::{FIELDS, TESTS};
+use super::words::{CHOICES, FIELDS, TESTS};
 use super::{compare, local, mixups};
 use crate::errors::Checked;
-use crate::syntax::{Cond, Form};
+use crate::outline::Outline;
+use crate::syntax::{Cond, Dialect, Form, Relation};
 
 /// Where a term ends.
 const TERM_ENDS: [&str; 4] = ["&&", "||", "=>", ";"];
@@ -90,7 +91,20 @@ fn ends_term(cursor: &Cursor, ahead: usize) -> bool {
 
 fn term(cursor: &mut Cursor) -> Checked<Cond> {
     if local::starts(cursor) {
+        cursor.expect(&CHOICES);
         return local::parse(cursor, whole).map(Cond::Local);
+    }
+    if at_count(cursor) {
+        return cursor.fail(match cursor.dialect {
+            Dialect::Etcd => {
+                "etcd cannot compare a count; it can only test `prefix p absent` or `prefix p exists`\n\
+                 to act on a count, read the keys in `Store::stm`, or in `Store::stm_until` to wait for it\n\
+                 to admit at most n holders, take a `session.permit(name, n)`"
+            }
+            Dialect::Redis => {
+                "Redis cannot count keys in a transaction; keep the count in a key of its own, and use `Store::stm`"
+            }
+        });
     }
     if at_not(cursor) {
         return cursor.fail("negation is written `!( … )`, as in `!(key exists)`");
@@ -143,6 +157,7 @@ fn term(cursor: &mut Cursor) -> Checked<Cond> {
         // `!a & b` is Rust's own expression, where `!` takes `a` alone.
         Cond::Rust(operand) if matches!(operand.form, Form::Binary) => {
             cursor.index = start;
+            cursor.outline(Outline::undo_operand);
             compare::parse(cursor)
         }
         cond @ Cond::Rust(_) => Ok(negate(cond)),
@@ -154,6 +169,20 @@ fn term(cursor: &mut Cursor) -> Checked<Cond> {
             Err(cursor.report(cursor.since(start), message))
         }
     }
+}
+
+/// Whether the word `count` is the op here, rather than a variable.
+fn at_count(cursor: &Cursor) -> bool {
+    let next = cursor.word_at(1);
+    let is_key = matches!(
+        cursor.tree_at(1),
+        Some(TokenTree::Literal(_) | TokenTree::Ident(_))
+    );
+    cursor.word() == "count"
+        && (matches!(next, "prefix" | "range")
+            || is_key
+                && FIELDS.nearest(next, Dialect::Etcd).is_none()
+                && Relation::written(cursor.symbol_at(2)).is_some())
 }
 
 /// Whether the word `not` negates here, rather than naming a variable or a function.

@@ -2,7 +2,9 @@
 
 use proc_macro2::{Delimiter, Group, Spacing, Span, TokenStream, TokenTree};
 
+use super::words::Vocabulary;
 use crate::errors::{Checked, Errors, Place, Reported};
+use crate::outline::{Mark, Outline};
 use crate::syntax::Dialect;
 
 /// How deep braces, parentheses and `!` may nest.
@@ -27,7 +29,7 @@ struct Token {
 }
 
 /// Reads the tokens of one group, and reports mistakes in them.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     tokens: Vec<Token>,
     /// The index of the next token. Setting it back undoes a look ahead.
     pub index: usize,
@@ -35,15 +37,20 @@ pub(super) struct Cursor<'a> {
     enclosing: Span,
     depth: usize,
     pub dialect: Dialect,
+    /// Whether this is inside a `for`, `when` or `match`, which may have bound names.
+    pub is_in_construct: bool,
     errors: &'a Errors,
+    /// Only an editor needs one.
+    outline: Option<&'a Outline>,
 }
 
 impl<'a> Cursor<'a> {
     /// A cursor over a whole macro call.
-    pub(super) fn new(
+    pub(crate) fn new(
         trees: impl Iterator<Item = TokenTree>,
         dialect: Dialect,
         errors: &'a Errors,
+        outline: Option<&'a Outline>,
     ) -> Self {
         Cursor {
             tokens: read(trees),
@@ -51,7 +58,9 @@ impl<'a> Cursor<'a> {
             enclosing: Span::call_site(),
             depth: 0,
             dialect,
+            is_in_construct: false,
             errors,
+            outline,
         }
     }
 
@@ -93,6 +102,15 @@ impl<'a> Cursor<'a> {
         self.tokens
             .get(self.index + ahead)
             .map_or("", |token| &token.word)
+    }
+
+    /// The identifier `back` places before the next token, or `""`.
+    pub(super) fn word_before(&self, back: usize) -> &str {
+        let token = self
+            .index
+            .checked_sub(back)
+            .and_then(|index| self.tokens.get(index));
+        token.map_or("", |token| &token.word)
     }
 
     /// The operator that starts `ahead` places on, or `""`.
@@ -213,6 +231,22 @@ impl<'a> Cursor<'a> {
     /// The tokens from `start` up to the cursor, as a message quotes them.
     pub(super) fn text_since(&self, start: usize) -> String {
         crate::syntax::quoted(&self.trees_since(start).cloned().collect::<TokenStream>())
+    }
+
+    /// Adds to the outline, if one is being kept.
+    pub(super) fn outline<T>(&self, add: impl FnOnce(&Outline) -> T) -> Option<T> {
+        self.outline.map(add)
+    }
+
+    /// Notes, for an editor, that one of these words can come next.
+    pub(super) fn expect(&self, words: &'static Vocabulary) {
+        if let Some(outline) = self.outline {
+            let written = match self.tree_at(0) {
+                Some(TokenTree::Ident(ident)) => Some(ident.clone()),
+                _ => None,
+            };
+            outline.add(Mark::Word(words, written));
+        }
     }
 
     /// Records a mistake.

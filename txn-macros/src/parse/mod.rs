@@ -13,21 +13,14 @@ mod local;
 mod mixups;
 mod operand;
 mod target;
-mod words;
+pub(crate) mod words;
 
-use proc_macro2::TokenTree;
+pub(crate) use cursor::Cursor;
 
-use crate::errors::Errors;
-use crate::syntax::{Body, Cond, Dialect};
-use cursor::Cursor;
+use crate::syntax::{Body, Cond};
 
 /// Parses the input of `txn!`.
-pub(crate) fn txn(
-    tokens: impl Iterator<Item = TokenTree>,
-    dialect: Dialect,
-    errors: &Errors,
-) -> Body {
-    let mut cursor = Cursor::new(tokens, dialect, errors);
+pub(crate) fn txn(mut cursor: Cursor) -> Body {
     if cursor.is_empty() {
         let message = "this transaction is empty; write ops (`put key = value`), or `if key absent => put key = value`";
         cursor.report(cursor.here(), message);
@@ -36,12 +29,7 @@ pub(crate) fn txn(
 }
 
 /// Parses the input of `cond!`.
-pub(crate) fn cond(
-    tokens: impl Iterator<Item = TokenTree>,
-    dialect: Dialect,
-    errors: &Errors,
-) -> Cond {
-    let mut cursor = Cursor::new(tokens, dialect, errors);
+pub(crate) fn cond(mut cursor: Cursor) -> Cond {
     if cursor.word() == "if" {
         cursor.report(
             cursor.here(),

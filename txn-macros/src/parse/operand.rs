@@ -1,7 +1,9 @@
 //! Finds where an operand ends.
 //!
-//! `syn::Expr` would read on through `=`, `as` and `&&`, and would refuse half-typed input that an
+//! `syn::Expr` would read on through `=`, `as` and `&&`, and would lose half-typed input that an
 //! editor wants to complete. So this only scans, and leaves the verdict on the tokens to rustc.
+
+use std::fmt::Display;
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use syn::Expr;
@@ -20,23 +22,35 @@ const OPEN_ENDED: [&str; 9] = [
 pub(super) struct Scanned {
     start: usize,
     binary: bool,
+    /// Its number in the outline.
+    number: usize,
     /// The last `&` or `|` between two values, which may be a mistyped `&&` or `||`.
     pub bitwise: Option<(&'static str, Place)>,
 }
 
 /// Reads an operand. `wanted` completes the sentence "expected …".
-pub(super) fn parse(cursor: &mut Cursor, wanted: &str) -> Checked<Operand> {
+pub(super) fn parse(cursor: &mut Cursor, wanted: impl Display) -> Checked<Operand> {
     let scanned = scan(cursor, wanted)?;
     finish(cursor, &scanned)
 }
 
 /// Steps over an operand.
-pub(super) fn scan(cursor: &mut Cursor, wanted: &str) -> Checked<Scanned> {
+pub(super) fn scan(cursor: &mut Cursor, wanted: impl Display) -> Checked<Scanned> {
     let mut scanned = Scanned {
         start: cursor.index,
         binary: false,
+        number: 0,
         bitwise: None,
     };
+    let found = step_over(cursor, &mut scanned, &wanted);
+    let tokens = || keep_precedence(cursor.trees_since(scanned.start));
+    scanned.number = cursor
+        .outline(|outline| outline.add_operand(tokens()))
+        .unwrap_or(0);
+    found.map(|()| scanned)
+}
+
+fn step_over(cursor: &mut Cursor, scanned: &mut Scanned, wanted: &dyn Display) -> Checked<()> {
     loop {
         while matches!(cursor.symbol(), "-" | "!" | "*" | "&") || cursor.word() == "mut" {
             cursor.step();
@@ -54,11 +68,17 @@ pub(super) fn scan(cursor: &mut Cursor, wanted: &str) -> Checked<Scanned> {
         if cursor.index == scanned.start {
             return cursor.fail(format!("expected {wanted}"));
         }
-        postfix(cursor);
+        if let Err(dot) = postfix(cursor) {
+            let message = format!(
+                "`{}` is unfinished; write a field or a method after the `.`, or remove it",
+                cursor.text_since(scanned.start)
+            );
+            return Err(cursor.report(dot, message));
+        }
         match cursor.symbol() {
             symbol @ ("&" | "|") => scanned.bitwise = Some((symbol, cursor.here())),
             "+" | "-" | "*" | "/" | "%" | "^" | "<<" | ">>" => {}
-            _ => return Ok(scanned),
+            _ => return Ok(()),
         }
         scanned.binary = true;
         cursor.step();
@@ -95,7 +115,12 @@ pub(super) fn finish(cursor: &Cursor, scanned: &Scanned) -> Checked<Operand> {
     if matches!(form, Form::Other) {
         mixups::unfilled_placeholders(cursor, &tokens);
     }
-    Ok(Operand { tokens, form, at })
+    Ok(Operand {
+        tokens,
+        form,
+        at,
+        number: scanned.number,
+    })
 }
 
 /// Whether an operand could start at the cursor.
@@ -170,19 +195,25 @@ fn holds_fields(inside: &Cursor) -> bool {
         || matches!(inside.symbol_at(1), ":" | ",")
 }
 
-/// Steps over calls, indexing, fields, methods, `.await` and `?`.
-fn postfix(cursor: &mut Cursor) {
+/// Steps over calls, indexing, fields, methods, `.await` and `?`. The error is the place of a `.`
+/// that has nothing after it.
+fn postfix(cursor: &mut Cursor) -> Result<(), Place> {
     loop {
-        if cursor.eat(".") {
-            if !cursor.is_empty() && cursor.symbol().is_empty() {
-                cursor.step();
-                path_tail(cursor);
+        if cursor.symbol() == "." {
+            let dot = cursor.step();
+            if cursor.is_empty()
+                || !cursor.symbol().is_empty()
+                || matches!(cursor.word(), "as" | "else" | "where")
+            {
+                return Err(dot);
             }
+            cursor.step();
+            path_tail(cursor);
         } else if !cursor.eat("?")
             && cursor.eat_group(Delimiter::Parenthesis).is_none()
             && cursor.eat_group(Delimiter::Bracket).is_none()
         {
-            return;
+            return Ok(());
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Keys, prefixes and ranges.
 
-use proc_macro2::{Delimiter, TokenTree};
+use std::fmt::Display;
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 use super::cursor::Cursor;
 use super::operand;
-use super::words::{CLAUSES, FIELDS, TESTS};
+use super::words::{CLAUSES, FIELDS, SPANS, TESTS};
 use crate::errors::Checked;
 use crate::syntax::{Keys, Operand, Relation, Target};
 
@@ -17,7 +19,7 @@ pub(super) fn at_span(cursor: &Cursor) -> bool {
 type Follows = fn(&Cursor) -> bool;
 
 /// Reads an op's key or span. `wanted` completes the sentence "expected …".
-pub(super) fn of_op(cursor: &mut Cursor, wanted: &str) -> Checked<Target> {
+pub(super) fn of_op(cursor: &mut Cursor, wanted: impl Display) -> Checked<Target> {
     let start = cursor.index;
     let keys = if at_span(cursor) {
         span(cursor, at_clause)?
@@ -42,9 +44,11 @@ pub(super) fn of_compare(cursor: &mut Cursor) -> Checked<Target> {
 
 fn span(cursor: &mut Cursor, follows: Follows) -> Checked<Keys> {
     let keyword = cursor.word().to_owned();
+    cursor.expect(&SPANS);
     let at = cursor.step();
     let is_range = keyword == "range";
     if follows(cursor) || !(operand::starts(cursor) || is_range && at_dots(cursor)) {
+        cursor.outline(|outline| outline.add_operand(TokenStream::new()));
         let example = if is_range {
             "range \"/a\"..\"/b\""
         } else {

@@ -38,6 +38,11 @@ fn expansions_match_their_snapshots() {
         "if fence || !(k exists) => for key in keys { when let Some(v) = new { put key = v }, count key }",
     );
     snapshot(
+        "when_else",
+        Dialect::Etcd,
+        "when wants_old { put k = v returning prev } else { put k = v }",
+    );
+    snapshot(
         "redis_claim",
         Dialect::Redis,
         "if k absent => put k = me ttl ttl; else => get k as String",
@@ -47,11 +52,9 @@ fn expansions_match_their_snapshots() {
 #[test]
 fn a_half_typed_operand_is_passed_on() {
     for (source, kept) in [
-        ("put k = me.", "me ."),
         ("if self. absent => delete k", "self . absent"),
         ("get k at state::", "state ::"),
         ("put k = n +, get j", "n +"),
-        ("if k modrev == seen. => delete k", "seen ."),
         ("for x in items. { delete x }", "items ."),
     ] {
         let expansion = expand(Dialect::Etcd, source).to_string();

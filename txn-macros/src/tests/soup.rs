@@ -3,6 +3,8 @@
 use fastrand::Rng;
 
 use super::expand;
+use crate::Macro;
+use crate::audience::Audience;
 use crate::syntax::Dialect;
 
 const TOKENS: &str = r##"
@@ -13,11 +15,12 @@ const TOKENS: &str = r##"
     "{é.self}" "{k.r#x}" "{_}" "{k:é<}" "{Self.0.00}" "k"absent r"{" b"\xff" b"" c"k" ( ( ) ) { { } } [ ]
 "##;
 
-const VALID: [&str; 5] = [
+const VALID: [&str; 6] = [
     r#"if "/k" absent && c modrev == r => put "/k" = v lease l returning prev as u8 , delete c ; else => get "/{k}" at 5"#,
     r#"if ! ( a value >= "x" || prefix p exists ) => ( ) ; else if range ( a .. ) version < 2 => revision ; else => run t"#,
     "if for ( k , e ) in seen { k unchanged since e } && when let Some ( l ) = x { k lease == l } => { if f => count k }",
     "match x { A ( k ) if k . ok ( ) => { put k keep value keep lease } , _ => { } } , keys range a ..= b limit 1",
+    "if when a { k exists } else { j absent } => when let A ( k ) = x { get k } else when b { put k = v ttl d } else { }",
     "get prefix < T as U > :: K as Vec < u8 > order by modrev desc where modrev > f :: < A , B > ( ) ? . await && createrev <= 1",
 ];
 
@@ -44,7 +47,8 @@ fn balanced(words: &[&str]) -> String {
 /// Whether `source` was accepted as an etcd transaction.
 fn feed(source: &str) -> bool {
     let run = || {
-        crate::cond(Dialect::Etcd, format!("rt {source}").parse().unwrap());
+        super::run(Macro::Cond, Dialect::Etcd, Audience::Compiler, source);
+        super::run(Macro::Txn, Dialect::Etcd, Audience::Editor, source);
         expand(Dialect::Redis, source);
         !expand(Dialect::Etcd, source)
             .to_string()

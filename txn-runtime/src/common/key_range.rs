@@ -30,11 +30,13 @@ pub struct KeyRange<'a> {
 
 impl<'a> KeyRange<'a> {
     /// The span with this `key` and `range_end`.
+    #[inline]
     pub fn new(key: &'a [u8], range_end: &'a [u8]) -> Self {
         KeyRange { key, range_end }
     }
 
     /// Whether `key` is among these keys.
+    #[inline]
     pub fn contains(self, key: &[u8]) -> bool {
         match self.range_end {
             [] => key == self.key,
@@ -46,6 +48,18 @@ impl<'a> KeyRange<'a> {
     /// Whether no key can be among these.
     pub(crate) fn is_empty(self) -> bool {
         !self.contains(self.key)
+    }
+
+    /// Whether the two are written alike.
+    #[inline]
+    pub(crate) fn is(self, other: KeyRange<'_>) -> bool {
+        // `==` would call `memcmp` on two empty ends. Their pointers dangle, and with AVX-512 that
+        // call then takes longer than several allocations.
+        let same_end = match (self.range_end, other.range_end) {
+            ([], []) => true,
+            (ours, theirs) => ours == theirs,
+        };
+        self.key == other.key && same_end
     }
 
     /// Orders spans by how far they reach: the greater holds every later key that the lesser does.

@@ -1,7 +1,9 @@
 //! From a `Txn` to its output: route, validate, lower, send, and read the reply.
 
 use super::Txn;
-use super::lower::{Exposure, Lowered, RequestSize, add_witnesses, lower, ttl_needs_backend};
+use super::lower::{
+    Exposure, Lowered, Options, RequestSize, add_witnesses, flat, lower, ttl_needs_backend,
+};
 use super::output::{Output, Shape};
 use crate::common::error::Error;
 use crate::common::key::Seal;
@@ -19,8 +21,20 @@ pub(crate) struct Prepared {
 impl<R> Txn<R> {
     /// Checks the transaction, and makes its request.
     #[inline]
-    pub(crate) fn lower(self) -> Result<Lowered, Error> {
-        lower(self.plan.validate()?, self.serializable)
+    pub(crate) fn lower(mut self) -> Result<Lowered, Error> {
+        if let Some(conditional) = flat::conditional(&mut self) {
+            return Ok(flat::lower(conditional));
+        }
+        let options = self.options();
+        lower(self.plan.validate()?, options)
+    }
+
+    #[inline]
+    pub(super) fn options(&self) -> Options {
+        Options {
+            serializable: self.serializable,
+            packed: self.plan.is_packed,
+        }
     }
 
     /// Everything that one commit along `route` does before it sends.

@@ -4,6 +4,7 @@ pub(crate) mod build;
 pub(crate) mod commit;
 pub(crate) mod compare;
 mod cond;
+mod from_wire;
 pub(crate) mod ids;
 pub(crate) mod lower;
 mod op;
@@ -12,6 +13,7 @@ pub(crate) mod route;
 
 pub use cond::Cond;
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -55,6 +57,31 @@ impl<R> Txn<R> {
         }
     }
 
+    /// Nests long lists of ops, so that the request fits etcd's default limit of 128 ops. It is
+    /// still one atomic request, with the same meaning and output.
+    ///
+    /// A transaction that already fits is sent unchanged. Compares cannot be packed, and the limit
+    /// on a request's bytes still holds. Whatever is built from a packed transaction, by `run`,
+    /// merging or [`guarded_by`](Txn::guarded_by), is packed as a whole.
+    ///
+    /// **Before 3.4.42, 3.5.28 and 3.6.9, etcd does not check permissions on nested ops.** Old
+    /// servers also check their storage quota only for a put that is not nested, so the largest put
+    /// of a packed arm stays where it is.
+    ///
+    /// ```
+    /// # use txn_runtime::txn;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), txn_runtime::Error> {
+    /// # let client = txn_runtime::testing::MemoryKv::new();
+    /// let assign = txn! { if "/frozen" absent => for n in 0..1000 { put "/shard/{n}" = "me" } };
+    /// assert!(assign.packed().commit(&client).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
+    pub fn packed(mut self) -> Self {
+        self.plan.is_packed = true;
+        self
+    }
+
     /// The request, and the decoder for its reply, for sending it yourself.
     ///
     /// # Errors
@@ -73,6 +100,26 @@ impl<T, E> Txn<Branch<T, E>> {
     /// writes in its `else`.
     pub fn and<T2, E2>(self, other: Txn<Branch<T2, E2>>) -> Txn<Branch<(T, T2), (E, E2)>> {
         Txn::new(Plan::merge([self.plan, other.plan], Merged::Uncounted))
+    }
+
+    /// Adds a condition, a [`Cond`] or a reference to one. The `then` arm runs only if both hold,
+    /// and otherwise the `else` arm does.
+    ///
+    /// The result is [`Invalid`](crate::ErrorKind::Invalid) if the transaction has ops beside its
+    /// `if`, or writes in its `else`, which a failed guard would run.
+    ///
+    /// ```
+    /// # use txn_runtime::{cond, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), txn_runtime::Error> {
+    /// # let client = txn_runtime::testing::MemoryKv::new();
+    /// let create = txn! { if "/k" absent => put "/k" = 1 };
+    /// let leading = cond! { "/leader" value == "me" };
+    /// assert!(!create.guarded_by(&leading).commit(&client).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
+    pub fn guarded_by(self, cond: impl Borrow<Cond>) -> Self {
+        Txn::new(self.plan.guarded_by(cond.borrow().0.clone()))
     }
 }
 
@@ -106,15 +153,13 @@ impl<R> fmt::Display for Txn<R> {
 
 impl<R> fmt::Debug for Txn<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "txn! {{ {} }}{}",
-            self.plan,
-            if self.serializable {
-                ".serializable()"
-            } else {
-                ""
-            }
-        )
+        write!(f, "txn! {{ {} }}", self.plan)?;
+        if self.plan.is_packed {
+            f.write_str(".packed()")?;
+        }
+        if self.serializable {
+            f.write_str(".serializable()")?;
+        }
+        Ok(())
     }
 }

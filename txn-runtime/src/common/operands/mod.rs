@@ -2,5 +2,7 @@
 
 mod dialect;
 mod target;
+mod ttl;
 
 pub use target::*;
+pub use ttl::*;

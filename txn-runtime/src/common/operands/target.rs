@@ -82,13 +82,40 @@ impl<K: ?Sized> Generic<'_, K> {
     }
 }
 
-/// Encodes a value to put, or to compare by `==` or `!=`.
+/// Encodes a value to put.
 #[inline]
 pub fn value<S: Holds<T>, T: Encode + ?Sized>(
     target: &Target<S>,
     value: &T,
 ) -> Result<Vec<u8>, Error> {
     codec::encode(&target.key, value)
+}
+
+/// An interpolated value, which needs no copy.
+#[inline]
+pub fn string_value<S: Holds<String>>(_: &Target<S>, value: String) -> Result<Vec<u8>, Error> {
+    Ok(value.into_bytes())
+}
+
+/// What `value ==` and `value !=` take. It is [`Encode`], with advice that fits a compare.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be compared with a stored value",
+    label = "not a value",
+    note = "use a string, bytes, an integer or a `bool`; wrap it in `Text(…)`, `Json(…)` or `BigEndian(5_u64)`; or implement `Encode`",
+    note = "for an `Option`, write `when let Some(v) = option {{ key value == v }} else {{ key absent }}`"
+)]
+pub trait Comparable: Encode {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Encode + ?Sized> Comparable for T {}
+
+/// Encodes a value to compare by `==` or `!=`.
+#[inline]
+pub fn compared<S: Holds<T>, T: Comparable + ?Sized>(
+    target: &Target<S>,
+    operand: &T,
+) -> Result<Vec<u8>, Error> {
+    value(target, operand)
 }
 
 /// Encodes a value to compare by order.
@@ -140,7 +167,7 @@ pub fn decode_as<V: Decode, S: TakesAs>(_: &Target<S>) -> As<V> {
 }
 
 #[cold]
-fn empty(is_span: bool) -> Error {
+pub(crate) fn empty(is_span: bool) -> Error {
     invalid(if is_span {
         "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
          and to start at the first key, `range ..end`"
@@ -156,6 +183,14 @@ fn open_end(start: &[u8]) -> Error {
          an open end is written `range (k..)`, in this case `{}`",
         KeyRange::new(start, ZERO)
     ))
+}
+
+impl Target<Untyped> {
+    /// One key, from a string literal or an interpolated string.
+    #[inline]
+    pub(crate) fn untyped(key: impl Into<Vec<u8>>) -> Self {
+        Target::new(key.into())
+    }
 }
 
 impl<S> Target<S> {

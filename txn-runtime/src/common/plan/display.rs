@@ -65,6 +65,7 @@ impl<C: Display> Display for Term<C> {
             Term::Compare(compare) => return compare.fmt(f),
             Term::Not(inner) => return enclosed("!(", inner, ")", f),
             Term::Failed(error) => return write!(f, "<{error}>"),
+            Term::All(terms) if terms.is_empty() => return f.write_str("true"),
             Term::All(terms) => (terms, " && "),
             Term::Any(terms) => (terms, " || "),
         };

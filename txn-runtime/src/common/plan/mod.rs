@@ -11,6 +11,8 @@ mod walk;
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 pub use merge::Merged;
 pub use term::{PlanCompare, Relation, Term, Terms, all, any, not};
 
@@ -22,7 +24,7 @@ pub const MAX_SIZE: usize = 65_536;
 
 /// How deep `if`s, and the parts of a condition, may nest as written. This bounds every recursion
 /// over a plan, and is well past what lowering accepts.
-const MAX_WRITTEN_DEPTH: usize = 128;
+pub(crate) const MAX_WRITTEN_DEPTH: usize = 128;
 
 /// What a plan needs to know of an op.
 pub trait PlanOp: Clone {
@@ -62,6 +64,8 @@ pub struct Write<'a> {
 pub struct Plan<O: PlanOp> {
     body: Result<Body<O>, Error>,
     size: WrittenSize,
+    /// Whether `packed()` was called on it, or on any plan that it was made of.
+    pub(crate) is_packed: bool,
 }
 
 /// A plan that is one `if` has a form of its own, which saves the common case two allocations.
@@ -90,8 +94,11 @@ pub struct List<O: PlanOp> {
     /// The plain ops.
     pub ops: Vec<O>,
     /// Everything else, in order, each with the number of ops before it.
-    pub notes: Vec<(usize, Note<O>)>,
+    pub notes: Notes<O>,
 }
+
+/// Most lists have at most one note, which then takes no allocation.
+pub type Notes<O> = SmallVec<[(usize, Note<O>); 1]>;
 
 /// What a list holds besides its ops.
 #[derive(Clone)]
@@ -153,7 +160,7 @@ pub fn too_many() -> Error {
 }
 
 #[cold]
-fn too_deep() -> Error {
+pub(crate) fn too_deep() -> Error {
     invalid(format!(
         "the transaction nests more than {MAX_WRITTEN_DEPTH} levels deep"
     ))
@@ -165,11 +172,12 @@ impl<O: PlanOp> Plan<O> {
     pub fn list(capacity: usize) -> Self {
         let list = List {
             ops: Vec::with_capacity(capacity),
-            notes: Vec::new(),
+            notes: Notes::new(),
         };
         Plan {
             body: Ok(Body::List(list)),
             size: WrittenSize::default(),
+            is_packed: false,
         }
     }
 
@@ -178,12 +186,14 @@ impl<O: PlanOp> Plan<O> {
         Plan {
             body: Err(error),
             size: WrittenSize::default(),
+            is_packed: false,
         }
     }
 
     /// `if cond => then; else => otherwise`.
     #[inline]
     pub fn branch(cond: Term<O::Compare>, then: Self, otherwise: Self) -> Self {
+        let is_packed = then.is_packed || otherwise.is_packed;
         match (cond.count(), then.into_list(), otherwise.into_list()) {
             (Ok(compares), Ok((then, first)), Ok((otherwise, second))) => {
                 let arms = first.beside(second);
@@ -200,6 +210,7 @@ impl<O: PlanOp> Plan<O> {
                         })
                     }),
                     size,
+                    is_packed,
                 }
             }
             (Err(error), ..) | (_, Err(error), _) | (.., Err(error)) => Plan::failed(error),
@@ -210,15 +221,19 @@ impl<O: PlanOp> Plan<O> {
     #[inline]
     pub fn push(&mut self, op: Result<O, Error>, reply: Reply) {
         match op {
-            Ok(op) => {
-                if let Some(list) = self.grow(WrittenSize { items: 1, depth: 0 }) {
-                    if reply == Reply::Yielded {
-                        list.notes.push((list.ops.len(), Note::Reply));
-                    }
-                    list.ops.push(op);
-                }
-            }
+            Ok(op) => self.push_with(|| op, reply),
             Err(error) => self.fail(error),
+        }
+    }
+
+    /// Adds an op that `make` builds. It is built straight into the list, which saves copying it.
+    #[inline(always)]
+    pub(crate) fn push_with(&mut self, make: impl FnOnce() -> O, reply: Reply) {
+        if let Some(list) = self.grow(WrittenSize { items: 1, depth: 0 }) {
+            if reply == Reply::Yielded {
+                list.notes.push((list.ops.len(), Note::Reply));
+            }
+            list.ops.extend(std::iter::once_with(make));
         }
     }
 
@@ -231,6 +246,7 @@ impl<O: PlanOp> Plan<O> {
 
     /// Adds everything in `other`.
     pub fn append(&mut self, other: Self) {
+        self.is_packed |= other.is_packed;
         match other.into_list() {
             Ok((other, size)) => {
                 if let Some(list) = self.grow(size) {
@@ -280,14 +296,14 @@ impl<O: PlanOp> Plan<O> {
     }
 
     /// The plan as part of another, where an `if` counts as an op.
-    #[inline]
+    #[inline(always)]
     fn into_list(self) -> Result<(List<O>, WrittenSize), Error> {
         Ok(match self.body? {
             Body::List(list) => (list, self.size),
             Body::If(conditional) => (
                 List {
                     ops: Vec::new(),
-                    notes: vec![(0, Note::If(Box::new(conditional)))],
+                    notes: Notes::from_buf([(0, Note::If(Box::new(conditional)))]),
                 },
                 WrittenSize {
                     items: self.size.items + 1,
@@ -295,6 +311,13 @@ impl<O: PlanOp> Plan<O> {
                 },
             ),
         })
+    }
+
+    /// The body, if [`validate`](Self::validate) would accept it.
+    #[inline]
+    pub(crate) fn valid_body(&mut self) -> Option<&mut Body<O>> {
+        let body = self.body.as_mut().ok()?;
+        overlap::check(body).ok().map(|()| body)
     }
 
     /// The body, unless building it failed or its writes overlap.
@@ -319,6 +342,7 @@ impl<O: PlanOp> List<O> {
     }
 
     /// Whether it holds an `if`.
+    #[inline]
     pub fn nests(&self) -> bool {
         self.notes
             .iter()

@@ -14,13 +14,38 @@ type Placed<'a> = (Write<'a>, usize);
 
 type Writes<'a> = SmallVec<[Placed<'a>; 8]>;
 
+/// Up to this many ops, comparing each pair is quicker than sorting.
+const FEW_OPS: usize = 4;
+
+#[inline]
 pub(crate) fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
-    let is_lone = |list: &List<O>| list.ops.len() < 2 && !list.nests();
-    let writes = &mut Writes::new();
-    match body {
+    let is_clear = match body {
+        Body::List(list) => is_plainly_clear(list),
         Body::If(If {
             then, otherwise, ..
-        }) if is_lone(then) && is_lone(otherwise) => Ok(()),
+        }) => is_plainly_clear(then) && is_plainly_clear(otherwise),
+    };
+    if is_clear { Ok(()) } else { search(body) }
+}
+
+/// The quick test that lets most lists through: a few ops, and no put among another write's keys.
+#[inline]
+fn is_plainly_clear<O: PlanOp>(list: &List<O>) -> bool {
+    let covers = |write: Write<'_>, put: Write<'_>| put.is_put && write.keys.contains(put.keys.key);
+    let collide = |a: &O, b: &O| {
+        a.write()
+            .zip(b.write())
+            .is_some_and(|(a, b)| covers(a, b) || covers(b, a))
+    };
+    let ops = &list.ops;
+    ops.len() <= FEW_OPS
+        && !list.nests()
+        && !(1..ops.len()).any(|at| ops[..at].iter().any(|earlier| collide(earlier, &ops[at])))
+}
+
+fn search<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
+    let writes = &mut Writes::new();
+    match body {
         Body::List(list) => check_list(list, writes),
         Body::If(conditional) => check_arms(conditional, writes),
     }

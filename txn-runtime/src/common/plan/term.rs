@@ -15,7 +15,8 @@ pub enum Term<C> {
     Compare(C),
     /// `!`
     Not(Box<Term<C>>),
-    /// `&&`, of two terms or more.
+    /// `&&`, of two terms or more. A hand-made nested transaction with no compares has it with
+    /// none, so that it stays nested.
     All(Vec<Term<C>>),
     /// `||`, of two terms or more.
     Any(Vec<Term<C>>),
@@ -105,7 +106,15 @@ impl<C> Term<C> {
         if let Term::Failed(error) = self {
             return Err(error.clone());
         }
-        let size = self.size();
+        let size = match self {
+            Term::All(terms) if terms.iter().all(|term| matches!(term, Term::Compare(_))) => {
+                WrittenSize {
+                    items: terms.len(),
+                    depth: 1,
+                }
+            }
+            _ => self.size(),
+        };
         size.check().map(|()| size.items)
     }
 

@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 
-use super::ops::Draft;
+use super::ops::{Draft, put};
 use crate::common::branch::Branch;
+use crate::common::codec::{self, Encode};
 use crate::common::error::Error;
-use crate::common::operands::{As, Target};
+use crate::common::operands::{As, Target, empty};
 use crate::common::plan::{Note, Plan, Reply};
 use crate::txn::compare::Term;
 use crate::txn::ids::Revision;
@@ -17,7 +18,7 @@ use crate::wire::{DeleteRangeRequest, PutRequest, RangeRequest, RequestOp};
 pub struct Yield<R>(PhantomData<fn() -> R>);
 
 /// A list being built.
-pub struct List(Plan<RequestOp>);
+pub struct List(pub(super) Plan<RequestOp>);
 
 /// An empty list with room for `capacity` ops.
 #[inline]
@@ -123,6 +124,59 @@ impl List {
         )
     }
 
+    /// `put "key" = value`
+    #[inline]
+    pub fn put_string<T: Encode + ?Sized>(&mut self, key: impl Into<Vec<u8>>, operand: &T) {
+        let key = key.into();
+        match codec::encode(&key, operand) {
+            Ok(value) if !key.is_empty() => {
+                let put = || {
+                    RequestOp::Put(PutRequest {
+                        key,
+                        value,
+                        ..PutRequest::default()
+                    })
+                };
+                self.0.push_with(put, Reply::Ignored);
+            }
+            value => self.put(put(Target::untyped(key), value)),
+        }
+    }
+
+    /// `delete "key"`
+    #[inline]
+    pub fn delete_string(&mut self, key: impl Into<Vec<u8>>) {
+        let delete = |key| {
+            RequestOp::DeleteRange(DeleteRangeRequest {
+                key,
+                ..DeleteRangeRequest::default()
+            })
+        };
+        self.on_one_key(key.into(), delete, Reply::Ignored);
+    }
+
+    /// `get "key"`
+    #[inline]
+    pub fn get_string(&mut self, key: impl Into<Vec<u8>>) -> Yield<Option<Entry>> {
+        let read = |key| {
+            RequestOp::Range(RangeRequest {
+                key,
+                ..RangeRequest::default()
+            })
+        };
+        self.on_one_key(key.into(), read, Reply::Yielded);
+        Yield(PhantomData)
+    }
+
+    #[inline]
+    fn on_one_key(&mut self, key: Vec<u8>, op: impl FnOnce(Vec<u8>) -> RequestOp, reply: Reply) {
+        if key.is_empty() {
+            self.0.push(Err(empty(false)), reply);
+        } else {
+            self.0.push_with(|| op(key), reply);
+        }
+    }
+
     /// `revision`
     pub fn revision(&mut self) -> Yield<Revision> {
         self.0.note(Note::Revision);
@@ -148,10 +202,18 @@ impl List {
     }
 }
 
-/// A tuple of [`Yield`]s.
+/// The [`Yield`]s of a list: `()`, one, or a tuple.
 pub trait Yields {
-    /// The tuple of what they yield.
+    /// What the list yields.
     type Tuple;
+}
+
+impl Yields for () {
+    type Tuple = ();
+}
+
+impl<R> Yields for Yield<R> {
+    type Tuple = R;
 }
 
 macro_rules! yields {
@@ -208,6 +270,11 @@ pub fn skipped<R>() -> Txn<Option<R>> {
     counted(0, Plan::list(0))
 }
 
+/// An arm of a `when` that yields nothing, where another arm does.
+pub fn unyielded<R>(body: Txn<()>) -> Txn<Option<R>> {
+    counted(0, body.plan)
+}
+
 fn counted<R>(count: usize, items: Plan<RequestOp>) -> Txn<R> {
     let mut plan = Plan::list(0);
     plan.note(Note::Len(count));
@@ -216,3 +283,18 @@ fn counted<R>(count: usize, items: Plan<RequestOp>) -> Txn<R> {
 }
 
 crate::__dialect_operands!();
+
+/// Converts a `bool` or a `Cond`.
+pub fn term<T: AsTerm + ?Sized>(term: &T) -> Term {
+    term.to_term()
+}
+
+/// Converts the operand of `run`.
+pub fn fragment<T: Fragment<Output = R>, R>(txn: T) -> Txn<R> {
+    txn.into_txn()
+}
+
+/// Checks an arm of a `match` of which another arm yields nothing.
+pub fn silent_arm<T: SilentArm>(arm: T) -> Txn<()> {
+    arm.into_txn()
+}

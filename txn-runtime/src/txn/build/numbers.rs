@@ -44,7 +44,7 @@ operand! {
     /// What `modrev`, `createrev` and `at` take.
     #[diagnostic::on_unimplemented(
         message = "`{Self}` is not a revision",
-        label = "expected an `i64` or a `Revision`",
+        label = "expected an `i64` or a `Revision`; cast another integer: `(r as i64)`",
         note = "an entry has `mod_revision` and `create_revision`; for one that may be missing, write `key unchanged since entry`"
     )]
     AsRevision, revision: i64, Revision
@@ -54,7 +54,7 @@ operand! {
     /// What `version` takes.
     #[diagnostic::on_unimplemented(
         message = "`{Self}` is not a version",
-        label = "expected an `i64` or a `Version`",
+        label = "expected an `i64` or a `Version`; cast another integer: `(n as i64)`",
         note = "a version counts the puts of one key; a revision goes with `modrev` or `createrev`"
     )]
     AsVersion, version: i64, Version
@@ -65,7 +65,7 @@ operand! {
     #[diagnostic::on_unimplemented(
         message = "`{Self}` is not a lease",
         label = "expected an `i64`, a `LeaseId`, a `Session`, or an `Option` of one",
-        note = "the reply to `lease_grant` has the lease in `.id()`"
+        note = "the reply to `lease_grant` has the lease in `.id()`; cast a `u64`: `lease (id as i64)`"
     )]
     AsLease, lease: i64, LeaseId
 }

@@ -11,6 +11,8 @@ pub(crate) const DEFAULT_MAX_TXN_OPS: usize = 128;
 pub(crate) struct OpBudget {
     /// The least `--max-txn-ops` that accepts it.
     pub ops: usize,
+    /// The part of `ops` that packing cannot lower: what it would be if each arm had one op.
+    pub floor: usize,
     /// How many levels of transactions it has, its own among them.
     pub levels: usize,
 }
@@ -20,14 +22,27 @@ impl OpBudget {
     pub(crate) fn of_level([compare, success, failure]: [usize; 3], nested: OpBudget) -> OpBudget {
         OpBudget {
             ops: compare.max(success).max(failure) + nested.ops,
+            floor: compare.max(1) + nested.floor,
             levels: nested.levels + 1,
         }
+    }
+
+    /// Whether this is past the default limit, and packing is likely to bring it within.
+    pub(crate) fn needs_packing(self) -> bool {
+        // Each level of pairs halves the length of an arm, and costs 2.
+        let halvings = self
+            .ops
+            .div_ceil(self.floor.max(1))
+            .next_power_of_two()
+            .ilog2();
+        self.ops > DEFAULT_MAX_TXN_OPS && self.floor + 2 * halvings as usize <= DEFAULT_MAX_TXN_OPS
     }
 
     /// Of two transactions side by side.
     pub(crate) fn beside(self, other: OpBudget) -> OpBudget {
         OpBudget {
             ops: self.ops.max(other.ops),
+            floor: self.floor.max(other.floor),
             levels: self.levels.max(other.levels),
         }
     }

@@ -7,6 +7,23 @@ use crate::wire::{
     Compare, CompareResult, CompareTarget, Request, RequestOp, SortOrder, SortTarget,
 };
 
+impl Request {
+    /// How many bytes the request takes in etcd's protocol.
+    ///
+    /// etcd refuses a write of more than `--max-request-bytes`, which is 1.5 MiB by default. It
+    /// counts a header of its own too, so leave some room.
+    ///
+    /// ```
+    /// # use txn_runtime::txn;
+    /// let (request, _) = txn! { put "/k" = [0; 1000] }.into_request()?;
+    /// assert_eq!(request.encoded_len(), 1013);
+    /// # Ok::<_, txn_runtime::Error>(())
+    /// ```
+    pub fn encoded_len(&self) -> usize {
+        of(self)
+    }
+}
+
 pub(crate) fn of(request: &Request) -> usize {
     let compares = request
         .compare

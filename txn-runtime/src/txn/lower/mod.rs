@@ -2,7 +2,9 @@
 
 mod budget;
 pub(crate) mod encoded_len;
+pub(crate) mod flat;
 mod normal;
+mod pack;
 pub(crate) mod plain;
 mod replicas;
 mod size;
@@ -15,13 +17,13 @@ pub(crate) use size::{RequestSize, writes};
 use budget::OpBudget;
 
 use normal::Conjunction;
-use tree::{Arm, Test, TreeBuilder};
+use tree::{Arm, LongArms, Test, TreeBuilder};
 
 use crate::common::error::{Error, invalid};
 use crate::common::plan::{Body, If, List, Note};
 use crate::common::printing::Literal;
 use crate::txn::compare::Term;
-use crate::txn::output::{Exit, Fork, HiddenOps, Layout, Root, Shape, Slot};
+use crate::txn::output::{Exit, Fork, Layout, Root, Shape, Slot};
 use crate::wire::{RangeRequest, Request, RequestOp};
 
 /// A request that lacks only its witnesses, which are added last. See [`replicas`].
@@ -33,6 +35,7 @@ pub(crate) struct Lowered {
 
 impl Lowered {
     /// The finished request, for a sender that knows nothing of ours.
+    #[inline]
     pub(crate) fn for_any_sender(mut self) -> Result<Lowered, Error> {
         if self.size.has_ttl {
             return Err(ttl_needs_backend());
@@ -53,27 +56,58 @@ pub(crate) fn ttl_needs_backend() -> Error {
     )
 }
 
-/// Lowers a validated plan. If `serializable`, the member may answer from its own state.
-pub(crate) fn lower(body: Body<RequestOp>, serializable: bool) -> Result<Lowered, Error> {
-    let (mut request, root) = root(body)?;
-    let padded = !serializable && request.success.is_empty() && request.failure.is_empty();
-    if padded {
-        request.success.push(linearizing_op(&request));
-    }
-    let size = RequestSize::of(&request);
-    tree::check_limits(size.compares + size.ops, size.budget.levels - 1)?;
-    if serializable {
-        make_serializable(&mut request)?;
-    }
-    let hidden = HiddenOps {
-        success: padded,
-        failure: false,
+/// What the user asked for by calling methods of a `Txn`.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    /// The member may answer from its own state.
+    pub serializable: bool,
+    /// Long lists may be nested, to fit the op budget.
+    pub packed: bool,
+}
+
+/// Lowers a validated plan.
+pub(crate) fn lower(body: Body<RequestOp>, options: Options) -> Result<Lowered, Error> {
+    let mut lowered = if options.packed {
+        packed(body)?
+    } else {
+        as_written(body, LongArms::Wrapped)?
     };
-    Ok(Lowered {
+    let Lowered {
         request,
-        shape: Shape { root, hidden },
+        shape,
         size,
+    } = &mut lowered;
+    if options.serializable {
+        make_serializable(request)?;
+    } else if request.success.is_empty() && request.failure.is_empty() {
+        request.success.push(linearizing_op(request));
+        shape.hidden.success = true;
+        *size = RequestSize::of(request);
+    }
+    tree::check_limits(size.compares + size.ops, size.budget.levels - 1)?;
+    Ok(lowered)
+}
+
+fn as_written(body: Body<RequestOp>, long_arms: LongArms) -> Result<Lowered, Error> {
+    let (request, root) = root(body, &mut TreeBuilder::new(long_arms))?;
+    Ok(Lowered {
+        size: RequestSize::of(&request),
+        request,
+        shape: Shape::new(root),
     })
+}
+
+fn packed(body: Body<RequestOp>) -> Result<Lowered, Error> {
+    let unpacked = as_written(body.clone(), LongArms::Wrapped)?;
+    if unpacked.size.budget.ops <= DEFAULT_MAX_TXN_OPS {
+        return Ok(unpacked);
+    }
+    drop(unpacked);
+    // An arm that was wrapped whole would have no put left at the top level.
+    let mut lowered = as_written(body, LongArms::Flat)?;
+    lowered.shape.packing = Some(Box::new(pack::pack(&mut lowered.request)));
+    lowered.size = RequestSize::of(&lowered.request);
+    Ok(lowered)
 }
 
 /// etcd answers a request with no ops from the member's own state, which may be stale. The key is
@@ -112,26 +146,25 @@ fn make_serializable(request: &mut Request) -> Result<(), Error> {
     Ok(())
 }
 
-fn root(body: Body<RequestOp>) -> Result<(Request, Root), Error> {
-    let tree = &mut TreeBuilder::default();
-    let mut flat = Flat::default();
+fn root(body: Body<RequestOp>, tree: &mut TreeBuilder) -> Result<(Request, Root), Error> {
+    let mut builder = ListBuilder::default();
     match body {
         Body::If(conditional) if !matches!(conditional.cond, Term::Const(_)) => {
             let (test, fork) = fork(conditional, tree)?;
             return Ok((test.request, Root::Fork(fork)));
         }
-        Body::If(conditional) => flat.add_if(conditional, tree)?,
-        Body::List(list) => flat.add_list(list, tree)?,
+        Body::If(conditional) => builder.add_if(conditional, tree)?,
+        Body::List(list) => builder.add_list(list, tree)?,
     }
     let layout = Layout {
-        ops: flat.ops.len(),
-        slots: flat.slots,
+        ops: builder.ops.len(),
+        slots: builder.slots,
     };
-    Ok(match flat.ops.as_mut_slice() {
+    Ok(match builder.ops.as_mut_slice() {
         [RequestOp::Txn(only)] => (std::mem::take(only), Root::Hoisted(layout)),
         _ => (
             Request {
-                success: flat.ops,
+                success: builder.ops,
                 ..Request::default()
             },
             Root::List(layout),
@@ -155,17 +188,17 @@ fn fork(conditional: If<RequestOp>, tree: &mut TreeBuilder) -> Result<(Test, For
 }
 
 fn arm(list: List<RequestOp>, held: bool, tree: &mut TreeBuilder) -> Result<(Arm, Layout), Error> {
-    let mut flat = Flat::default();
-    flat.add_list(list, tree)?;
+    let mut builder = ListBuilder::default();
+    builder.add_list(list, tree)?;
     let layout = Layout {
-        ops: flat.ops.len(),
-        slots: flat.slots,
+        ops: builder.ops.len(),
+        slots: builder.slots,
     };
     Ok((
         Arm {
-            ops: flat.ops,
+            ops: builder.ops,
             exit: Exit::Arm(held),
-            cost: flat.cost,
+            cost: builder.cost,
         },
         layout,
     ))
@@ -173,13 +206,13 @@ fn arm(list: List<RequestOp>, held: bool, tree: &mut TreeBuilder) -> Result<(Arm
 
 /// One list of the request, being built.
 #[derive(Default)]
-struct Flat {
+struct ListBuilder {
     ops: Vec<RequestOp>,
     slots: Vec<Slot>,
     cost: OpBudget,
 }
 
-impl Flat {
+impl ListBuilder {
     fn add_list(&mut self, list: List<RequestOp>, tree: &mut TreeBuilder) -> Result<(), Error> {
         tree.spend(list.ops.len(), OpBudget::default())?;
         let in_place = self.ops.is_empty() && !list.nests();

@@ -103,7 +103,7 @@ fn opposite(relation: Relation) -> Relation {
 
 /// Turns `<=` into `<` and `>=` into `>`, by moving the operand one step.
 #[inline]
-fn on_wire(compare: compare::Compare) -> Compare {
+pub(super) fn on_wire(compare: compare::Compare) -> Compare {
     let compare::Compare {
         relation,
         mut target,

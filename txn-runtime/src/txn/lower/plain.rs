@@ -2,16 +2,42 @@
 
 use crate::common::error::{Error, invalid};
 use crate::common::plan::{Body, If, Item, PlanOp, Relation};
-use crate::kv::Route;
+use crate::kv::{Route, ttl};
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
-use crate::txn::lower::lower;
+use crate::txn::lower::{add_witnesses, flat, lower};
 use crate::txn::output::{Exit, Fork, Root, Slot};
 use crate::wire::{CompareTarget, Request, RequestOp};
 
 /// The request, unless its raw `succeeded()` would mean something other than "the condition held".
-pub(crate) fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
+#[inline]
+pub(crate) fn request<R>(mut txn: Txn<R>) -> Result<Request, Error> {
+    // The caller reads the reply, so a flat transaction needs no shape. It is plain by its form.
+    if !txn.plan.has_tags()
+        && let Some(conditional) = flat::conditional(&mut txn)
+        && !has_ttl(&conditional.then.ops)
+        && !has_ttl(&conditional.otherwise.ops)
+    {
+        let mut request = flat::request(conditional);
+        add_witnesses(&mut request);
+        return Ok(request);
+    }
+    any_request(Txn {
+        serializable: txn.serializable,
+        ..Txn::new(txn.plan)
+    })
+}
+
+#[inline]
+fn has_ttl(ops: &[RequestOp]) -> bool {
+    ops.iter()
+        .any(|op| matches!(op, RequestOp::Put(put) if ttl::of(put).is_some()))
+}
+
+/// The general way, which is compiled once for all output types.
+fn any_request(txn: Txn<()>) -> Result<Request, Error> {
     let txn = txn.routed(Route::PLAIN)?;
+    let options = txn.options();
     let mut body = txn.plan.validate()?;
     // In `flag && key absent`, a false flag must fail the condition rather than the conversion. The
     // key is one of the transaction's own, because the user may have no right to read any other.
@@ -26,7 +52,7 @@ pub(crate) fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
         let never = Compare::new(key, Vec::new(), Relation::Lt, CompareTarget::Version(0));
         conditional.cond = Term::Compare(never);
     }
-    let mut lowered = lower(body, txn.serializable)?.for_any_sender()?;
+    let mut lowered = lower(body, options)?.for_any_sender()?;
     // etcd-client lets each arm be set once, so the hidden op of a bare `if` would leave no room for
     // the caller's own `and_then`.
     let Request {

@@ -37,11 +37,17 @@ pub(crate) struct Exposure {
 }
 
 /// Adds the witnesses that the op budget has room for. It must be given the final request.
+#[inline]
 pub(crate) fn add_witnesses(request: &mut Request) -> HiddenOps {
-    let mut hidden = HiddenOps::default();
-    if !reads_beside_writes(request) {
-        return hidden;
+    if reads_beside_writes(request) {
+        add_missing_witnesses(request)
+    } else {
+        HiddenOps::default()
     }
+}
+
+fn add_missing_witnesses(request: &mut Request) -> HiddenOps {
+    let mut hidden = HiddenOps::default();
     // A request past the default is for a server whose limit we do not know, so it must not grow.
     let limit = RequestSize::of(request).budget.ops.max(DEFAULT_MAX_TXN_OPS);
     let fits = |request: &Request| RequestSize::of(request).budget.ops <= limit;
@@ -141,8 +147,8 @@ fn reads(request: &Request) -> impl Iterator<Item = &RangeRequest> {
 fn reads_beside_writes(request: &Request) -> bool {
     const FEW: usize = 4;
     let is_plainly_safe = |read: &RangeRequest| {
-        let same =
-            |compare: &Compare| compare.key == read.key && compare.range_end == read.range_end;
+        let keys = KeyRange::new(&read.key, &read.range_end);
+        let same = |compare: &Compare| keys.is(KeyRange::new(&compare.key, &compare.range_end));
         read.revision == 0 && request.compare.iter().take(FEW).any(same)
     };
     !reads(request).all(is_plainly_safe) && (writes(&request.success) || writes(&request.failure))

@@ -5,6 +5,9 @@ use crate::common::error::{Error, ErrorKind, Outcome};
 use crate::kv::ttl;
 use crate::wire::{CompareTarget, Request, RequestOp};
 
+const USE_PACKED: &str = "; or call `packed()` on the transaction, which nests its ops to fit, but note \
+                          that etcd before 3.4.42, 3.5.28 and 3.6.9 does not check permissions on nested ops";
+
 /// Whether there is a put or a delete among `ops`, however deep.
 pub(crate) fn writes(ops: &[RequestOp]) -> bool {
     ops.iter().any(|op| match op {
@@ -93,7 +96,9 @@ impl RequestSize {
         } = self;
         match (error.kind(), error.outcome()) {
             (ErrorKind::TooManyOps, _) => error.adding(format_args!(
-                "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {}", budget.ops
+                "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {}{}",
+                budget.ops,
+                if budget.needs_packing() { USE_PACKED } else { "" },
             )),
             (ErrorKind::TooLarge, Outcome::NotExecuted) => error.adding(format_args!(
                 "this request has {bytes} bytes of keys and values in {compares} compares and {ops} ops, \

@@ -39,10 +39,19 @@ pub(crate) struct Test {
 }
 
 /// Builds the tree. It counts what it is about to build, so that an exponential tree is refused while it is still small.
-#[derive(Default)]
 pub(crate) struct TreeBuilder {
     items: usize,
     copied_bytes: usize,
+    long_arms: LongArms,
+}
+
+/// What becomes of a long arm whose other arm nests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LongArms {
+    /// It is wrapped as one nested op, if that costs less.
+    Wrapped,
+    /// It is left for packing.
+    Flat,
 }
 
 /// Refuses a finished request that is past a limit.
@@ -64,6 +73,14 @@ pub(crate) fn check_limits(items: usize, depth: usize) -> Result<(), Error> {
 }
 
 impl TreeBuilder {
+    pub(crate) fn new(long_arms: LongArms) -> TreeBuilder {
+        TreeBuilder {
+            items: 0,
+            copied_bytes: 0,
+            long_arms,
+        }
+    }
+
     /// Counts compares or ops. Both limits have one to spare here, as the outermost test may yet
     /// become the request itself.
     #[inline]
@@ -151,7 +168,10 @@ impl TreeBuilder {
             (cost(plain(&success), wrapped(&failure)).ops, false, true),
             (cost(wrapped(&success), plain(&failure)).ops, true, false),
         ];
-        let (_, wrap_success, wrap_failure) = choices.into_iter().fold(choices[0], Ord::min);
+        let (_, wrap_success, wrap_failure) = match self.long_arms {
+            LongArms::Wrapped => choices.into_iter().fold(choices[0], Ord::min),
+            LongArms::Flat => choices[0],
+        };
         if wrap_success {
             success = self.wrap(success)?;
         }

@@ -1,5 +1,6 @@
 //! A reply to a typed output.
 
+mod packing;
 mod read;
 mod shape;
 mod values;
@@ -7,6 +8,7 @@ mod values;
 use std::fmt;
 use std::marker::PhantomData;
 
+pub(crate) use packing::{Packed, Packing};
 pub use read::Output;
 pub(crate) use read::Parts;
 pub(crate) use shape::{Exit, Fork, HiddenOps, Layout, Root, Route, Shape, Slot};

@@ -5,7 +5,7 @@ use crate::common::branch::Branch;
 use crate::common::codec::Decode;
 use crate::common::error::{Error, mismatch};
 use crate::txn::ids::Revision;
-use crate::wire::{KeyValue, RangeResponse, ResponseOp};
+use crate::wire::{KeyValue, RangeResponse, Response, ResponseHeader, ResponseOp};
 
 /// What a transaction can yield: the `R` of a [`Txn<R>`](crate::Txn). Sealed.
 ///
@@ -174,6 +174,21 @@ impl Output for Revision {
             Ok(parts.revision.into())
         } else {
             Err(mismatch())
+        }
+    }
+}
+
+/// A hand-made nested transaction is planned as an `if` whose arms yield every reply.
+impl Output for ResponseOp {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        match parts.rest.next() {
+            Some(Part::Reply(reply)) => Ok(reply),
+            Some(Part::Held(succeeded)) => Ok(ResponseOp::Txn(Response {
+                header: ResponseHeader::default(),
+                succeeded,
+                responses: Output::read(parts)?,
+            })),
+            _ => Err(mismatch()),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Where in a reply each part of the output is found.
 
+use super::packing::Packing;
 use super::read::{Part, Parts};
 use crate::common::error::{Error, mismatch};
 use crate::wire::{Response, ResponseOp};
@@ -9,6 +10,8 @@ use crate::wire::{Response, ResponseOp};
 pub(crate) struct Shape {
     pub root: Root,
     pub hidden: HiddenOps,
+    /// How `packed()` regrouped the ops. `root` describes the request as it was before that.
+    pub packing: Option<Box<Packing>>,
 }
 
 /// Which arms end in an op that is no part of the user's transaction.
@@ -97,10 +100,23 @@ impl HiddenOps {
 }
 
 impl Shape {
+    /// Of a request to which nothing has been added, and which is not packed.
+    #[inline]
+    pub(crate) fn new(root: Root) -> Shape {
+        Shape {
+            root,
+            hidden: HiddenOps::default(),
+            packing: None,
+        }
+    }
+
     /// Takes the parts of the output from `response`, in the order in which `Output` reads them.
     pub(crate) fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
         let revision = response.header.revision;
         self.hidden.strip(&mut response)?;
+        if let Some(packing) = &self.packing {
+            response = packing.undo(response)?;
+        }
         let mut parts = Vec::new();
         match &self.root {
             Root::Fork(fork) => fork.unpack(response, &mut parts)?,

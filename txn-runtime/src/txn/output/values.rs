@@ -115,6 +115,16 @@ pub struct Page<V = Vec<u8>> {
 }
 
 impl<V> Page<V> {
+    /// How many entries there are. The span may hold more keys; see [`total`](Page::total).
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     /// The entries, borrowed.
     pub fn iter(&self) -> std::slice::Iter<'_, Entry<V>> {
         self.entries.iter()

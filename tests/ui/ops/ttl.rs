@@ -1,5 +1,0 @@
-use txn_runtime::txn;
-
-fn main() {
-    let _ = txn! { put "/k" = 1 ttl duration };
-}

@@ -1,0 +1,5 @@
+use txn_redis::txn;
+
+fn main() {
+    let _ = txn! { if count "k" > 0 => delete "k" };
+}

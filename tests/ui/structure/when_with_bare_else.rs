@@ -1,0 +1,5 @@
+use txn_runtime::txn;
+
+fn main() {
+    let _ = txn! { when a { get "/a" } else get "/b" };
+}

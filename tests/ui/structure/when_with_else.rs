@@ -1,5 +1,0 @@
-use txn_runtime::txn;
-
-fn main() {
-    let _ = txn! { when flag { get "/a" } else { get "/b" } };
-}
