@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use allocation_counter::measure;
-use txn_runtime::{Error, cond, txn};
+use txn_runtime::{Error, cond, etcd_client, txn};
 
 use subjects::{by_hand, decode, ours, thousand_keys};
 
@@ -27,6 +27,12 @@ async fn main() {
     row(
         "Allocations to build and lower 2 compares and 3 ops",
         allocations(|| ours(7, "v").into_request()),
+        allocations(|| by_hand(7, "v")),
+    );
+
+    row(
+        "The same, and on into etcd-client's type",
+        allocations(|| etcd_client::Txn::try_from(ours(7, "v"))),
         allocations(|| by_hand(7, "v")),
     );
 

@@ -35,7 +35,7 @@ pub(crate) async fn run() {
     .await;
     row(
         "The same, and on into etcd-client's type",
-        "",
+        "≤ 1.4",
         figures,
         "ns",
     );

@@ -1,13 +1,18 @@
 //! The language, on a real etcd.
 
 mod access;
+mod allocations;
+mod choices;
 mod compares;
 mod conversions;
 mod differential;
 mod errors;
+mod guards;
+mod hand_made;
 mod lowering;
 mod operands;
 mod ops;
+mod packing;
 mod races;
 mod recipes;
 mod refusals;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use support::model::etcd::{self, Report, Stored};
 use support::model::random::{KEYS, Random};
-use support::model::{Cond, Event, If, Op, Program, Relation, Row, Target};
+use support::model::{Cond, Event, If, Op, Program, Relation, Row, Target, When};
 use support::setting;
 use txn_redis::redis::aio::MultiplexedConnection;
 use txn_redis::{Branch, Error, Txn, cond, txn};
@@ -31,12 +31,9 @@ impl<D: Depth> Depth for Nested<D> {
     fn list(ops: &[Op]) -> Txn<Self::Yield> {
         txn! {
             for op in ops {
-                match op {
-                    Op::Put { key, value: Some(value), prev: false, .. } => { put key = value },
-                    Op::Delete(Target::Key(key)) => { delete key },
-                    _ => {},
-                },
-                when let Some(read) = reading(op) { run read },
+                when let Op::Put { key, value: Some(value), prev: false, .. } = op { put key = value }
+                else when let Some(read) = reading(op) { run read }
+                else { match op { Op::Delete(Target::Key(key)) => { delete key }, _ => {} } },
                 when let Op::If(inner) = op { run conditional::<D>(inner) }
             }
         }
@@ -78,6 +75,18 @@ fn condition(test: &Cond) -> txn_redis::Cond {
         Cond::Not(inner) => cond! { !condition(inner) },
         Cond::And(a, b) => cond! { condition(a) && condition(b) },
         Cond::Or(a, b) => cond! { condition(a) || condition(b) },
+        Cond::When(choice) => {
+            let When {
+                flags: [a, b],
+                first,
+                second,
+                last,
+            } = &**choice;
+            cond! {
+                when *a { condition(first) } else when *b { condition(second) }
+                else { when let Some(last) = last { condition(last) } }
+            }
+        }
         other => unreachable!("Redis has no {other:?}"),
     }
 }

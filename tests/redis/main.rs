@@ -1,5 +1,6 @@
 //! `txn-redis`, on a real Redis.
 
+mod choices;
 mod connections;
 mod differential;
 mod failures;

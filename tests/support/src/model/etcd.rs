@@ -6,26 +6,52 @@ use txn_runtime::{
     BoxError, Branch, Decode, Entry, Error, Kv, Output, Page, Revision, Txn, cond, txn,
 };
 
-use super::{Cond, Event, Field, If, Op, Order, Program, Relation, Row, Scan, Target};
+use super::{Cond, Event, Field, If, Op, Order, Program, Relation, Row, Scan, Target, When};
+
+type Arm = Nested<Nested<Nested<Flat>>>;
 
 /// Commits `program`.
 pub async fn run(program: &Program, kv: impl Kv) -> Result<Vec<Event>, Error> {
-    type Arm = Nested<Nested<Nested<Flat>>>;
-    let mut events = Vec::new();
+    commit(program, Packing::AsWritten, kv).await
+}
+
+/// Commits `program`, after calling `packed()` on it.
+pub async fn run_packed(program: &Program, kv: impl Kv) -> Result<Vec<Event>, Error> {
+    commit(program, Packing::Packed, kv).await
+}
+
+/// The transaction that is this `if`.
+pub fn build(part: &If) -> Txn<impl Output + use<>> {
+    conditional::<Arm>(part)
+}
+
+#[derive(Clone, Copy)]
+enum Packing {
+    AsWritten,
+    Packed,
+}
+
+async fn commit(program: &Program, packing: Packing, kv: impl Kv) -> Result<Vec<Event>, Error> {
     match program {
-        Program::List(ops) => Nested::<Arm>::list(ops)
-            .commit(kv)
-            .await?
-            .report(&mut events),
-        Program::If(part) => conditional::<Arm>(part)
-            .commit(kv)
-            .await?
-            .report(&mut events),
-        Program::All(parts) => Txn::all(parts.iter().map(conditional::<Arm>))
-            .commit(kv)
-            .await?
-            .report(&mut events),
+        Program::List(ops) => events(Nested::<Arm>::list(ops), packing, kv).await,
+        Program::If(part) => events(conditional::<Arm>(part), packing, kv).await,
+        Program::All(parts) => {
+            events(Txn::all(parts.iter().map(conditional::<Arm>)), packing, kv).await
+        }
     }
+}
+
+async fn events<R: Output + Report>(
+    txn: Txn<R>,
+    packing: Packing,
+    kv: impl Kv,
+) -> Result<Vec<Event>, Error> {
+    let txn = match packing {
+        Packing::AsWritten => txn,
+        Packing::Packed => txn.packed(),
+    };
+    let mut events = Vec::new();
+    txn.commit(kv).await?.report(&mut events);
     Ok(events)
 }
 
@@ -60,15 +86,39 @@ impl Depth for Flat {
 struct Nested<D>(PhantomData<D>);
 
 impl<D: Depth> Depth for Nested<D> {
-    type Yield = Vec<(Option<Plain>, Option<Branch<D::Yield, D::Yield>>)>;
+    type Yield = Vec<(Option<Option<Plain>>, Option<Branch<D::Yield, D::Yield>>)>;
 
     fn list(ops: &[Op]) -> Txn<Self::Yield> {
         txn! {
             for op in ops {
-                when !matches!(op, Op::If(_)) { run plain(op) },
+                when let Op::When(choice) = op { run chosen(choice) }
+                else when !matches!(op, Op::If(_)) { when true { run plain(op) } },
                 when let Op::If(inner) = op { run conditional::<D>(inner) }
             }
         }
+    }
+}
+
+/// Each way to write a chain: with a silent arm or without, and with a final `else` or without.
+fn chosen(
+    When {
+        flags: [a, b],
+        first,
+        second,
+        last,
+    }: &When<Op>,
+) -> Txn<Option<Plain>> {
+    match (second, last) {
+        (Op::Delete(Target::Key(key)), Some(last)) => {
+            txn! { when *a { run plain(first) } else when *b { delete key } else { run plain(last) } }
+        }
+        (Op::Delete(Target::Key(key)), None) => {
+            txn! { when *a { run plain(first) } else when *b { delete key } }
+        }
+        (_, Some(last)) => txn! {
+            when true { when *a { run plain(first) } else when *b { run plain(second) } else { run plain(last) } }
+        },
+        (_, None) => txn! { when *a { run plain(first) } else when *b { run plain(second) } },
     }
 }
 
@@ -148,6 +198,18 @@ fn condition(test: &Cond) -> txn_runtime::Cond {
         Cond::Not(inner) => cond! { !condition(inner) },
         Cond::And(a, b) => cond! { condition(a) && condition(b) },
         Cond::Or(a, b) => cond! { condition(a) || condition(b) },
+        Cond::When(choice) => {
+            let When {
+                flags: [a, b],
+                first,
+                second,
+                last,
+            } = &**choice;
+            cond! {
+                when *a { condition(first) } else when *b { condition(second) }
+                else when let Some(last) = last { when *a { false } else { condition(last) } }
+            }
+        }
     }
 }
 
@@ -221,7 +283,7 @@ fn plain(op: &Op) -> Txn<Plain> {
         Op::Scan(span, scan) => page = Some(scan!(get, span, scan)),
         Op::Count(target, None) => count = Some(on_target!(target, txn, [count] [])),
         Op::Count(target, Some(at)) => count = Some(on_target!(target, txn, [count] [at at])),
-        Op::Revision | Op::If(_) => {}
+        Op::Revision | Op::If(_) | Op::When(_) => {}
     }
     txn! {
         when let Some(op) = silent { run op },
@@ -287,6 +349,15 @@ impl Report for Option<Stored> {
                 })
                 .collect(),
         ));
+    }
+}
+
+impl Report for Option<Plain> {
+    fn report(self, events: &mut Vec<Event>) {
+        match self {
+            Some(plain) => plain.report(events),
+            None => events.push(Event::Skipped),
+        }
     }
 }
 

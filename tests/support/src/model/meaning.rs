@@ -25,6 +25,12 @@ impl Model {
         }
     }
 
+    /// The same store, if only keys that it cannot see were written up to `revision`.
+    pub fn starting_at(mut self, revision: i64) -> Model {
+        self.history.resize(revision as usize, Rows::new());
+        self
+    }
+
     /// The current revision.
     pub fn revision(&self) -> i64 {
         self.history.len() as i64
@@ -124,6 +130,7 @@ fn writes(ops: &[Op]) -> Vec<(Target, bool)> {
             vec![(target.clone(), false)]
         }
         Op::If(If(_, then, otherwise)) => [writes(then), writes(otherwise)].concat(),
+        Op::When(when) => writes(when.chosen().cloned().as_slice()),
         _ => vec![],
     };
     ops.iter().flat_map(of).collect()
@@ -157,6 +164,7 @@ fn has_open_end(ops: &[Op]) -> bool {
             Cond::Bool(_) => false,
             Cond::Not(inner) => in_cond(inner),
             Cond::And(a, b) | Cond::Or(a, b) => in_cond(a) || in_cond(b),
+            Cond::When(when) => when.chosen().is_some_and(in_cond),
         }
     }
     ops.iter().any(|op| match op {
@@ -168,6 +176,7 @@ fn has_open_end(ops: &[Op]) -> bool {
         Op::If(If(cond, then, otherwise)) => {
             in_cond(cond) || has_open_end(then) || has_open_end(otherwise)
         }
+        Op::When(when) => has_open_end(when.chosen().cloned().as_slice()),
         Op::Put { .. } | Op::Get(..) | Op::Revision => false,
     })
 }
@@ -211,6 +220,7 @@ fn holds(cond: &Cond, rows: &Rows) -> bool {
         Cond::Not(inner) => !holds(inner, rows),
         Cond::And(a, b) => holds(a, rows) && holds(b, rows),
         Cond::Or(a, b) => holds(a, rows) || holds(b, rows),
+        Cond::When(when) => when.chosen().is_none_or(|arm| holds(arm, rows)),
     }
 }
 
@@ -250,6 +260,14 @@ impl Run<'_> {
             Op::Scan(target, scan) => page(self.read(target, scan.at), scan),
             Op::Count(target, at) => Event::Count(self.read(target, *at).len() as u64),
             Op::Revision => Event::Revision(0),
+            Op::When(when) => match (when.chosen(), when.flags) {
+                (Some(Op::Delete(key @ Target::Key(_))), [false, true]) => {
+                    self.delete(key);
+                    Event::Skipped
+                }
+                (Some(arm), _) => return self.op(arm),
+                (None, _) => Event::Skipped,
+            },
             Op::If(If(cond, then, otherwise)) => {
                 let held = holds(cond, self.model.current());
                 self.events.push(Event::Held(held));

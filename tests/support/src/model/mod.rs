@@ -34,6 +34,28 @@ pub enum Cond {
     Not(Box<Cond>),
     And(Box<Cond>, Box<Cond>),
     Or(Box<Cond>, Box<Cond>),
+    When(Box<When<Cond>>),
+}
+
+/// `when flags[0] { first } else when flags[1] { second }`, and perhaps `else { last }`.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the form above names them")]
+pub struct When<T> {
+    pub flags: [bool; 2],
+    pub first: T,
+    pub second: T,
+    pub last: Option<T>,
+}
+
+impl<T> When<T> {
+    /// The arm that applies.
+    pub fn chosen(&self) -> Option<&T> {
+        match self.flags {
+            [true, _] => Some(&self.first),
+            [false, true] => Some(&self.second),
+            [false, false] => self.last.as_ref(),
+        }
+    }
 }
 
 /// A field that is a number.
@@ -96,6 +118,8 @@ pub enum Op {
     Count(Target, Option<i64>),
     Revision,
     If(If),
+    /// Its arms neither nest nor choose. If `second` deletes one key, it is written as a silent arm.
+    When(Box<When<Op>>),
 }
 
 /// The clauses of a `get` or a `keys` on a span.
@@ -150,4 +174,6 @@ pub enum Event {
     Count(u64),
     /// `revision`
     Revision(i64),
+    /// The `None` of a `when` that chose a silent arm, or none.
+    Skipped,
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{Bytes, Cond, Field, If, Op, Order, Program, Relation, Scan, Target};
+use super::{Bytes, Cond, Field, If, Op, Order, Program, Relation, Scan, Target, When};
 
 /// Six at most: with more, etcd's sort does not keep ties in key order.
 pub const KEYS: [&[u8]; 6] = [b"a", b"a/1", b"a/\xff", b"a0", b"b\xff", b"\xff\xff"];
@@ -38,6 +38,46 @@ impl Random {
             0..=1 => Program::List(self.list(3)),
             2 => Program::All((0..self.rng.u8(..3)).map(|_| self.conditional(2)).collect()),
             _ => Program::If(self.conditional(2)),
+        }
+    }
+
+    /// An `if` that has only `&&` and plain ops.
+    pub fn flat(&mut self) -> If {
+        let first = self.compare();
+        let cond = (0..self.rng.u8(..3))
+            .fold(first, |all, _| Cond::And(all.into(), self.compare().into()));
+        If(cond, self.list(0), self.list(0))
+    }
+
+    /// A transaction with so many reads among its ops that it is likely to need `packed()`.
+    pub fn long(&mut self) -> Program {
+        let mut program = self.program();
+        match &mut program {
+            Program::List(ops) => self.lengthen(ops, 400),
+            Program::If(conditional) => self.lengthen_arms(conditional, 400),
+            Program::All(parts) => parts
+                .iter_mut()
+                .for_each(|part| self.lengthen_arms(part, 200)),
+        }
+        program
+    }
+
+    fn lengthen_arms(&mut self, If(_, then, otherwise): &mut If, most: usize) {
+        self.lengthen(then, most);
+        self.lengthen(otherwise, most);
+    }
+
+    fn lengthen(&mut self, ops: &mut Vec<Op>, most: usize) {
+        for op in ops.iter_mut() {
+            if let Op::If(conditional) = op {
+                self.lengthen_arms(conditional, most / 3);
+            }
+        }
+        for _ in 0..self.rng.usize(..most) {
+            ops.insert(
+                self.rng.usize(..=ops.len()),
+                Op::Get(self.bytes(&KEYS), None),
+            );
         }
     }
 
@@ -110,12 +150,22 @@ impl Random {
 
     fn cond(&mut self, depth: u8) -> Cond {
         let inner = |random: &mut Random| Box::new(random.cond(depth - 1));
-        match self.rng.u8(..if depth == 0 { 5 } else { 12 }) {
+        match self.rng.u8(..if depth == 0 { 5 } else { 13 }) {
             0..=4 => self.compare(),
             5..=6 => Cond::Not(inner(self)),
             7..=8 => Cond::And(inner(self), inner(self)),
+            9 => Cond::When(self.when(|random| random.cond(depth - 1))),
             _ => Cond::Or(inner(self), inner(self)),
         }
+    }
+
+    fn when<T>(&mut self, arm: impl Fn(&mut Random) -> T) -> Box<When<T>> {
+        Box::new(When {
+            flags: [self.rng.u8(..3) == 0, self.rng.bool()],
+            first: arm(self),
+            second: arm(self),
+            last: self.rng.bool().then(|| arm(self)),
+        })
     }
 
     fn compare(&mut self) -> Cond {
@@ -155,6 +205,18 @@ impl Random {
     }
 
     fn op(&mut self, depth: u8) -> Op {
+        if self.is_shared() || self.rng.u8(..8) > 0 {
+            return self.unconditional_op(depth);
+        }
+        let mut when = self.when(|random| random.unconditional_op(0));
+        if self.rng.u8(..3) == 0 {
+            when.second = Op::Delete(Target::Key(self.bytes(&KEYS)));
+        }
+        Op::When(when)
+    }
+
+    /// Any op but a `when`.
+    fn unconditional_op(&mut self, depth: u8) -> Op {
         match self.rng.u8(..if self.is_shared() { 12 } else { 18 }) {
             0..=2 if depth > 0 => Op::If(self.conditional(depth - 1)),
             0..=5 => self.put(),
