@@ -16,4 +16,5 @@ mod packing;
 mod races;
 mod recipes;
 mod refusals;
+mod ttl;
 mod values;
