@@ -1,5 +1,7 @@
 //! Allocations and peak memory. Counting slows the allocator, so this is apart from the timings.
 
+#[path = "ratios/spans.rs"]
+mod spans;
 #[path = "ratios/subjects.rs"]
 mod subjects;
 
@@ -7,7 +9,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use allocation_counter::measure;
-use txn_runtime::{Error, cond, etcd_client, txn};
+use txn_runtime::{Error, Store, cond, etcd_client, txn};
 
 use subjects::{by_hand, decode, ours, thousand_keys};
 
@@ -17,13 +19,50 @@ fn allocations<T>(call: impl FnOnce() -> T) -> u64 {
 
 fn row(what: &str, ours: u64, theirs: u64) {
     println!(
-        "| {what} | | {:.3} | {ours} against {theirs} |",
+        "| {what} | {:.3} | {ours} against {theirs} |",
         ours as f64 / theirs as f64
     );
 }
 
-#[tokio::main]
-async fn main() {
+fn main() {
+    // Allocations are counted for one thread, so all tasks have to run on it.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    runtime.block_on(building_and_reading());
+
+    let (_etcd, client) = runtime.block_on(support::etcd());
+    let store = Store::new(client.clone());
+    let commits = |commit: &dyn Fn()| {
+        commit();
+        allocations(|| (0..100).for_each(|_| commit())) / 100
+    };
+    row(
+        "Allocations to commit 2 compares and 3 ops through a `Store`, gRPC's among them",
+        commits(&|| drop(runtime.block_on(ours(7, "v").commit(&store)).unwrap())),
+        commits(&|| {
+            drop(
+                runtime
+                    .block_on(client.kv_client().txn(by_hand(7, "v")))
+                    .unwrap()
+                    .op_responses(),
+            )
+        }),
+    );
+
+    let [small, large] = spans::SIZES.map(|size| {
+        runtime.block_on(spans::fill(&client, size));
+        measure(|| runtime.block_on(spans::scan(&store, size))).bytes_max / 1000
+    });
+    row(
+        "Peak kB of a `scan` of 500,000 keys, against 50,000",
+        large,
+        small,
+    );
+}
+
+async fn building_and_reading() {
     row(
         "Allocations to build and lower 2 compares and 3 ops",
         allocations(|| ours(7, "v").into_request()),
@@ -95,7 +134,7 @@ async fn main() {
         slowest = slowest.max(start.elapsed().as_millis());
     }
     println!(
-        "| The dearest of six refusals of oversized input | ≤ 1 s, 100 MB | | {slowest} ms, {} MB |",
+        "| The dearest of six refusals of oversized input | | {slowest} ms, {} MB |",
         largest / 1_000_000
     );
 }

@@ -43,7 +43,7 @@ pub(crate) async fn run() {
             )
             .await
         });
-        row(what, "", figures.await, "a second");
+        row(what, figures.await, "a second");
     }
 }
 

@@ -24,7 +24,6 @@ pub(crate) async fn run() {
     .await;
     row(
         "Time to build and lower 2 compares and 3 ops",
-        "≤ 1.5",
         figures,
         "ns",
     );
@@ -33,12 +32,7 @@ pub(crate) async fn run() {
         async |is_ours| if is_ours { converted() } else { hand_built() },
     )
     .await;
-    row(
-        "The same, and on into etcd-client's type",
-        "≤ 1.4",
-        figures,
-        "ns",
-    );
+    row("The same, and on into etcd-client's type", figures, "ns");
 
     // Both sides hold as many ops at once. Otherwise only the larger pays for fresh pages of memory.
     let many = |ops: u32, times: u32| {
@@ -63,7 +57,6 @@ pub(crate) async fn run() {
                 "Time to build and validate {} puts, against {ops}",
                 10 * ops
             ),
-            "about 10",
             figures,
             "µs",
         );
@@ -82,7 +75,6 @@ pub(crate) async fn run() {
     });
     row(
         "Time to read a 1,000-key reply, against `op_responses()`",
-        "≤ 1",
         figures.await,
         "µs",
     );
@@ -97,5 +89,5 @@ pub(crate) async fn run() {
         }
         10.0 / start.elapsed().as_secs_f64()
     });
-    row("Commits per second", "≥ 0.97", figures.await, "a second");
+    row("Commits per second", figures.await, "a second");
 }

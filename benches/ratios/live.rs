@@ -33,7 +33,7 @@ pub(crate) async fn run() {
             }
             median(times)
         });
-        row(what, "", figures.await, "µs");
+        row(what, figures.await, "µs");
     }
 
     let figures = interleave(9, async |is_ours| {
@@ -41,7 +41,6 @@ pub(crate) async fn run() {
     });
     row(
         "Events through `watch`, against a raw stream",
-        "",
         figures.await,
         "a second",
     );
@@ -54,7 +53,6 @@ pub(crate) async fn run() {
     });
     row(
         "Time to `scan` 500,000 keys, against 50,000",
-        "",
         scans.await,
         "ms",
     );
@@ -68,7 +66,6 @@ pub(crate) async fn run() {
     });
     row(
         "Time to fill a `cache` of 500,000 keys, against 50,000",
-        "",
         fills.await,
         "ms",
     );
@@ -195,7 +192,6 @@ async fn cache_changes() {
     });
     row(
         "Time of one change to a cache of 500,000 keys, against 50,000, with every snapshot held",
-        "",
         figures.await,
         "µs",
     );

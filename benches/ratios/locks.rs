@@ -23,7 +23,7 @@ pub(crate) async fn run() {
                 service(&client, tasks).await
             }
         });
-        row(what, "", figures.await, "a second");
+        row(what, figures.await, "a second");
     }
 }
 

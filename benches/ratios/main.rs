@@ -117,7 +117,7 @@ fn seconds_each<T>(count: u32, mut call: impl FnMut() -> T) -> f64 {
     start.elapsed().as_secs_f64() / f64::from(count)
 }
 
-fn row(what: &str, goal: &str, [ratio, ours, theirs]: [f64; 3], unit: &str) {
+fn row(what: &str, [ratio, ours, theirs]: [f64; 3], unit: &str) {
     let digits = if ratio < 1.0 { 3 } else { 2 };
-    println!("| {what} | {goal} | {ratio:.digits$} | {ours:.0} against {theirs:.0} {unit} |");
+    println!("| {what} | {ratio:.digits$} | {ours:.0} against {theirs:.0} {unit} |");
 }

@@ -52,7 +52,6 @@ pub(crate) async fn run() {
     });
     row(
         "Redis claims per second, against `SET NX GET`",
-        "≥ 0.97",
         figures.await,
         "a second",
     );
@@ -83,7 +82,6 @@ pub(crate) async fn run() {
     });
     row(
         "Redis scripted swaps per second, against a script",
-        "≥ 0.9",
         figures.await,
         "a second",
     );

@@ -24,7 +24,6 @@ pub(crate) async fn run() {
     });
     row(
         "Jobs from a backlog of 10,000, 16 consumers, against a loop that reads the oldest key and claims it",
-        "",
         figures.await,
         "a second",
     );
@@ -33,7 +32,6 @@ pub(crate) async fn run() {
     });
     row(
         "Jobs from a backlog of 100,000, against 10,000",
-        "",
         figures.await,
         "a second",
     );

@@ -77,7 +77,7 @@ pub(crate) async fn run() {
             shares.extend(is_ours.then_some(share));
             rate
         });
-        row(what, "", figures.await, "a second");
+        row(what, figures.await, "a second");
         if matches!(
             (ours, theirs),
             (Way::Update | Way::BatchedUpdate, Way::ByHand)

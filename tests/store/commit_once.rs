@@ -73,15 +73,10 @@ async fn the_arm_that_ran_is_known_after_a_lost_reply() -> TestResult {
 #[tokio::test]
 async fn a_late_copy_does_not_run_an_else_arm_that_writes() -> TestResult {
     let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    let store = store.with_exactly_once("/once/");
     proxy.inject(Hold, "/first");
     let either = txn! { if "/first" absent => put "/first" = 1; else => put "/second" = 1 };
-    assert_eq!(
-        store
-            .with_exactly_once("/once/")
-            .commit_once(either)
-            .await?,
-        Then(())
-    );
+    assert_eq!(store.commit_once(either).await?, Then(()));
     deliver_late_copy(&proxy, &direct).await;
     assert_eq!(value(&direct, "/second").await, None);
     Ok(())

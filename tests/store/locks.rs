@@ -246,3 +246,36 @@ async fn a_waiter_whose_key_goes_with_the_holders_does_not_get_the_lock() -> Tes
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_hand_over_within_a_store_takes_one_request() -> TestResult {
+    const WAITERS: usize = 20;
+    let (_etcd, client, proxy, store) = crate::behind_a_proxy().await;
+    let session = store
+        .with_timeout(Duration::from_secs(600))
+        .session(Duration::from_secs(600))
+        .await?;
+    let mut holder = session.lock("/lock").await?;
+    let mut waiters = Vec::new();
+    for _ in 0..=WAITERS {
+        waiters.push(queue(&session, &client).await);
+    }
+    let mut waiters = waiters.into_iter();
+    holder.unlock().await?;
+    holder = within(waiters.next().unwrap()).await??;
+
+    let mut requests = Vec::new();
+    for waiter in waiters {
+        proxy.take_requests("");
+        holder.unlock().await?;
+        holder = within(waiter).await??;
+        requests.push(proxy.take_requests("/lock/"));
+    }
+    // A release whose event is slow in coming, as on a busy machine, is followed by one read.
+    requests.sort_unstable();
+    assert!(
+        requests[WAITERS / 4] == 1 && requests[WAITERS - 2] <= 2,
+        "{requests:?}"
+    );
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! `Store`, on a real etcd.
 
+mod allocations;
 mod batching;
 mod commit_once;
 mod counter;
@@ -14,6 +15,7 @@ mod sessions;
 mod spans;
 mod stalls;
 mod stm;
+mod ttl;
 mod update;
 
 use std::time::Duration;

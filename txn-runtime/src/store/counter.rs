@@ -61,6 +61,16 @@ enum Format {
 impl<K> Store<K> {
     /// The counter at `key`. It is stored as decimal text, or as eight bytes if `key` is a
     /// `Key<BigEndian<i64>>`.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let next_id = store.counter("/ids").add(1).await?;
+    /// assert_eq!(next_id, 1);
+    /// # Ok(()) }
+    /// ```
     pub fn counter(&self, key: impl CounterKey) -> Counter {
         let full_key = self.namespace.full_key(bytes_of(&key)).map(Arc::from);
         Counter {
@@ -74,8 +84,23 @@ impl<K> Store<K> {
 impl Counter {
     /// Adds `delta`, and returns the count that this very add produced.
     ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let orders = store.counter("/orders");
+    /// assert_eq!(orders.add(1).await?, 1);
+    /// assert_eq!(orders.add(10).await?, 11);
+    /// assert_eq!(orders.get().await?, 11);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Invalid`](crate::ErrorKind::Invalid) if this add would overflow; those beside it still count.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the add may still count. Those beside it are not affected.
     pub async fn add(&self, delta: i64) -> Result<i64, Error> {
         let (reply, replied) = oneshot::channel();
         let add = Add {
@@ -93,6 +118,15 @@ impl Counter {
     }
 
     /// The current count.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// assert_eq!(store.counter("/never/added/to").get().await?, 0);
+    /// # Ok(()) }
+    /// ```
     pub async fn get(&self) -> Result<i64, Error> {
         let key = self.key()?;
         self.format

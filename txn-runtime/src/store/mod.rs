@@ -71,6 +71,16 @@ pub struct Store<K = Erased> {
 
 impl<K: Kv + 'static> Store<K> {
     /// A store with a timeout of 5 seconds and a deadline of 30.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// let store = Store::new(client);
+    /// txn! { put "/k" = "v" }.commit(&store).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn new(kv: K) -> Self {
         let kv = Arc::new(kv);
         let namespace = kv.txn_route(Seal).namespace.clone();
@@ -91,6 +101,18 @@ impl<K> Store<K> {
 
     /// Sets how long each call may go on trying. No request starts after that, except to find out
     /// whether a write ran, and one that is under way gets half a second more. Zero means one attempt.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// use std::time::Duration;
+    ///
+    /// let impatient = store.clone().with_timeout(Duration::from_secs(1)).with_deadline(Duration::from_secs(3));
+    /// assert_eq!(impatient.counter("/hits").add(1).await?, 1);
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Self {
         self.with_settings(|settings| settings.limits.deadline = deadline)
@@ -101,6 +123,20 @@ impl<K> Store<K> {
     /// Commits that touch different keys travel together, and so share a revision. Waiting
     /// [`update`](Store::update)s of one key are applied in order, and only the last value is
     /// written. Each call still gets the answer that it would have got alone.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let store = store.with_batching();
+    /// let (a, b) = tokio::try_join!(
+    ///     txn! { put "/a" = 1, revision }.commit(&store),
+    ///     txn! { put "/b" = 2, revision }.commit(&store),
+    /// )?;
+    /// assert_eq!(a, b);
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_batching(self) -> Self {
         self.with_settings(|settings| settings.batching = true)
@@ -120,6 +156,17 @@ impl<K> Store<K> {
     ///
     /// It has this store's settings, queues and watch stream, so it is cheap to make. Namespaces
     /// nest. If `prefix` is empty, every call is [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let tenant = store.namespace("/tenants/7");
+    /// txn! { put "/plan" = "gold" }.commit(&tenant).await?;
+    /// assert_eq!(txn! { count "/tenants/7/plan" }.commit(&store).await?, 1);
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn namespace(&self, prefix: impl AsKey) -> Self {
         Store {
@@ -131,11 +178,26 @@ impl<K> Store<K> {
     /// Commits `txn` exactly once. After a lost reply it finds out whether `txn` ran, and sends it
     /// again if not.
     ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let kv = MemoryKv::new();
+    /// let store = Store::new(kv.clone()).with_exactly_once("/markers/");
+    /// kv.lose_next_reply();
+    /// let created = store.commit_once(txn! { if "/row" absent => put "/row" = "mine" }).await?;
+    /// assert!(created.succeeded());
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Invalid`](crate::ErrorKind::Invalid) without [`with_exactly_once`](Store::with_exactly_once).
     /// If `txn` ran but its reply was lost, the arm that ran and its `revision` are still known. An
     /// output that needs more, such as that of a `get`, is an error whose outcome is
     /// [`Executed`](crate::Outcome::Executed).
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, `txn` may still run, and nobody finds out.
     pub async fn commit_once<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
         let Some(markers) = &self.core.settings.markers else {
             return Err(invalid(
@@ -166,6 +228,17 @@ impl<K: Backend> Store<K> {
     /// Each commit then also puts a small marker key under `prefix`, which expires after about
     /// twice the deadline. A call still ends as [`Unknown`](crate::Outcome::Unknown) if etcd stays
     /// out of reach until the deadline, or if the marker's lease is gone.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let kv = MemoryKv::new();
+    /// let store = Store::new(kv.clone()).with_exactly_once("/markers/");
+    /// kv.lose_next_reply();
+    /// assert_eq!(store.counter("/orders").add(1).await?, 1);
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_exactly_once(self, prefix: impl AsKey) -> Self {
         let markers = Markers::new(&self.namespace, bytes_of(&prefix));
@@ -175,6 +248,15 @@ impl<K: Backend> Store<K> {
     /// This store as a plain `Store`, with the same settings, namespace and queues.
     ///
     /// A struct that holds one need not be generic, and its tests can put a `MemoryKv` behind it.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// let store: Store = Store::new(MemoryKv::new()).erased();
+    /// txn! { put "/k" = "v" }.commit(&store).await?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn erased(&self) -> Store {
         let shared = &self.core.shared;

@@ -22,7 +22,22 @@ impl<K> Store<K> {
     /// Replaces the value of `key` by what `change` makes of it, and returns that.
     ///
     /// `change` may run several times, also on values that turn out to be stale, so it should have
-    /// no effects of its own.
+    /// no effects of its own. The key is written even if the value is the same, and keeps its lease.
+    ///
+    /// Only `txn!` fills in `{id}` in a string. Here, write `format!("/row/{id}")`.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let stock = store.update("/stock", |old: Option<u32>| old.unwrap_or(0) + 5).await?;
+    /// assert_eq!(stock, 5);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the future stops the loop. A write that was under way may still commit.
     pub async fn update<V: Encode + Decode>(
         &self,
         key: impl KeyFor<V>,
@@ -38,6 +53,25 @@ impl<K> Store<K> {
 
     /// Like [`update`](Store::update), but `change` can delete the key with `None`, or end the call
     /// with an error. That error is returned only if it came from a value read during this call.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let sell = |stock: Option<u32>| -> Result<Option<u32>, txn_runtime::BoxError> {
+    ///     let stock = stock.ok_or("sold out")?;
+    ///     // The last one deletes the key.
+    ///     Ok(stock.checked_sub(1).filter(|left| *left > 0))
+    /// };
+    /// txn! { put "/stock" = 1 }.commit(&store).await?;
+    /// assert!(matches!(store.try_update("/stock", sell).await, Ok(None)));
+    /// assert!(store.try_update("/stock", sell).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the future stops the loop. A write that was under way may still commit.
     pub async fn try_update<V: Encode + Decode, E: From<Error>>(
         &self,
         key: impl KeyFor<V>,

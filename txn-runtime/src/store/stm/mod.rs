@@ -45,6 +45,26 @@ impl<K> Store<K> {
     /// Otherwise `body` runs again, so it should have no effects of its own.
     ///
     /// If `body` returns an error, nothing is written.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// txn! { put "/alice" = 100 }.commit(&store).await?;
+    /// let left = store.stm(async |tx| {
+    ///     let alice: i64 = tx.get("/alice").await?.unwrap_or(0);
+    ///     let bob: i64 = tx.get("/bob").await?.unwrap_or(0);
+    ///     tx.put("/alice", alice - 30);
+    ///     tx.put("/bob", bob + 30);
+    ///     Ok::<_, Error>(alice - 30)
+    /// }).await?;
+    /// assert_eq!(left, 70);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the future drops `body`. A commit that was under way may still happen, as a whole.
     pub async fn stm<T, E: From<Error>>(
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,

@@ -110,6 +110,19 @@ impl Tx {
 
     /// The value of `key`.
     ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// store.stm(async |tx| {
+    ///     let retries: Option<u32> = tx.get("/retries").await?;
+    ///     assert_eq!(retries, None);
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// A value that is not a `V` is an error that you may handle. After any other, the attempt
     /// does not commit.
@@ -136,6 +149,20 @@ impl Tx {
 
     /// Every key that starts with `prefix`, in order, with its value. An insert, an update or a
     /// delete under it by anyone else restarts the attempt.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// txn! { put "/load/a" = 2, put "/load/b" = 3 }.commit(&store).await?;
+    /// store.stm(async |tx| {
+    ///     let loads = tx.get_prefix::<u32>("/load/").await?;
+    ///     tx.put("/total", loads.iter().map(|(_key, load)| load).sum::<u32>());
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn get_prefix<V: Decode>(
         &self,
         prefix: impl KeyFor<V>,
@@ -175,6 +202,20 @@ impl Tx {
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
     /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// store.stm(async |tx| {
+    ///     let id = 7;
+    ///     tx.put(format!("/row/{id}"), "new");
+    ///     assert_eq!(tx.get::<String>("/row/7").await?.as_deref(), Some("new"));
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
         let key = self.full_key(&key);
         if self.is_cleared(&key) {
@@ -184,6 +225,19 @@ impl Tx {
     }
 
     /// Like [`put`](Self::put), but the key gets `lease` instead of keeping the one that it has.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let session = store.session(std::time::Duration::from_secs(10)).await?;
+    /// store.stm(async |tx| {
+    ///     tx.put_leased("/owner", "me", &session);
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn put_leased<V: Encode>(
         &mut self,
         key: impl AsKey + Holds<V>,
@@ -198,6 +252,21 @@ impl Tx {
     }
 
     /// Deletes `key` at commit.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// store.stm(async |tx| {
+    ///     if let Some(draft) = tx.get::<String>("/draft").await? {
+    ///         tx.put("/published", draft);
+    ///         tx.delete("/draft");
+    ///     }
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn delete(&mut self, key: impl AsKey) {
         let key = self.full_key(&key);
         self.leases.remove(&key);
@@ -206,6 +275,19 @@ impl Tx {
 
     /// Deletes every key that starts with `prefix` at commit, except those that this attempt puts
     /// afterwards. It reads nothing, so keys that others add meanwhile go too, with no restart.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// store.stm(async |tx| {
+    ///     tx.delete_prefix("/shards/");
+    ///     tx.put("/shards/0", "worker-1");
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn delete_prefix(&mut self, prefix: impl AsKey) {
         let start = self.full_key(&prefix);
         self.buffer.writes.retain(|key, _| !key.starts_with(&start));
@@ -225,6 +307,21 @@ impl Tx {
     }
 
     /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let session = store.session(std::time::Duration::from_secs(10)).await?;
+    /// let guard = session.lock("/lock").await?;
+    /// store.stm(async |tx| {
+    ///     tx.require(guard.held());
+    ///     tx.put("/report", "done");
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn require(&mut self, fence: impl Borrow<Cond>) {
         self.fences
             .push(fence.borrow().clone().fixed_in(&self.namespace));
