@@ -1,11 +1,10 @@
 //! The expansion for an editor, which gives completion, hovers, go-to-definition and renaming.
 //!
-//! It is never compiled or run. It has three parts:
+//! It is never compiled or run. It has two parts:
 //!
 //! 1. The outline. Each operand is bound to a name, inside the `for`, `if` or `match` that it was
-//!    written in. Each word of the language is a path to an item.
-//! 2. Those items, whose docs say what the words mean.
-//! 3. The errors, or else the ordinary expansion, which gives the result its type. That is written
+//!    written in. Each word of the language is a path to an item, whose docs say what it means.
+//! 2. The errors, or else the ordinary expansion, which gives the result its type. That is written
 //!    with the outline's names in place of the operands.
 //!
 //! Two things must stay true:
@@ -31,26 +30,15 @@ pub(super) fn operand_name(number: usize) -> Ident {
     format_ident!("txn_operand_{number}", span = Span::mixed_site())
 }
 
-/// The outline and the words' items, in a block that ends in `value`.
+/// The outline, in a block that ends in `value`.
 pub(crate) fn with_outline(marks: Vec<Mark>, dialect: Dialect, value: TokenStream) -> TokenStream {
-    let mut writer = Writer::default();
-    let outline = writer.scope(marks, &mut Vec::new());
-    let modules = writer
-        .vocabularies
-        .iter()
-        .map(|words| module(words, dialect));
-    quote!({
-        #outline
-        #[allow(dead_code, non_camel_case_types)]
-        mod txn_words { #(#modules)* }
-        #value
-    })
+    let outline = Writer { dialect, scopes: 0 }.scope(marks, &mut Vec::new());
+    quote!({ #outline #value })
 }
 
-#[derive(Default)]
 struct Writer {
-    /// Those that the outline refers to.
-    vocabularies: Vec<&'static Vocabulary>,
+    dialect: Dialect,
+    /// How many scopes have been written, which numbers the next one.
     scopes: usize,
 }
 
@@ -58,7 +46,7 @@ impl Writer {
     /// The statements for `marks`. The names that they bind are added to `names`.
     fn scope(&mut self, marks: Vec<Mark>, names: &mut Vec<Ident>) -> TokenStream {
         let statements = marks.into_iter().map(|mark| match mark {
-            Mark::Word(vocabulary, word) => self.word(vocabulary, word),
+            Mark::Word(vocabulary, written) => word(vocabulary, written, self.dialect),
             Mark::Operand(number, tokens) => {
                 let (name, operand) = (operand_name(number), operand(tokens));
                 names.push(name.clone());
@@ -68,23 +56,6 @@ impl Writer {
             Mark::Construct(construct) => self.construct(construct, names),
         });
         statements.collect()
-    }
-
-    /// A word is written as a type, because an editor says nothing of a type that it cannot find.
-    /// A misspelt word therefore gets our error alone.
-    fn word(&mut self, vocabulary: &'static Vocabulary, word: Option<Ident>) -> TokenStream {
-        if self
-            .vocabularies
-            .iter()
-            .all(|known| known.name != vocabulary.name)
-        {
-            self.vocabularies.push(vocabulary);
-        }
-        let module = format_ident!("{}", vocabulary.name);
-        let word = word
-            .filter(|word| syn::parse2::<Ident>(word.to_token_stream()).is_ok())
-            .unwrap_or_else(|| format_ident!("unwritten"));
-        quote!(let _: txn_words::#module::#word;)
     }
 
     /// The typed expansion comes after the whole outline. So the names that each scope binds are
@@ -111,9 +82,15 @@ impl Writer {
     }
 }
 
-/// An item for each word of `vocabulary` that `dialect` has.
-fn module(vocabulary: &Vocabulary, dialect: Dialect) -> TokenStream {
-    let name = format_ident!("{}", vocabulary.name);
+/// A block that has an item for each word of `vocabulary`, and a path to the one that is `written`.
+///
+/// The path is a type, because an editor says nothing of a type that it cannot find. A misspelt word
+/// therefore gets our error alone. The block keeps the items out of what is offered for an operand.
+fn word(vocabulary: &Vocabulary, written: Option<Ident>, dialect: Dialect) -> TokenStream {
+    let module = format_ident!("{}", vocabulary.name);
+    let written = written
+        .filter(|word| syn::parse2::<Ident>(word.to_token_stream()).is_ok())
+        .unwrap_or_else(|| format_ident!("unwritten"));
     let words = vocabulary
         .of(dialect)
         .filter(|word| !RUST_KEYWORDS.contains(&word.text));
@@ -121,7 +98,11 @@ fn module(vocabulary: &Vocabulary, dialect: Dialect) -> TokenStream {
         let (name, meaning) = (format_ident!("{}", word.text), word.meaning);
         quote!(#[doc = #meaning] pub struct #name;)
     });
-    quote!(pub mod #name { #(#items)* })
+    quote!({
+        let _: #module::#written;
+        #[allow(dead_code, non_camel_case_types)]
+        mod #module { #(#items)* }
+    })
 }
 
 /// An operand as an expression whose type is known.

@@ -34,6 +34,11 @@ pub(super) fn parse(cursor: &mut Cursor, wanted: impl Display) -> Checked<Operan
     finish(cursor, &scanned)
 }
 
+/// Notes, for an editor, that an operand could be typed here.
+pub(super) fn expect(cursor: &Cursor) {
+    cursor.outline(|outline| outline.add_operand(TokenStream::new()));
+}
+
 /// Steps over an operand.
 pub(super) fn scan(cursor: &mut Cursor, wanted: impl Display) -> Checked<Scanned> {
     let mut scanned = Scanned {
@@ -70,8 +75,10 @@ fn step_over(cursor: &mut Cursor, scanned: &mut Scanned, wanted: &dyn Display) -
         }
         if let Err(dot) = postfix(cursor) {
             let message = format!(
-                "`{}` is unfinished; write a field or a method after the `.`, or remove it",
-                cursor.text_since(scanned.start)
+                "`{}.` is unfinished; write a field or a method after the `.`, or remove it",
+                cursor
+                    .text_since(scanned.start)
+                    .trim_end_matches([' ', '.'])
             );
             return Err(cursor.report(dot, message));
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, TokenTree};
 
 use super::cursor::Cursor;
 use super::operand;
@@ -48,7 +48,7 @@ fn span(cursor: &mut Cursor, follows: Follows) -> Checked<Keys> {
     let at = cursor.step();
     let is_range = keyword == "range";
     if follows(cursor) || !(operand::starts(cursor) || is_range && at_dots(cursor)) {
-        cursor.outline(|outline| outline.add_operand(TokenStream::new()));
+        operand::expect(cursor);
         let example = if is_range {
             "range \"/a\"..\"/b\""
         } else {
@@ -131,6 +131,7 @@ fn bounds(cursor: &mut Cursor, follows: Option<Follows>) -> Checked<Keys> {
             inclusive,
         });
     }
+    operand::expect(cursor);
     if inclusive {
         return Err(cursor.report(
             cursor.since(first),

@@ -51,11 +51,11 @@ fn only_rust_analyzer_gets_the_hints() {
         assert!(Audience::of_program(compiler) == Audience::Compiler);
     }
     for source in [WHOLE, "put me."] {
-        assert!(for_editor(source).to_string().contains("txn_words"));
+        assert!(for_editor(source).to_string().contains("struct put"));
         assert!(
             !super::expand(Dialect::Etcd, source)
                 .to_string()
-                .contains("txn_words")
+                .contains("struct put")
         );
     }
 }
@@ -101,6 +101,7 @@ fn what_comes_before_the_cursor_does_not_depend_on_what_is_typed_there() {
         "pu§",
         "get §",
         "get prefix §",
+        "get range a..§",
         "get k as §",
         "get prefix p order by §",
         "get prefix p order by key §",
@@ -140,7 +141,7 @@ fn a_mistake_is_reported_once_and_its_operands_stay_in_their_scopes() {
     let expansion = for_editor("for item in items { put item.key }, get later").to_string();
     assert_eq!(expansion.matches("compile_error").count(), 1, "{expansion}");
     let (_, body) = expansion.split_once("for item in items {").unwrap();
-    let (body, after) = body.split_once('}').unwrap();
+    let (body, after) = body.split_once("txn_scope_1 =").unwrap();
     assert!(
         body.contains("item . key") && after.contains("later"),
         "{expansion}"
