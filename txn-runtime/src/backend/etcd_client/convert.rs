@@ -1,5 +1,7 @@
 //! Our requests and replies to and from those of one version of etcd-client, which is `etcd` here.
 
+use std::mem::take;
+
 use super::etcd::proto::PbKeyValue;
 use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp, TxnOpResponse};
 use super::quirks;
@@ -28,7 +30,6 @@ impl<R> TryFrom<Txn<R>> for etcd::Txn {
 /// A list that is empty is left unset, so that the builder's method for it can still be called.
 impl From<Request> for etcd::Txn {
     fn from(request: Request) -> Self {
-        let ops = |ops: Vec<RequestOp>| ops.into_iter().map(op).collect::<Vec<TxnOp>>();
         let mut txn = etcd::Txn::new();
         if !request.compare.is_empty() {
             txn = txn.when(request.compare.into_iter().map(compare).collect::<Vec<_>>());
@@ -43,6 +44,7 @@ impl From<Request> for etcd::Txn {
     }
 }
 
+#[inline]
 fn compare(compare: Compare) -> etcd::Compare {
     let Compare {
         result,
@@ -66,34 +68,65 @@ fn compare(compare: Compare) -> etcd::Compare {
     .with_range(range_end)
 }
 
-fn op(op: RequestOp) -> TxnOp {
+fn ops(mut ops: Vec<RequestOp>) -> Vec<TxnOp> {
+    ops.iter_mut().map(op).collect()
+}
+
+/// Takes the contents out of `op`. Most ops have no options, and passing none saves building them.
+#[inline]
+fn op(op: &mut RequestOp) -> TxnOp {
     match op {
-        RequestOp::Range(range) => get(range),
-        RequestOp::Put(request) => put(request),
-        RequestOp::DeleteRange(delete) => {
-            let options = DeleteOptions::new().with_range(delete.range_end);
-            TxnOp::delete(
-                delete.key,
-                Some(flag(options, delete.prev_kv, DeleteOptions::with_prev_key)),
-            )
+        RequestOp::Range(range) => {
+            let key = take(&mut range.key);
+            TxnOp::get(key, has_options(range).then(|| get_options(take(range))))
         }
-        RequestOp::Txn(nested) => TxnOp::txn(nested.into()),
+        RequestOp::Put(put) => {
+            let has_options = put.lease != 0 || put.prev_kv || put.ignore_value || put.ignore_lease;
+            let options = has_options.then(|| put_options(put));
+            TxnOp::put(take(&mut put.key), take(&mut put.value), options)
+        }
+        RequestOp::DeleteRange(delete) => {
+            let options = (!delete.range_end.is_empty() || delete.prev_kv).then(|| {
+                let options = DeleteOptions::new().with_range(take(&mut delete.range_end));
+                flag(options, delete.prev_kv, DeleteOptions::with_prev_key)
+            });
+            TxnOp::delete(take(&mut delete.key), options)
+        }
+        RequestOp::Txn(nested) => TxnOp::txn(take(nested).into()),
     }
+}
+
+#[inline]
+fn has_options(range: &RangeRequest) -> bool {
+    !matches!(range, RangeRequest {
+        key: _,
+        range_end,
+        limit: 0,
+        revision: 0,
+        sort_order: SortOrder::None,
+        sort_target: SortTarget::Key,
+        serializable: false,
+        keys_only: false,
+        count_only: false,
+        min_mod_revision: 0,
+        max_mod_revision: 0,
+        min_create_revision: 0,
+        max_create_revision: 0,
+    } if range_end.is_empty())
 }
 
 fn flag<T>(options: T, on: bool, set: impl FnOnce(T) -> T) -> T {
     if on { set(options) } else { options }
 }
 
-fn put(put: PutRequest) -> TxnOp {
+fn put_options(put: &PutRequest) -> PutOptions {
     let options = PutOptions::new().with_lease(put.lease);
     let options = flag(options, put.prev_kv, PutOptions::with_prev_key);
     let options = flag(options, put.ignore_value, PutOptions::with_ignore_value);
-    let options = flag(options, put.ignore_lease, PutOptions::with_ignore_lease);
-    TxnOp::put(put.key, put.value, Some(options))
+    flag(options, put.ignore_lease, PutOptions::with_ignore_lease)
 }
 
-fn get(range: RangeRequest) -> TxnOp {
+fn get_options(range: RangeRequest) -> GetOptions {
     let order = match range.sort_order {
         SortOrder::None => etcd::SortOrder::None,
         SortOrder::Ascend => etcd::SortOrder::Ascend,
@@ -117,8 +150,7 @@ fn get(range: RangeRequest) -> TxnOp {
         .with_max_create_revision(range.max_create_revision);
     let options = flag(options, range.serializable, GetOptions::with_serializable);
     let options = flag(options, range.keys_only, GetOptions::with_keys_only);
-    let options = flag(options, range.count_only, GetOptions::with_count_only);
-    TxnOp::get(range.key, Some(options))
+    flag(options, range.count_only, GetOptions::with_count_only)
 }
 
 impl From<etcd::TxnResponse> for Response {

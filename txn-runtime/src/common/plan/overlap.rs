@@ -31,16 +31,23 @@ pub(crate) fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
 /// The quick test that lets most lists through: a few ops, and no put among another write's keys.
 #[inline]
 fn is_plainly_clear<O: PlanOp>(list: &List<O>) -> bool {
+    if list.ops.len() > FEW_OPS || list.nests() {
+        return false;
+    }
     let covers = |write: Write<'_>, put: Write<'_>| put.is_put && write.keys.contains(put.keys.key);
-    let collide = |a: &O, b: &O| {
-        a.write()
-            .zip(b.write())
-            .is_some_and(|(a, b)| covers(a, b) || covers(b, a))
-    };
-    let ops = &list.ops;
-    ops.len() <= FEW_OPS
-        && !list.nests()
-        && !(1..ops.len()).any(|at| ops[..at].iter().any(|earlier| collide(earlier, &ops[at])))
+    let mut rest = &list.ops[..];
+    while let [first, later @ ..] = rest {
+        if let Some(a) = first.write()
+            && later
+                .iter()
+                .filter_map(O::write)
+                .any(|b| covers(a, b) || covers(b, a))
+        {
+            return false;
+        }
+        rest = later;
+    }
+    true
 }
 
 fn search<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {

@@ -151,7 +151,9 @@ fn reads_beside_writes(request: &Request) -> bool {
         let same = |compare: &Compare| keys.is(KeyRange::new(&compare.key, &compare.range_end));
         read.revision == 0 && request.compare.iter().take(FEW).any(same)
     };
-    !reads(request).all(is_plainly_safe) && (writes(&request.success) || writes(&request.failure))
+    let is_safe = |arm: &[RequestOp]| reads_of(arm).all(is_plainly_safe);
+    !(is_safe(&request.success) && is_safe(&request.failure))
+        && (writes(&request.success) || writes(&request.failure))
 }
 
 /// The `count`s that `arm` still needs. If its oldest and newest revision can be read, all can.
