@@ -31,7 +31,7 @@ async fn nested_and_packed_puts_get_their_leases() -> TestResult {
         for n in 0..200 { put "/k/{n}" = n ttl ttl },
         { if "/a" exists || "/b" absent => put "/k/nested" = 1 ttl &ttl returning prev }
     };
-    puts.packed().commit(&client).await?;
+    assert!(puts.packed().commit(&client).await?.succeeded());
     let page = txn! { get prefix "/k/" }.commit(&client).await?;
     assert_eq!(
         page.iter().filter(|entry| entry.lease.is_some()).count(),
