@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+
 use super::feed::Update;
 use super::listing::{EntryReader, Listed, Listing};
 use super::mirror::{Digest, Mirror, Stamp, View};
@@ -19,6 +21,10 @@ pub struct Cache<V = Vec<u8>> {
     mirror: Arc<Mirror<Contents<V>>>,
     /// How many updates this clone has seen.
     seen: u64,
+    /// How many reports of an outage this clone has had.
+    known_failures: u64,
+    /// [`Mirror::keep_current`], for the methods that put no bounds on `V`.
+    keep_current: fn(&Mirror<Contents<V>>),
 }
 
 struct Contents<V> {
@@ -78,15 +84,21 @@ impl<K: Backend> Store<K> {
         Ok(Cache {
             mirror: Arc::new(mirror),
             seen,
+            known_failures: 0,
+            keep_current: Mirror::keep_current,
         })
     }
 }
 
 impl<V> Cache<V> {
-    /// The keys as the cache has them now. This sends nothing, and copies nothing.
+    /// The keys as the cache has them now. This waits for nothing, and copies nothing.
     ///
     /// It is a little behind etcd, and during an outage it stays as it was.
     pub fn snapshot(&self) -> Snapshot<V> {
+        // The runtime that filled the cache may be idle, or gone.
+        if Handle::try_current().is_ok() {
+            (self.keep_current)(&self.mirror);
+        }
         snapshot_of(&self.mirror.view().lock())
     }
 }
@@ -106,7 +118,10 @@ impl<V: Send + Sync + 'static> Cache<V> {
             (view.digest.updates > seen).then(|| (view.digest.updates, snapshot_of(view)))
         };
         let snapshot;
-        (self.seen, snapshot) = self.mirror.wait_for(unseen).await?;
+        (self.seen, snapshot) = self
+            .mirror
+            .wait_knowing(&mut self.known_failures, unseen)
+            .await?;
         Ok(snapshot)
     }
 
@@ -126,13 +141,14 @@ impl<V> Clone for Cache<V> {
     fn clone(&self) -> Self {
         Cache {
             mirror: Arc::clone(&self.mirror),
-            seen: self.seen,
+            ..*self
         }
     }
 }
 
 impl<V> fmt::Debug for Cache<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cache").field(&self.snapshot()).finish()
+        let snapshot = snapshot_of(&self.mirror.view().lock());
+        f.debug_tuple("Cache").field(&snapshot).finish()
     }
 }

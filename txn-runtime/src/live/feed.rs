@@ -105,12 +105,48 @@ impl Feed {
         matches!(self.state, State::Watching(_))
     }
 
-    /// Does the part of a step that ends an outage, so that a caller can tell when one has ended.
-    pub(super) async fn resume_if_broken(&mut self) -> Result<(), Error> {
-        if matches!(self.state, State::Resuming) && !self.listed.keys.range().is_empty() {
-            self.state = self.resume().await?;
+    /// Does the work of the present state, and moves on to the next. After an error, the next call
+    /// carries on from the same position.
+    pub(super) async fn advance(&mut self) -> Result<Option<Update>, Error> {
+        match &self.state {
+            State::Listing => return self.reset().await,
+            State::Watching(watch) => match watch.next().await {
+                Ok(changes) => return Ok(self.news_in(changes)),
+                Err(End::Compacted) => self.state = State::Listing,
+                Err(_) => self.state = State::Resuming,
+            },
+            State::Resuming if self.names_no_key() => std::future::pending().await,
+            State::Resuming => self.state = self.resume().await?,
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// Nothing can ever be in an empty range, and etcd refuses to watch one.
+    fn names_no_key(&self) -> bool {
+        self.listed.keys.range().is_empty()
+    }
+
+    fn news_in(&mut self, mut changes: Vec<Change>) -> Option<Update> {
+        changes.retain(|change| change.revision() > self.position);
+        self.position = changes.last()?.revision();
+        Some(Update::Changes(changes))
+    }
+
+    async fn reset(&mut self) -> Result<Option<Update>, Error> {
+        let watch = if self.names_no_key() {
+            None
+        } else {
+            Some(self.subscribe(0).await?)
+        };
+        let Some((revision, entries)) = self.list().await? else {
+            return Ok(None);
+        };
+        self.was_rewound |= revision < self.position;
+        self.position = revision;
+        // A watch that has ended meanwhile may hold events from before a restore.
+        let watch = watch.filter(|watch| watch.is_live());
+        self.state = watch.map_or(State::Resuming, State::Watching);
+        Ok(Some(Update::Reset { revision, entries }))
     }
 
     async fn resume(&mut self) -> Result<State, Error> {
@@ -132,38 +168,11 @@ impl Feed {
 impl Cursor for Feed {
     type Item = Update;
 
-    /// After an error, the next step carries on from the same position.
     async fn step(&mut self) -> Result<Update, Error> {
-        // Nothing can ever be in an empty range, and etcd refuses to watch one.
-        let is_empty = self.listed.keys.range().is_empty();
         loop {
-            self.state = match &self.state {
-                State::Listing => {
-                    let watch = if is_empty {
-                        None
-                    } else {
-                        Some(self.subscribe(0).await?)
-                    };
-                    let Some((revision, entries)) = self.list().await? else {
-                        continue;
-                    };
-                    (self.state, self.position) =
-                        (watch.map_or(State::Resuming, State::Watching), revision);
-                    return Ok(Update::Reset { revision, entries });
-                }
-                State::Watching(watch) => match watch.next().await {
-                    Ok(mut changes) => {
-                        changes.retain(|change| change.revision() > self.position);
-                        let Some(last) = changes.last() else { continue };
-                        self.position = last.revision();
-                        return Ok(Update::Changes(changes));
-                    }
-                    Err(End::Compacted) => State::Listing,
-                    Err(_) => State::Resuming,
-                },
-                State::Resuming if is_empty => std::future::pending().await,
-                State::Resuming => self.resume().await?,
-            };
+            if let Some(update) = self.advance().await? {
+                return Ok(update);
+            }
         }
     }
 }

@@ -11,7 +11,6 @@ use tokio::time::timeout_at;
 
 use super::feed::{Feed, Update};
 use super::listing::Listed;
-use super::steps::Cursor;
 use crate::common::background::{TaskPerRuntime, catch_panic};
 use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, mismatch, refused};
 use crate::common::retry::{jitter, pause_after_failure};
@@ -41,8 +40,9 @@ pub(crate) struct View<D> {
     pub(crate) revision: i64,
     /// How often it has been reset.
     resets: u64,
-    /// Why it is not current, and a number that tells one report from the next.
-    failure: Option<(Error, u64)>,
+    /// Why it is not current.
+    failure: Option<Error>,
+    /// How many failures have been reported.
     failures: u64,
     pub(crate) digest: D,
 }
@@ -110,20 +110,28 @@ impl<D: Digest> Mirror<D> {
     /// An outage is reported once every deadline. An error that will not pass is reported at once.
     pub(crate) async fn wait_for<R>(
         &self,
+        look: impl FnMut(&mut View<D>) -> Option<R>,
+    ) -> Result<R, Error> {
+        let mut known = self.view().lock().failures;
+        self.wait_knowing(&mut known, look).await
+    }
+
+    /// Like [`wait_for`](Self::wait_for), for a caller that keeps count of the reports it has had.
+    /// It also gets the report of a lasting outage that came between two of its calls.
+    pub(super) async fn wait_knowing<R>(
+        &self,
+        known: &mut u64,
         mut look: impl FnMut(&mut View<D>) -> Option<R>,
     ) -> Result<R, Error> {
         self.keep_current();
-        let known = self.view().lock().failures;
         self.view()
             .wait_for(|view| {
-                let found = (view.revision > 0).then(|| look(view)).flatten();
-                let failure = view
-                    .failure
-                    .as_ref()
-                    .filter(|(error, number)| *number > known || !is_transient(error));
-                found
-                    .map(Ok)
-                    .or_else(|| failure.map(|(error, _)| Err(error.clone())))
+                if let Some(found) = (view.revision > 0).then(|| look(view)).flatten() {
+                    return Some(Ok(found));
+                }
+                let error = view.failure.as_ref()?;
+                let is_news = std::mem::replace(known, view.failures) < view.failures;
+                (is_news || !is_transient(error)).then(|| Err(error.clone()))
             })
             .await
     }
@@ -140,14 +148,11 @@ impl<D: Digest> Mirror<D> {
                 .wait_for(|view| Some((view.revision, view.resets)))
                 .await?;
             let (now, newest, total) = self.summary(had).await.map_err(Error::into_not_executed)?;
-            let is_current = |view: &mut View<D>| {
-                if view.resets != resets {
-                    return Some(false);
-                }
-                // If the store is behind what we had, it was restored, and a reset is on its way.
+            let is_current = |view: &View<D>| {
                 let has_all =
                     view.revision >= now || view.revision >= newest && view.digest.keys() == total;
-                (now >= had && has_all).then_some(true)
+                // If the store is behind what we had, it was restored, and a reset is on its way.
+                view.resets == resets && now >= had && has_all
             };
             let late = |_| {
                 refused(
@@ -155,16 +160,17 @@ impl<D: Digest> Mirror<D> {
                     "the watch did not catch up with etcd before the deadline",
                 )
             };
-            if timeout_at(call.budget.wait_limit(), self.wait_for(is_current))
+            let caught_up =
+                self.wait_for(|view| (view.resets != resets || is_current(view)).then_some(()));
+            timeout_at(call.budget.wait_limit(), caught_up)
                 .await
-                .map_err(late)??
-            {
-                // Nothing that we lack has changed the keys, so they are also the store's at `now`.
-                let _applying = locked(&self.shared.applying);
-                let mut view = self.view().lock();
-                if view.resets == resets && view.revision < now && view.digest.keys() == total {
-                    view.revision = now;
-                }
+                .map_err(late)??;
+            // It may have gone on to a key that came and went before `now`, so look again.
+            let _applying = locked(&self.shared.applying);
+            let mut view = self.view().lock();
+            if is_current(&view) {
+                // What we lack has left the keys as they were, so they are also the store's at `now`.
+                view.revision = view.revision.max(now);
                 return Ok(());
             }
         }
@@ -224,11 +230,16 @@ async fn feed<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
     let mut failures = 0;
     loop {
         let step = async {
+            // `sync` and other feeds move the view on too. A restore is judged by where it stands.
             feed.position = feed.position.max(shared.view.lock().revision);
-            feed.resume_if_broken().await?;
-            shared.view.lock().failure.take_if(|_| feed.is_watching());
-            let update = feed.step().await?;
-            Ok(shared.apply(update, std::mem::take(&mut feed.was_rewound), &mut resets))
+            let Some(update) = feed.advance().await? else {
+                shared.view.lock().failure.take_if(|_| feed.is_watching());
+                return Ok(true);
+            };
+            let was_rewound = std::mem::take(&mut feed.was_rewound);
+            let is_applied = shared.apply(update, was_rewound, &mut resets);
+            shared.view.lock().failure.take_if(|_| is_applied);
+            Ok(is_applied)
         };
         match catch_panic(step).await {
             Ok(true) => failures = 0,
@@ -285,7 +296,7 @@ impl<D: Digest> Shared<D> {
                 view.digest.fail(&error);
             }
             view.failures += 1;
-            view.failure = Some((error, view.failures));
+            view.failure = Some(error);
         });
     }
 }

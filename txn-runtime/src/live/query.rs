@@ -36,16 +36,20 @@ impl Query {
                 "`follow` takes a transaction that only reads, and this one writes; to write once a condition holds, use `wait`",
             ));
         }
-        let mut keys = BTreeSet::new();
-        add_keys(&outgoing.request, &mut keys);
-        keys.retain(|keys| !keys.range().is_empty());
+        let keys = keys_of(&outgoing.request, Uses::ComparesAndReads);
         Ok(Query {
             outgoing,
             size,
             shape,
             namespace: store.namespace.clone(),
-            keys: keys.into_iter().collect(),
+            keys,
         })
+    }
+
+    /// The full keys that decide which arm runs. A bare `if` also reads a key, to wait for a
+    /// quorum, and that one may lie outside them.
+    pub(super) fn compared_keys(&self) -> Vec<Keys> {
+        keys_of(&self.outgoing.request, Uses::Compares)
     }
 
     pub(super) async fn send(&self, call: &Call) -> Result<Response, Error> {
@@ -60,7 +64,21 @@ impl Query {
     }
 }
 
-fn add_keys(request: &Request, keys: &mut BTreeSet<Keys>) {
+#[derive(Clone, Copy, PartialEq)]
+enum Uses {
+    Compares,
+    ComparesAndReads,
+}
+
+/// The keys and spans that `request` uses, apart from spans that can hold no key.
+fn keys_of(request: &Request, uses: Uses) -> Vec<Keys> {
+    let mut keys = BTreeSet::new();
+    add_keys(request, uses, &mut keys);
+    keys.retain(|keys| !keys.range().is_empty());
+    keys.into_iter().collect()
+}
+
+fn add_keys(request: &Request, uses: Uses, keys: &mut BTreeSet<Keys>) {
     keys.extend(
         request
             .compare
@@ -70,10 +88,10 @@ fn add_keys(request: &Request, keys: &mut BTreeSet<Keys>) {
     for op in request.success.iter().chain(&request.failure) {
         match op {
             // The past does not change.
-            RequestOp::Range(read) if read.revision == 0 => {
+            RequestOp::Range(read) if uses == Uses::ComparesAndReads && read.revision == 0 => {
                 keys.insert(Keys::new(&read.key, &read.range_end));
             }
-            RequestOp::Txn(nested) => add_keys(nested, keys),
+            RequestOp::Txn(nested) => add_keys(nested, uses, keys),
             _ => {}
         }
     }

@@ -10,8 +10,8 @@ use futures_util::Stream;
 
 use super::listing::{EntryReader, Listed, Listing};
 use super::pages::Pages;
-use super::steps::{Cursor, Steps, passes};
-use crate::common::error::Error;
+use super::steps::{Cursor, Steps};
+use crate::common::error::{Error, is_transient};
 use crate::store::Store;
 use crate::store::call::Call;
 use crate::store::core::Core;
@@ -84,14 +84,18 @@ impl<V> Scan<V> {
     }
 
     fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Entry<V>>, Error>> {
+        let stored = ready!(self.poll_stored(cx))?;
+        Poll::Ready(stored.map(|stored| self.decode(stored)).transpose())
+    }
+
+    fn decode(&self, stored: KeyValue) -> Result<Entry<V>, Error> {
+        self.reader.read(stored).map_err(|failed| failed.1)
+    }
+
+    fn poll_stored(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<KeyValue>, Error>> {
         loop {
             if let Some(stored) = self.page.next() {
-                return Poll::Ready(
-                    self.reader
-                        .read(stored)
-                        .map(Some)
-                        .map_err(|failed| failed.1),
-                );
+                return Poll::Ready(Ok(Some(stored)));
             }
             let next = self.next.as_ref().map_err(Error::clone)?;
             if next.pages.is_done() {
@@ -111,9 +115,9 @@ impl<V> Stream for Scan<V> {
         if this.has_failed {
             return Poll::Ready(None);
         }
-        let item = ready!(this.poll_recv(cx));
-        this.has_failed = item.as_ref().is_err_and(|error| !passes(error));
-        Poll::Ready(item.transpose())
+        let stored = ready!(this.poll_stored(cx));
+        this.has_failed = stored.as_ref().is_err_and(|error| !is_transient(error));
+        Poll::Ready(stored.transpose().map(|stored| this.decode(stored?)))
     }
 }
 

@@ -150,7 +150,8 @@ impl Reads {
             };
         }
         self.attempt.check_fences(&store.call()).await?;
-        Ok(oldest)
+        // After a restore from backup, revisions say nothing of what has changed.
+        Ok(oldest.filter(|revision| *revision >= snapshot))
     }
 
     /// A fence that has failed ends the wait, whatever the closure would say of the change.

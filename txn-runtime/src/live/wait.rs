@@ -46,7 +46,7 @@ impl<K: Backend> Store<K> {
         } else {
             Some(Query::new(&store, txn.clone())?)
         };
-        let mut waiter = Waiter::new(&store, test.keys.clone());
+        let mut waiter = Waiter::new(&store, test.compared_keys());
         loop {
             let _turn = match &read {
                 Some(read) => return waiter.until_then(read).await.map(|(output, _)| output),
@@ -91,7 +91,7 @@ fn never_ends() -> Error {
 /// Waits, through any outage, until `cond` no longer holds.
 pub(crate) async fn until_false(store: &Store, cond: &Cond) -> Result<(), Error> {
     let test = Query::new(store, txn! { if !(cond) })?;
-    Waiter::new(store, test.keys.clone())
+    Waiter::new(store, test.compared_keys())
         .until_then::<()>(&test)
         .await
         .map(drop)

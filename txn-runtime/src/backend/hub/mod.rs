@@ -44,8 +44,8 @@ pub(crate) struct Hub {
     transport: Arc<Transport>,
     raw: Arc<dyn Raw>,
     streams: Registry<runtime::Id, Signal<Table>>,
-    /// The watches of [`Trigger`]s, which any number of waiters share.
-    shared: Registry<(runtime::Id, Keys), Subscription>,
+    /// The watches of [`Trigger`]s, which any number of waiters with the same timeout share.
+    shared: Registry<(runtime::Id, Keys, Duration), Subscription>,
     turns: Registry<runtime::Id, Semaphore>,
 }
 
@@ -87,7 +87,7 @@ impl Hub {
             watches.push(self.established(budget, move || {
                 let subscribe = || self.subscribe(keys, 0, Delivery::WakeUps, budget.timeout);
                 self.shared.get_or_make(
-                    (Handle::current().id(), keys.clone()),
+                    (Handle::current().id(), keys.clone(), budget.timeout),
                     Subscription::is_live,
                     subscribe,
                 )

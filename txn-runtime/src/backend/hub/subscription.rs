@@ -98,7 +98,7 @@ impl Subscription {
         &self.keys
     }
 
-    pub(super) fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.inbox.lock().end.is_none()
     }
 
@@ -128,15 +128,15 @@ impl Subscription {
             .await
     }
 
-    /// Waits for an event later than `revision`.
+    /// Waits for an event later than `revision`, unless the watch has ended.
+    ///
+    /// The end comes first. The events before it may be from before a restore, and their revisions
+    /// would then be later than that of every new read.
     pub(super) async fn changed_after(&self, revision: i64) -> Result<(), End> {
         self.inbox
-            .wait_for(|inbox| {
-                if inbox.latest > revision {
-                    Some(Ok(()))
-                } else {
-                    inbox.end.clone().map(Err)
-                }
+            .wait_for(|inbox| match &inbox.end {
+                Some(end) => Some(Err(end.clone())),
+                None => (inbox.latest > revision).then_some(Ok(())),
             })
             .await
     }

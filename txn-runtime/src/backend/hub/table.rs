@@ -22,6 +22,8 @@ struct Watch {
     delivery: Delivery,
     inbox: Arc<Signal<Inbox>>,
     id: Option<i64>,
+    /// That of the store which asked for it.
+    timeout: Duration,
 }
 
 /// A command that awaits its answer.
@@ -57,7 +59,8 @@ pub(super) struct Table {
     to_create: BTreeSet<WatchNumber>,
     pub(super) connection: Connection,
     window: usize,
-    /// The shortest timeout among the stores that have subscribed.
+    by_timeout: BTreeSet<(Duration, WatchNumber)>,
+    /// The shortest timeout among the watches, or else that of the last one.
     pub(super) timeout: Duration,
     /// Why the last stream broke, unless a healthy one has been opened since.
     pub(super) outage: Option<Error>,
@@ -80,6 +83,7 @@ impl Table {
             to_create: BTreeSet::new(),
             connection: Connection::default(),
             window: WINDOW,
+            by_timeout: BTreeSet::new(),
             timeout,
             outage: None,
             is_closed: false,
@@ -95,7 +99,8 @@ impl Table {
         timeout: Duration,
     ) -> WatchNumber {
         self.next_number += 1;
-        self.timeout = self.timeout.min(timeout);
+        self.by_timeout.insert((timeout, self.next_number));
+        self.take_shortest_timeout();
         self.watches.insert(
             self.next_number,
             Watch {
@@ -104,6 +109,7 @@ impl Table {
                 delivery,
                 inbox,
                 id: None,
+                timeout,
             },
         );
         self.to_create.insert(self.next_number);
@@ -116,9 +122,20 @@ impl Table {
     /// Forgets a watch, and has the server cancel it.
     pub(super) fn remove(&mut self, number: WatchNumber) {
         self.to_create.remove(&number);
-        if let Some(id) = self.watches.remove(&number).and_then(|watch| watch.id) {
+        let Some(watch) = self.watches.remove(&number) else {
+            return;
+        };
+        self.by_timeout.remove(&(watch.timeout, number));
+        self.take_shortest_timeout();
+        if let Some(id) = watch.id {
             self.connection.numbers.remove(&id);
             self.connection.to_cancel.push_back(id);
+        }
+    }
+
+    fn take_shortest_timeout(&mut self) {
+        if let Some(&(shortest, _)) = self.by_timeout.first() {
+            self.timeout = shortest;
         }
     }
 
