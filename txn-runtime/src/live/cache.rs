@@ -62,6 +62,21 @@ fn snapshot_of<V>(view: &View<Contents<V>>) -> Snapshot<V> {
 impl<K: Backend> Store<K> {
     /// A local copy of the keys that `listing` names, once it is filled.
     ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// txn! { put "/limits/a" = 10, put "/limits/b" = 20 }.commit(&store).await?;
+    /// let limits = store.cache(txn! { get prefix "/limits/" as u32 }).await?;
+    ///
+    /// let snapshot = limits.snapshot();
+    /// assert_eq!(snapshot.get("/limits/a").unwrap().value, 10);
+    /// assert_eq!(snapshot.iter().map(|limit| limit.value).sum::<u32>(), 30);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// If `listing` is not one, if the keys may not be read, or if etcd is out of reach for the
     /// store's deadline.
@@ -106,6 +121,18 @@ impl<V> Cache<V> {
 impl<V: Send + Sync + 'static> Cache<V> {
     /// Waits for a change that no `changed()` of this clone has returned yet.
     ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let mut workers = store.cache(txn! { keys prefix "/workers/" }).await?;
+    /// txn! { put "/workers/a" = "up" }.commit(&store).await?;
+    /// assert_eq!(workers.changed().await?.len(), 1);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// If etcd has been out of reach for the store's deadline. The cache goes on trying, so you can
     /// call this again. An error that will not pass, such as a missing permission, comes on every call.
@@ -128,6 +155,19 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// A snapshot that holds everything that was committed before this call.
     ///
     /// It costs one request, for which etcd looks at every key of the listing.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let limits = store.cache(txn! { get prefix "/limits/" as u32 }).await?;
+    /// txn! { put "/limits/a" = 10 }.commit(&store).await?;
+    /// // `snapshot()` might not have our own write yet.
+    /// assert!(limits.sync().await?.get("/limits/a").is_some());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Those of [`changed`](Self::changed).

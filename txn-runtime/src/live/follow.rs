@@ -114,6 +114,21 @@ impl<K: Backend> Store<K> {
     ///
     /// Each output is from one revision. Changes that come quickly may be merged into one output,
     /// but the last is never missed. A transaction that writes is [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let mut view = store.follow(txn! { get "/config" as String, count prefix "/workers/" });
+    /// assert_eq!(view.recv().await?, (None, 0));
+    ///
+    /// txn! { put "/config" = "v1", put "/workers/a" = "up" }.commit(&store).await?;
+    /// let (config, workers) = view.recv().await?;
+    /// assert_eq!((config.unwrap().value.as_str(), workers), ("v1", 1));
+    /// # Ok(()) }
+    /// ```
     pub fn follow<R: Output>(&self, txn: Txn<R>) -> Follow<R> {
         let store = self.erased();
         let subject = Query::new(&store, txn).map(|query| Arc::new(query) as Arc<dyn Subject>);

@@ -52,6 +52,22 @@ impl<K> Store<K> {
     ///
     /// All entries are from one revision: that of the listing's `at`, or else that of the first
     /// `recv()`. Only one page is in memory at a time.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// txn! { for n in 1..=100_u64 { put "/sizes/{n}" = n } }.commit(&store).await?;
+    ///
+    /// let (mut sizes, mut total) = (store.scan(txn! { get prefix "/sizes/" as u64 }), 0);
+    /// while let Some(size) = sizes.recv().await? {
+    ///     total += size.value;
+    /// }
+    /// assert_eq!(total, 5050);
+    /// # Ok(()) }
+    /// ```
     pub fn scan<L: Listing>(&self, listing: Txn<L>) -> Scan<L::Value> {
         let pager = |(listed, revision)| Pager {
             core: Arc::clone(&self.core),

@@ -21,6 +21,25 @@ impl<K: Backend> Store<K> {
     ///
     /// The store's deadline does not apply, so wrap it in `tokio::time::timeout` to give up.
     ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let take_three = store.stm_until(async |tx| {
+    ///     let stock: u32 = tx.get("/stock").await?.unwrap_or(0);
+    ///     let Some(left) = stock.checked_sub(3) else { return Ok(None) };
+    ///     tx.put("/stock", left);
+    ///     Ok::<_, Error>(Some(left))
+    /// });
+    /// let deliver = txn! { put "/stock" = 5 }.commit(&store);
+    ///
+    /// let (left, ()) = tokio::try_join!(take_three, deliver)?;
+    /// assert_eq!(left, 2);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// - [`Fenced`](ErrorKind::Fenced) once a condition given to [`Tx::require`] stops holding.
     /// - [`Invalid`](ErrorKind::Invalid) for a `None` that read nothing, which would wait for ever.

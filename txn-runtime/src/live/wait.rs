@@ -27,6 +27,22 @@ impl<K: Backend> Store<K> {
     /// The store's deadline does not apply, so wrap it in `tokio::time::timeout` to give up. It sees
     /// states, not events: a state that comes and goes quickly may be missed.
     ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let claim = store.wait(txn! {
+    ///     if "/job" exists && "/owner" absent => put "/owner" = "me", get "/job" as String
+    /// });
+    /// let submit = txn! { put "/job" = "resize" }.commit(&store);
+    ///
+    /// let (job, ()) = tokio::try_join!(claim, submit)?;
+    /// assert_eq!(job.unwrap().value, "resize");
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// - [`Invalid`](crate::ErrorKind::Invalid) if `txn` has ops beside its `if` or a write in its
     ///   `else`, or if its condition can never hold.

@@ -63,6 +63,25 @@ impl<K: Backend> Store<K> {
     ///
     /// The first [`Changes`] has `reset`, and holds everything there is. So does the one after a
     /// gap that cannot be filled: a compaction, or a restore from backup.
+    ///
+    /// ```
+    /// use txn_runtime::live::Event;
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// txn! { put "/load/a" = 3 }.commit(&store).await?;
+    /// let mut watch = store.watch(txn! { get prefix "/load/" as u32 });
+    /// let first = watch.recv().await?;
+    /// assert!(first.reset);
+    /// assert!(matches!(&first.events[..], [Event::Put(a)] if a.value == 3));
+    ///
+    /// txn! { delete "/load/a", put "/load/b" = 3 }.commit(&store).await?;
+    /// let moved = watch.recv().await?;
+    /// assert!(matches!(&moved.events[..], [Event::Delete(_), Event::Put(_)]));
+    /// # Ok(()) }
+    /// ```
     pub fn watch<L: Listing>(&self, listing: Txn<L>) -> Watch<L::Value> {
         Watch {
             store: self.erased(),
@@ -81,6 +100,21 @@ impl<V> Watch<V> {
     ///
     /// If etcd no longer has that history, or has not reached `revision`, the watch starts with a
     /// `reset` after all.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let handled = txn! { put "/log/1" = "old", revision }.commit(&store).await?;
+    /// let missed = txn! { put "/log/2" = "new", revision }.commit(&store).await?;
+    ///
+    /// let mut watch = store.watch(txn! { get prefix "/log/" as String }).after(handled);
+    /// let changes = watch.recv().await?;
+    /// assert_eq!((changes.revision, changes.reset), (missed, false));
+    /// # Ok(()) }
+    /// ```
     pub fn after(self, revision: impl Into<Revision>) -> Self {
         let revision = revision.into().get();
         let listed = match revision {
