@@ -42,6 +42,11 @@ impl Member {
         self.process = None;
     }
 
+    /// Kills the process, starts it on the same ports and data, and waits until it serves.
+    pub async fn restart(&mut self) {
+        crate::restart(self.process.as_mut().unwrap()).await;
+    }
+
     fn signal(&self, name: &str) {
         crate::signal(self.process.as_ref().unwrap().id(), name);
     }

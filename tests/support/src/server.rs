@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use txn_runtime::etcd_client::{Certificate, Client, ConnectOptions, Permission, TlsOptions};
 use txn_runtime::testing::process::{self, ETCD_READY, Process};
 
@@ -80,6 +82,27 @@ impl Server {
         crate::restart(&mut self.process).await;
     }
 
+    /// Copies the server's data, for [`restore`](Self::restore).
+    pub fn back_up(&self) {
+        // The files of a process that stands still are as a crash would leave them.
+        crate::signal(self.process.id(), "STOP");
+        let copy = std::process::Command::new("cp")
+            .args(["-Rp", "data", "backup"])
+            .current_dir(self.process.dir())
+            .status();
+        crate::signal(self.process.id(), "CONT");
+        assert!(copy.unwrap().success());
+    }
+
+    /// Kills the server, and starts it on the data that [`back_up`](Self::back_up) copied.
+    pub async fn restore(&mut self) {
+        crate::signal(self.process.id(), "STOP");
+        let dir = self.process.dir();
+        std::fs::rename(dir.join("data"), dir.join("lost")).unwrap();
+        std::fs::rename(dir.join("backup"), dir.join("data")).unwrap();
+        self.restart().await;
+    }
+
     /// A client that has not logged in.
     pub async fn client(&self) -> Client {
         self.connect(ConnectOptions::new()).await
@@ -100,6 +123,23 @@ impl Server {
             .await
             .unwrap()
     }
+}
+
+/// The sum of the series that start with `name`, among the metrics of the etcd at `endpoint`.
+pub async fn metric(endpoint: &str, name: &str) -> i64 {
+    let address = endpoint.trim_start_matches("http://");
+    let mut connection = TcpStream::connect(address).await.unwrap();
+    let request = b"GET /metrics HTTP/1.0\r\n\r\n";
+    connection.write_all(request).await.unwrap();
+    let mut page = String::new();
+    connection.read_to_string(&mut page).await.unwrap();
+    let values: Vec<f64> = page
+        .lines()
+        .filter(|line| line.starts_with(name))
+        .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+        .collect();
+    assert!(!values.is_empty(), "etcd has no metric {name}");
+    values.iter().sum::<f64>() as i64
 }
 
 /// The flag that makes a login quick.

@@ -1,0 +1,99 @@
+//! A restore from an older backup, which takes the store's revision back.
+
+use support::{TestResult, eventually, waits, within};
+use txn_runtime::{Error, txn};
+
+use crate::rig::{Rig, Scope, contents, next};
+
+in_each_scope!(
+    a_watch_is_reset,
+    a_cache_is_reset_even_if_only_sync_had_moved_it_on,
+    a_follow_that_was_behind_gives_the_restored_output_once,
+    a_wait_sees_a_write_at_a_revision_that_it_had_passed,
+);
+
+/// A server whose backup has `/k/a=1`.
+async fn backed_up(scope: Scope) -> Rig {
+    let rig = Rig::start(scope).await;
+    rig.put("/k/a", 1).await;
+    rig.server.back_up();
+    rig
+}
+
+async fn pass_revisions(rig: &Rig) {
+    for n in 0..10 {
+        rig.put("/other", n).await;
+    }
+}
+
+async fn a_watch_is_reset(scope: Scope) -> TestResult {
+    let mut rig = backed_up(scope).await;
+    let mut watch = rig.store.watch(txn! { get prefix "/k/" as u32 });
+    assert_eq!(next(&mut watch).await, "reset /k/a=1");
+    pass_revisions(&rig).await;
+    rig.put("/k/b", 2).await;
+    assert_eq!(next(&mut watch).await, "/k/b=2");
+
+    rig.restore().await;
+    assert_eq!(next(&mut watch).await, "reset /k/a=1");
+    rig.put("/k/c", 3).await;
+    assert_eq!(next(&mut watch).await, "/k/c=3");
+    Ok(())
+}
+
+async fn a_cache_is_reset_even_if_only_sync_had_moved_it_on(scope: Scope) -> TestResult {
+    let mut rig = backed_up(scope).await;
+    let cache = within(rig.store.cache(txn! { get prefix "/k/" as u32 })).await?;
+    pass_revisions(&rig).await;
+    let synced = within(cache.sync()).await?.revision();
+
+    rig.restore().await;
+    assert!(rig.put("/k/b", 2).await < synced);
+    eventually("the cache has the new key", async || {
+        contents(&cache.snapshot()) == "/k/a=1 /k/b=2"
+    })
+    .await;
+    assert!(within(cache.sync()).await?.revision() < synced);
+    Ok(())
+}
+
+async fn a_follow_that_was_behind_gives_the_restored_output_once(scope: Scope) -> TestResult {
+    let mut rig = backed_up(scope).await;
+    rig.put("/k/a", 2).await;
+    let mut follow = rig.store.follow(txn! { get "/k/a" as u32 });
+    assert_eq!(within(follow.recv()).await?.unwrap().value, 2);
+    pass_revisions(&rig).await;
+    rig.put("/k/a", 3).await;
+    // A later event on the same stream shows that the follow's own has arrived.
+    let start = rig.put("/mark", 0).await;
+    let mut mark = rig
+        .store
+        .watch(txn! { get "/mark" as u32 })
+        .after(start.get() - 1);
+    assert_eq!(next(&mut mark).await, "/mark=0");
+
+    rig.restore().await;
+    assert_eq!(within(follow.recv()).await?.unwrap().value, 1);
+    assert!(waits(follow.recv()).await);
+    rig.put("/k/a", 4).await;
+    assert_eq!(within(follow.recv()).await?.unwrap().value, 4);
+    Ok(())
+}
+
+async fn a_wait_sees_a_write_at_a_revision_that_it_had_passed(scope: Scope) -> TestResult {
+    let mut rig = backed_up(scope).await;
+    pass_revisions(&rig).await;
+    let store = rig.store.clone();
+    let plain = store.wait(txn! { if "/k/a" value == "2" });
+    let by_prefix = store.stm_until(async |tx| {
+        let entries = tx.get_prefix::<u32>("/k/").await?;
+        Ok::<_, Error>(entries.iter().any(|(_, value)| *value == 2).then_some(()))
+    });
+    let restored = async {
+        rig.until_watches(2).await;
+        rig.restore().await;
+        Ok(rig.put("/k/a", 2).await)
+    };
+    within(async { tokio::try_join!(plain, by_prefix, restored) }).await?;
+    Ok(())
+}

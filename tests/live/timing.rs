@@ -1,0 +1,155 @@
+//! What is promised about time. It runs on `MemoryKv`, whose clock is paused.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use support::{TestResult, waits, within};
+use tokio::time::{Instant, sleep, timeout};
+use txn_runtime::testing::{MemoryKv, Trip};
+use txn_runtime::{Store, txn};
+
+use crate::rig::{is_outage, next, put};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The defaults of a store.
+const TIMEOUT: Duration = Duration::from_secs(5);
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// A connection on which each message takes 10 ms each way.
+#[derive(Default)]
+struct Network {
+    messages: AtomicUsize,
+    /// Whether the next reply never arrives. On a watch stream, no later one does either.
+    goes_silent: AtomicBool,
+}
+
+fn store_on_network(kv: &MemoryKv) -> (Store<MemoryKv>, Arc<Network>) {
+    let network = Arc::<Network>::default();
+    let shared = Arc::clone(&network);
+    let connection = kv.connect_through(move || {
+        shared.messages.fetch_add(1, SeqCst);
+        let delay = Some(Duration::from_millis(10));
+        Trip {
+            there: delay,
+            back: delay.filter(|_| !shared.goes_silent.swap(false, SeqCst)),
+        }
+    });
+    (Store::new(connection), network)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_stream_is_given_up_within_three_timeouts() {
+    for phase in 0..10 {
+        let kv = MemoryKv::new();
+        let (store, network) = store_on_network(&kv);
+        let mut watch = store.watch(txn! { get "/k" as u32 });
+        assert_eq!(next(&mut watch).await, "reset");
+        sleep(phase * TIMEOUT / 10 + SECOND / 5).await;
+        network.goes_silent.store(true, SeqCst);
+        let written = Instant::now();
+        put(&kv, "/k", 1).await;
+        assert_eq!(next(&mut watch).await, "/k=1");
+        assert!((TIMEOUT / 2..3 * TIMEOUT).contains(&written.elapsed()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_joins_a_watch_gets_its_own_shorter_timeout() -> TestResult {
+    let kv = MemoryKv::new();
+    let (store, network) = store_on_network(&kv);
+    let mut patient = store.follow(txn! { count "/k" });
+    within(patient.recv()).await?;
+    let mut hasty = store.with_timeout(SECOND / 2).follow(txn! { count "/k" });
+    within(hasty.recv()).await?;
+    sleep(SECOND / 5).await;
+    network.goes_silent.store(true, SeqCst);
+    put(&kv, "/k", 1).await;
+    assert_eq!(timeout(3 * SECOND / 2, hasty.recv()).await??, 1);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_that_is_too_short_does_no_harm_once_its_reader_is_gone() {
+    let kv = MemoryKv::new();
+    let (store, _) = store_on_network(&kv);
+    let mut watch = store.watch(txn! { get "/k" as u32 });
+    assert_eq!(next(&mut watch).await, "reset");
+    let hasty = store.with_timeout(Duration::from_millis(1));
+    let _ = timeout(SECOND, hasty.watch(txn! { get "/other" }).recv()).await;
+    put(&kv, "/k", 1).await;
+    assert_eq!(next(&mut watch).await, "/k=1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_reported_at_the_deadline() -> TestResult {
+    let kv = MemoryKv::new();
+    let mut watch = Store::new(kv.clone()).watch(txn! { get "/k" });
+    watch.recv().await?;
+    kv.disconnect();
+    for _ in 0..2 {
+        let start = Instant::now();
+        assert!(is_outage(&within(watch.recv()).await.unwrap_err()));
+        assert!((DEADLINE..DEADLINE + SECOND).contains(&start.elapsed()));
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn changed_reports_an_outage_that_was_found_between_two_calls() -> TestResult {
+    let kv = MemoryKv::new();
+    let mut cache = Store::new(kv.clone()).cache(txn! { get "/k" }).await?;
+    kv.disconnect();
+    assert!(waits(cache.changed()).await);
+    sleep(DEADLINE + SECOND).await;
+    assert!(is_outage(
+        &cache.changed().now_or_never().unwrap().unwrap_err()
+    ));
+    assert!(waits(cache.changed()).await);
+
+    sleep(DEADLINE).await;
+    kv.reconnect();
+    sleep(TIMEOUT).await;
+    assert!(
+        waits(cache.changed()).await,
+        "an outage that is over was reported"
+    );
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_outlasts_the_deadline_and_does_not_poll() -> TestResult {
+    let kv = MemoryKv::new();
+    let (store, network) = store_on_network(&kv);
+    let mut wait = Box::pin(store.wait(txn! { if "/k" exists }));
+    assert!(waits(&mut wait).await);
+    network.messages.store(0, SeqCst);
+    assert!(timeout(100 * TIMEOUT, &mut wait).await.is_err());
+    assert!(network.messages.load(SeqCst) <= 2 * 100);
+
+    put(&kv, "/k", 1).await;
+    timeout(SECOND / 10, wait).await??;
+    sleep(2 * TIMEOUT).await;
+    assert_eq!(kv.streams_and_watches(), (0, 0));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn limits_of_zero_or_of_for_ever_work() -> TestResult {
+    for (timeout, deadline) in [(TIMEOUT, Duration::ZERO), (Duration::MAX, Duration::MAX)] {
+        let kv = MemoryKv::new();
+        let store = store_on_network(&kv)
+            .0
+            .with_timeout(timeout)
+            .with_deadline(deadline);
+        let cache = within(store.cache(txn! { get "/k" as u32 })).await?;
+        let mut wait = Box::pin(store.wait(txn! { if "/k" exists => put "/k" = 2 }));
+        assert!(waits(&mut wait).await);
+        put(&kv, "/k", 1).await;
+        within(wait).await?;
+        assert_eq!(within(cache.sync()).await?.get("/k").unwrap().value, 2);
+    }
+    Ok(())
+}
