@@ -3,17 +3,22 @@
 mod common;
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use txn_runtime::Branch::{self, Else, Then};
 use txn_runtime::etcd_client::Client;
-use txn_runtime::{BoxError, Error, Output, Txn, txn};
+use txn_runtime::{BoxError, Error, Output, Store, Txn, txn};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(tour).await
+    common::run(async |client, root| {
+        transactions(client, root).await?;
+        waiting(client, root).await
+    })
+    .await
 }
 
-async fn tour(client: &Client, root: &str) -> Result<(), BoxError> {
+async fn transactions(client: &Client, root: &str) -> Result<(), BoxError> {
     let configured = txn! { put "{root}/config" = "v1", put "{root}/queue/1" = "resize", put "{root}/queue/2" = "backup", revision };
     let configured = configured.commit(client).await?;
 
@@ -78,6 +83,42 @@ async fn tour(client: &Client, root: &str) -> Result<(), BoxError> {
         }
     }
     Err("ten attempts all lost".into())
+}
+
+async fn waiting(client: &Client, root: &str) -> Result<(), BoxError> {
+    // The namespace puts `root` before every key.
+    let store = Store::new(client.clone()).namespace(root);
+
+    println!("# A transaction that waits until its condition holds, and then commits");
+    let claim = txn! { if "/job" exists && "/worker" absent => put "/worker" = "node-1", get "/job" as String };
+    println!("{claim:#}");
+    let submit = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        println!("  ... it is waiting, and now somebody puts \"/job\"");
+        txn! { put "/job" = "resize" }.commit(&store).await
+    };
+    let (job, ()) = tokio::try_join!(store.wait(claim), submit)?;
+    println!("  -> {:?}\n", job.map(|job| job.value));
+
+    println!("# A read that gives its output again after each change");
+    let read = txn! { get "/config" as String, count prefix "/nodes/" };
+    println!("{read:#}");
+    let mut view = store.follow(read);
+    let mut show_next = async || {
+        let (config, nodes) = view.recv().await?;
+        println!("  -> {:?}", (config.map(|config| config.value), nodes));
+        Ok::<_, Error>(())
+    };
+    show_next().await?;
+    for change in [
+        txn! { put "/nodes/1" = "up" },
+        txn! { put "/config" = "v3", put "/nodes/2" = "up" },
+    ] {
+        println!("  ... somebody commits: {change}");
+        change.commit(&store).await?;
+        show_next().await?;
+    }
+    Ok(())
 }
 
 async fn show<T: Output + Debug, E: Output + Debug>(

@@ -1,5 +1,7 @@
 //! A real etcd for integration tests, and an in-memory one for unit tests.
 
+#[cfg(test)]
+mod conformance;
 mod etcd;
 mod memory;
 #[doc(hidden)]
