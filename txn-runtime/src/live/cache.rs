@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+
 use super::feed::Update;
 use super::listing::{EntryReader, Listed, Listing};
 use super::mirror::{Digest, Mirror, Stamp, View};
@@ -19,6 +21,10 @@ pub struct Cache<V = Vec<u8>> {
     mirror: Arc<Mirror<Contents<V>>>,
     /// How many updates this clone has seen.
     seen: u64,
+    /// How many reports of an outage this clone has had.
+    known_failures: u64,
+    /// [`Mirror::keep_current`], for the methods that put no bounds on `V`.
+    keep_current: fn(&Mirror<Contents<V>>),
 }
 
 struct Contents<V> {
@@ -56,6 +62,21 @@ fn snapshot_of<V>(view: &View<Contents<V>>) -> Snapshot<V> {
 impl<K: Backend> Store<K> {
     /// A local copy of the keys that `listing` names, once it is filled.
     ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// txn! { put "/limits/a" = 10, put "/limits/b" = 20 }.commit(&store).await?;
+    /// let limits = store.cache(txn! { get prefix "/limits/" as u32 }).await?;
+    ///
+    /// let snapshot = limits.snapshot();
+    /// assert_eq!(snapshot.get("/limits/a").unwrap().value, 10);
+    /// assert_eq!(snapshot.iter().map(|limit| limit.value).sum::<u32>(), 30);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// If `listing` is not one, if the keys may not be read, or if etcd is out of reach for the
     /// store's deadline.
@@ -78,21 +99,39 @@ impl<K: Backend> Store<K> {
         Ok(Cache {
             mirror: Arc::new(mirror),
             seen,
+            known_failures: 0,
+            keep_current: Mirror::keep_current,
         })
     }
 }
 
 impl<V> Cache<V> {
-    /// The keys as the cache has them now. This sends nothing, and copies nothing.
+    /// The keys as the cache has them now. This waits for nothing, and copies nothing.
     ///
     /// It is a little behind etcd, and during an outage it stays as it was.
     pub fn snapshot(&self) -> Snapshot<V> {
+        // The runtime that filled the cache may be idle, or gone.
+        if Handle::try_current().is_ok() {
+            (self.keep_current)(&self.mirror);
+        }
         snapshot_of(&self.mirror.view().lock())
     }
 }
 
 impl<V: Send + Sync + 'static> Cache<V> {
     /// Waits for a change that no `changed()` of this clone has returned yet.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let mut workers = store.cache(txn! { keys prefix "/workers/" }).await?;
+    /// txn! { put "/workers/a" = "up" }.commit(&store).await?;
+    /// assert_eq!(workers.changed().await?.len(), 1);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// If etcd has been out of reach for the store's deadline. The cache goes on trying, so you can
@@ -106,13 +145,29 @@ impl<V: Send + Sync + 'static> Cache<V> {
             (view.digest.updates > seen).then(|| (view.digest.updates, snapshot_of(view)))
         };
         let snapshot;
-        (self.seen, snapshot) = self.mirror.wait_for(unseen).await?;
+        (self.seen, snapshot) = self
+            .mirror
+            .wait_knowing(&mut self.known_failures, unseen)
+            .await?;
         Ok(snapshot)
     }
 
     /// A snapshot that holds everything that was committed before this call.
     ///
     /// It costs one request, for which etcd looks at every key of the listing.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let limits = store.cache(txn! { get prefix "/limits/" as u32 }).await?;
+    /// txn! { put "/limits/a" = 10 }.commit(&store).await?;
+    /// // `snapshot()` might not have our own write yet.
+    /// assert!(limits.sync().await?.get("/limits/a").is_some());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Those of [`changed`](Self::changed).
@@ -126,13 +181,14 @@ impl<V> Clone for Cache<V> {
     fn clone(&self) -> Self {
         Cache {
             mirror: Arc::clone(&self.mirror),
-            seen: self.seen,
+            ..*self
         }
     }
 }
 
 impl<V> fmt::Debug for Cache<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cache").field(&self.snapshot()).finish()
+        let snapshot = snapshot_of(&self.mirror.view().lock());
+        f.debug_tuple("Cache").field(&snapshot).finish()
     }
 }

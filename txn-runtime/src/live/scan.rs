@@ -10,8 +10,8 @@ use futures_util::Stream;
 
 use super::listing::{EntryReader, Listed, Listing};
 use super::pages::Pages;
-use super::steps::{Cursor, Steps, passes};
-use crate::common::error::Error;
+use super::steps::{Cursor, Steps};
+use crate::common::error::{Error, is_transient};
 use crate::store::Store;
 use crate::store::call::Call;
 use crate::store::core::Core;
@@ -52,6 +52,22 @@ impl<K> Store<K> {
     ///
     /// All entries are from one revision: that of the listing's `at`, or else that of the first
     /// `recv()`. Only one page is in memory at a time.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// txn! { for n in 1..=100_u64 { put "/sizes/{n}" = n } }.commit(&store).await?;
+    ///
+    /// let (mut sizes, mut total) = (store.scan(txn! { get prefix "/sizes/" as u64 }), 0);
+    /// while let Some(size) = sizes.recv().await? {
+    ///     total += size.value;
+    /// }
+    /// assert_eq!(total, 5050);
+    /// # Ok(()) }
+    /// ```
     pub fn scan<L: Listing>(&self, listing: Txn<L>) -> Scan<L::Value> {
         let pager = |(listed, revision)| Pager {
             core: Arc::clone(&self.core),
@@ -84,14 +100,18 @@ impl<V> Scan<V> {
     }
 
     fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Entry<V>>, Error>> {
+        let stored = ready!(self.poll_stored(cx))?;
+        Poll::Ready(stored.map(|stored| self.decode(stored)).transpose())
+    }
+
+    fn decode(&self, stored: KeyValue) -> Result<Entry<V>, Error> {
+        self.reader.read(stored).map_err(|failed| failed.1)
+    }
+
+    fn poll_stored(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<KeyValue>, Error>> {
         loop {
             if let Some(stored) = self.page.next() {
-                return Poll::Ready(
-                    self.reader
-                        .read(stored)
-                        .map(Some)
-                        .map_err(|failed| failed.1),
-                );
+                return Poll::Ready(Ok(Some(stored)));
             }
             let next = self.next.as_ref().map_err(Error::clone)?;
             if next.pages.is_done() {
@@ -111,9 +131,9 @@ impl<V> Stream for Scan<V> {
         if this.has_failed {
             return Poll::Ready(None);
         }
-        let item = ready!(this.poll_recv(cx));
-        this.has_failed = item.as_ref().is_err_and(|error| !passes(error));
-        Poll::Ready(item.transpose())
+        let stored = ready!(this.poll_stored(cx));
+        this.has_failed = stored.as_ref().is_err_and(|error| !is_transient(error));
+        Poll::Ready(stored.transpose().map(|stored| this.decode(stored?)))
     }
 }
 

@@ -27,6 +27,22 @@ impl<K: Backend> Store<K> {
     /// The store's deadline does not apply, so wrap it in `tokio::time::timeout` to give up. It sees
     /// states, not events: a state that comes and goes quickly may be missed.
     ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// let claim = store.wait(txn! {
+    ///     if "/job" exists && "/owner" absent => put "/owner" = "me", get "/job" as String
+    /// });
+    /// let submit = txn! { put "/job" = "resize" }.commit(&store);
+    ///
+    /// let (job, ()) = tokio::try_join!(claim, submit)?;
+    /// assert_eq!(job.unwrap().value, "resize");
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// - [`Invalid`](crate::ErrorKind::Invalid) if `txn` has ops beside its `if` or a write in its
     ///   `else`, or if its condition can never hold.
@@ -46,7 +62,7 @@ impl<K: Backend> Store<K> {
         } else {
             Some(Query::new(&store, txn.clone())?)
         };
-        let mut waiter = Waiter::new(&store, test.keys.clone());
+        let mut waiter = Waiter::new(&store, test.compared_keys());
         loop {
             let _turn = match &read {
                 Some(read) => return waiter.until_then(read).await.map(|(output, _)| output),
@@ -91,7 +107,7 @@ fn never_ends() -> Error {
 /// Waits, through any outage, until `cond` no longer holds.
 pub(crate) async fn until_false(store: &Store, cond: &Cond) -> Result<(), Error> {
     let test = Query::new(store, txn! { if !(cond) })?;
-    Waiter::new(store, test.keys.clone())
+    Waiter::new(store, test.compared_keys())
         .until_then::<()>(&test)
         .await
         .map(drop)
