@@ -16,7 +16,7 @@ use crate::backend::Backend;
 use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Encode};
-use crate::common::error::{Error, ErrorKind, is_transient, refused};
+use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, refused};
 use crate::common::key::{AsKey, Holds, bytes_of};
 use crate::common::key_range::Keys;
 use crate::common::printing::Literal;
@@ -93,7 +93,14 @@ impl<K: Backend> Store<K> {
             ttl,
             state,
         });
-        shared.write(Foreign::Overwrite).await?;
+        // A read may fail after an earlier put ran. The key is then there until the lease is revoked.
+        let in_doubt = |error: Error| match error.kind() {
+            ErrorKind::Unavailable | ErrorKind::Timeout | ErrorKind::Contended => {
+                error.into_unknown()
+            }
+            _ => error,
+        };
+        shared.write(Foreign::Overwrite).await.map_err(in_doubt)?;
         let keeper = TaskPerRuntime::default();
         keeper.ensure(&Handle::current(), || Arc::clone(&shared).keep());
         Ok(Registration { shared, keeper })
@@ -112,10 +119,13 @@ impl Registration {
     pub async fn set(&self, value: impl Encode) -> Result<(), Error> {
         locked(&self.shared.state).value = codec::encode(&self.shared.key, &value)?;
         let shared = Arc::clone(&self.shared);
-        if in_background(async move { shared.write(Foreign::Leave).await })
-            .await?
-            .is_ours
-        {
+        // The value is kept for the next put, so a failure cannot promise that nothing will change.
+        let in_doubt = |error: Error| match error.kind() {
+            ErrorKind::Fenced => error,
+            _ => error.into_unknown(),
+        };
+        let written = in_background(async move { shared.write(Foreign::Leave).await }).await;
+        if written.map_err(in_doubt)?.is_ours {
             return Ok(());
         }
         let message = format!(
