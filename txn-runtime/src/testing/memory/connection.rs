@@ -1,5 +1,6 @@
 //! One client's way to the server, and what can go wrong on it.
 
+use std::collections::VecDeque;
 use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -87,11 +88,17 @@ impl Raw for Arc<Connection> {
     fn open_watches(&self) -> BoxFuture<'_, Result<Box<dyn WatchStream>, Error>> {
         Box::pin(async move {
             self.call(|_| ()).await?;
-            let number = self.server.lock().open_stream(self.number);
+            let mut server = self.server.lock();
+            // A `disconnect` since the call above has not seen this stream, and so cannot break it.
+            if self.is_disconnected.load(SeqCst) {
+                return Err(disconnected());
+            }
+            let number = server.open_stream(self.number);
             Ok(Box::new(Stream {
                 connection: Arc::clone(self),
                 number,
-                on_its_way: None,
+                on_their_way: VecDeque::new(),
+                arrival: None,
             }) as Box<dyn WatchStream>)
         })
     }
@@ -100,8 +107,11 @@ impl Raw for Arc<Connection> {
 struct Stream {
     connection: Arc<Connection>,
     number: u64,
-    /// A reply that has left the server, and when it arrives. `None` is never.
-    on_its_way: Option<(Reply, Option<Instant>)>,
+    /// The replies that have left the server together. One at a time, they would fall ever further
+    /// behind a busy store.
+    on_their_way: VecDeque<Reply>,
+    /// When they arrive. `None` is never.
+    arrival: Option<Instant>,
 }
 
 impl Stream {
@@ -146,21 +156,22 @@ impl WatchStream for Stream {
 
     fn next(&mut self) -> BoxFuture<'_, Result<Reply, Error>> {
         Box::pin(async move {
-            if self.on_its_way.is_none() {
+            if self.on_their_way.is_empty() {
                 let reply = self.sent().await?;
                 let Some(network) = &self.connection.network else {
                     return Ok(reply);
                 };
-                self.on_its_way = Some((reply, network().back.map(|back| Instant::now() + back)));
+                self.arrival = network().back.map(|back| Instant::now() + back);
+                self.on_their_way.push_back(reply);
+                if let Some(watches) = self.connection.server.lock().streams.get_mut(&self.number) {
+                    self.on_their_way.append(&mut watches.outbox);
+                }
             }
-            match self.on_its_way.as_ref().and_then(|(_, arrival)| *arrival) {
+            match self.arrival {
                 Some(arrival) => sleep_until(arrival).await,
                 None => pending().await,
             }
-            self.on_its_way
-                .take()
-                .map(|(reply, _)| reply)
-                .ok_or_else(disconnected)
+            self.on_their_way.pop_front().ok_or_else(disconnected)
         })
     }
 }
