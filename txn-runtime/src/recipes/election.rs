@@ -25,6 +25,22 @@ use crate::wire::{KeyValue, RangeResponse, Response, ResponseOp};
 impl Session {
     /// Waits to lead the election `name`, as [`lock`](Session::lock) does, with `etcdctl elect` too.
     /// [`Store::leader`] and [`Store::observe`] then show `value`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let term = session.campaign("/election", "node-1").await?;
+    /// assert_eq!(store.leader("/election").await?.unwrap().value, b"node-1");
+    /// term.unlock().await?; // Resigns.
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the future withdraws the candidate.
     pub async fn campaign(&self, name: impl AsKey, value: impl Encode) -> Result<Guard, Error> {
         let line = self.line(&name)?;
         let value = codec::encode(&line.prefix, &value)?;
@@ -43,6 +59,21 @@ impl<K> Store<K> {
 impl<K: Backend> Store<K> {
     /// The election's leader now, and again whenever the leader or its value changes. It is `None`
     /// while nobody leads. Leaders that come and go quickly may be missed, but the last never is.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let mut leaders = store.observe("/election");
+    /// assert!(leaders.recv().await?.is_none());
+    ///
+    /// let _term = session.campaign("/election", "node-1").await?;
+    /// assert_eq!(leaders.recv().await?.unwrap().value, b"node-1");
+    /// # Ok(()) }
+    /// ```
     pub fn observe(&self, name: impl AsKey) -> Follow<Option<Entry>> {
         let leader = Leader::of(&self.namespace, bytes_of(&name));
         Follow::new(

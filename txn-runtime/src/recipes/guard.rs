@@ -43,6 +43,24 @@ impl Guard {
     /// Waits until the lock can no longer be counted on: the session is lost, the key is gone, or
     /// etcd refuses to say. Once lost, a guard stays lost.
     ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let term = session.campaign("/election", "node-1").await?;
+    /// # txn! { delete term.key() }.commit(&store).await?;
+    /// loop {
+    ///     tokio::select! {
+    ///         () = term.lost() => break,
+    ///         () = tokio::time::sleep(Duration::from_secs(1)) => { /* Lead for one more round. */ }
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Cancel safety
     /// The guard has one watch, which lasts as long as it does. So this is cheap in a `select!` loop,
     /// and a loss between two calls is not missed.
@@ -60,6 +78,19 @@ impl Guard {
 
     /// Changes the value that [`Store::leader`](crate::Store::leader) shows. The guard keeps its
     /// place, its token and its kind.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let term = session.campaign("/election", "starting").await?;
+    /// term.proclaim("10.0.0.7:80").await?;
+    /// assert_eq!(store.leader("/election").await?.unwrap().value, b"10.0.0.7:80");
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Fenced`](ErrorKind::Fenced) if the guard is lost.
@@ -87,6 +118,21 @@ impl Guard {
     ///
     /// The result of a body that has finished is returned even if the unlock fails. The unlock then
     /// goes on in the background.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let guard = session.lock("/locks/report").await?;
+    /// let wrote = guard.scope(async |guard| {
+    ///     txn! { if guard.held() => put "/report" = "done" }.commit(&store).await
+    /// }).await?;
+    /// assert!(wrote.succeeded());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// If the lock is lost first, `body` is dropped where it stands, and the error is

@@ -13,6 +13,19 @@ impl Session {
     /// Waits for the lock `name`, first come, first served, with `etcdctl lock` too. The store's
     /// deadline does not apply while it is queued.
     ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let guard = session.lock("/locks/report").await?;
+    /// txn! { if guard.held() => put "/report" = "done" }.commit(&store).await?;
+    /// guard.unlock().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`LeaseNotFound`](crate::ErrorKind::LeaseNotFound) if the session ends first. After an
     /// [`Unknown`](crate::Outcome::Unknown) you do not hold the lock, but others may see your entry
@@ -26,6 +39,22 @@ impl Session {
     }
 
     /// Takes the lock `name` if nobody holds it or waits for it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let guard = session.try_lock("/locks/report").await?;
+    /// assert!(guard.is_some());
+    /// assert!(session.try_lock("/locks/report").await?.is_none());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, its entry is removed in the background.
     pub async fn try_lock(&self, name: impl AsKey) -> Result<Option<Guard>, Error> {
         self.try_acquire(self.line(&name)?, Rule::Exclusive).await
     }
@@ -34,12 +63,28 @@ impl Session {
     /// [`lock`](Self::lock). A reader waits behind any writer that came first, so none is starved.
     ///
     /// It fails, and can be dropped, as [`lock`](Self::lock) can.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let _first = session.lock_shared("/locks/schema").await?;
+    /// let _second = session.lock_shared("/locks/schema").await?;
+    /// assert!(session.try_lock("/locks/schema").await?.is_none());
+    /// # Ok(()) }
+    /// ```
     pub async fn lock_shared(&self, name: impl AsKey) -> Result<Guard, Error> {
         self.acquire(self.line(&name)?, Rule::Shared, Vec::new())
             .await
     }
 
     /// Takes the read side of the lock `name` if no writer holds it or waits for it.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, its entry is removed in the background.
     pub async fn try_lock_shared(&self, name: impl AsKey) -> Result<Option<Guard>, Error> {
         self.try_acquire(self.line(&name)?, Rule::Shared).await
     }
@@ -49,12 +94,28 @@ impl Session {
     ///
     /// It fails, and can be dropped, as [`lock`](Self::lock) can. Zero permits are
     /// [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let _first = session.permit("/limits/uploads", 2).await?;
+    /// let _second = session.permit("/limits/uploads", 2).await?;
+    /// assert!(session.try_permit("/limits/uploads", 2).await?.is_none());
+    /// # Ok(()) }
+    /// ```
     pub async fn permit(&self, name: impl AsKey, permits: usize) -> Result<Guard, Error> {
         self.acquire(self.line(&name)?, permits_rule(permits)?, Vec::new())
             .await
     }
 
     /// Takes one of the `permits` of the semaphore `name`, if one is free.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, its entry is removed in the background.
     pub async fn try_permit(
         &self,
         name: impl AsKey,

@@ -71,6 +71,21 @@ impl<K: Backend> Store<K> {
     ///
     /// Only this first put overwrites a key of somebody else's.
     ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let listed = store.register("/workers/1", "starting", Duration::from_secs(10)).await?;
+    /// listed.set("ready").await?;
+    ///
+    /// txn! { delete "/workers/1" }.commit(&store).await?;
+    /// store.wait(txn! { if "/workers/1" value == "ready" }).await?; // It is put back.
+    /// listed.close().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Cancel safety
     /// If the future is dropped, the key is removed in the background.
     pub async fn register<V: Encode>(

@@ -35,8 +35,25 @@ pub(super) struct Inner {
 impl<K: Backend> Store<K> {
     /// Starts a lease that is renewed in the background. `ttl` is rounded up to whole seconds.
     ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let session = store.session(Duration::from_secs(10)).await?;
+    /// txn! { put "/alive/node-1" = "" lease session }.commit(&store).await?;
+    ///
+    /// session.close().await?;
+    /// assert!(txn! { if "/alive/node-1" absent }.commit(&store).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Invalid`](ErrorKind::Invalid) if `ttl` is zero.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, a lease that was already granted expires by itself.
     pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
         let Ok(seconds @ 1..) = u32::try_from(ttl.as_nanos().div_ceil(1_000_000_000)) else {
             return Err(invalid(format!(
@@ -96,6 +113,9 @@ impl Session {
     /// Waits until the lease can no longer be counted on: etcd says that it is gone, the session
     /// was closed, or the `ttl` has passed since the last confirmed renewal was sent. A session
     /// never comes back from that.
+    ///
+    /// # Cancel safety
+    /// Dropping the future changes nothing, so it can stand in a `select!` loop.
     pub async fn lost(&self) {
         self.liveness().lost().await;
     }
@@ -107,6 +127,9 @@ impl Session {
 
     /// Revokes the lease, which deletes its keys and releases its locks. If that fails, the session
     /// has still ended; call this again, or let the lease expire.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the revocation goes on in the background.
     pub async fn close(&self) -> Result<(), Error> {
         self.0.keep_alive.close().await
     }

@@ -61,6 +61,12 @@ impl<V> Job<V> {
     }
 
     /// Waits until the claim can no longer be counted on, as [`Guard::lost`](crate::Guard::lost) does.
+    ///
+    /// An acknowledgement ends the claim too, and this may notice before `ack` returns. So race it
+    /// against the work, and acknowledge afterwards.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses nothing, so it can stand in a `select!` loop.
     pub async fn lost(&self) {
         self.claim.lost().await;
     }
@@ -77,6 +83,22 @@ impl<V> Job<V> {
     ///
     /// The job goes whichever arm of `txn` runs. To decide on the result, commit
     /// `txn.guarded_by(job.held())` instead, and then call [`ack`](Self::ack).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// # queue.push(&7).await?;
+    /// let job = queue.claim(&session).await?;
+    /// let image = job.value()?;
+    /// job.ack_with(txn! { put "/images/{image}" = "resized" }).await?;
+    /// assert_eq!(queue.len().await?, 0);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Fenced`](ErrorKind::Fenced) if the claim is gone. Its outcome is

@@ -50,6 +50,22 @@ struct Shared {
 
 impl<K: Backend> Store<K> {
     /// The work queue `name`, whose jobs are `V`s. This sends nothing.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let queue = store.queue::<u32>("/resize");
+    /// queue.push(&7).await?;
+    ///
+    /// let job = queue.claim(&session).await?;
+    /// assert_eq!((job.value()?, job.attempt()), (7, 1));
+    /// job.ack().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
         let prefix = match bytes_of(&name) {
             [] => Err(invalid("the name of a queue is empty")),
@@ -78,6 +94,17 @@ impl<K: Backend> Store<K> {
 impl<V: Encode> Queue<V> {
     /// Adds a job.
     ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let queue = store.queue::<u32>("/resize");
+    /// queue.push(&7).await?;
+    /// assert_eq!(queue.len().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// After an [`Unknown`](crate::Outcome::Unknown) the job may have been added. With exactly-once
     /// on, `push` finds out by itself.
@@ -93,6 +120,20 @@ impl<V: Encode> Queue<V> {
     ///
     /// Each commit of it adds a new job, and so does each use within one commit. It must be
     /// committed through a [`Backend`].
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let queue = store.queue::<u32>("/resize");
+    /// // The job is added if, and only if, the image is.
+    /// txn! { if "/images/7" absent => put "/images/7" = "new", run queue.enqueue(&7) }
+    ///     .commit(&store)
+    ///     .await?;
+    /// assert_eq!(queue.len().await?, 1);
+    /// # Ok(()) }
+    /// ```
     pub fn enqueue(&self, value: &V) -> Txn<()> {
         Txn::new_job(self.shared().and_then(|shared| {
             let key = shared.names.jobs.clone();
@@ -108,6 +149,20 @@ impl<V: Encode> Queue<V> {
 impl<V: Decode> Queue<V> {
     /// Waits for the oldest job that nobody has claimed, and claims it for `session`. The store's
     /// deadline does not apply while it waits.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// queue.push(&7).await?;
+    /// queue.claim(&session).await?.release().await?;
+    /// assert_eq!(queue.claim(&session).await?.attempt(), 2);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`LeaseNotFound`](crate::ErrorKind::LeaseNotFound) if the session ends first.

@@ -55,6 +55,16 @@ impl MemoryKv {
     }
 
     /// Another connection to the same store, as a second process would have.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// let kv = MemoryKv::new();
+    /// txn! { put "/k" = "v" }.commit(kv.connect()).await?;
+    /// assert!(txn! { if "/k" exists }.commit(&kv).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn connect(&self) -> MemoryKv {
         self.connect_with(None)
@@ -81,6 +91,20 @@ impl MemoryKv {
 
     /// Breaks this connection's watches, and refuses its requests unsent, until
     /// [`reconnect`](Self::reconnect). Its sessions then expire, as they cannot be renewed.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// let kv = MemoryKv::new();
+    /// let store = Store::new(kv.clone());
+    /// let session = store.session(Duration::from_secs(10)).await?;
+    ///
+    /// kv.disconnect();
+    /// session.lost().await; // With paused time, this takes no time.
+    /// # Ok(()) }
+    /// ```
     pub fn disconnect(&self) {
         self.0.is_disconnected.store(true, SeqCst);
         self.0.server.update(|server| {
@@ -97,11 +121,37 @@ impl MemoryKv {
 
     /// Makes this connection's next write run, but fail as [`Unknown`](crate::Outcome::Unknown).
     /// Reads, and the calls that grant, renew and revoke leases, are not affected.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// let kv = MemoryKv::new();
+    /// kv.lose_next_reply();
+    /// let error = txn! { put "/k" = "v" }.commit(&kv).await.unwrap_err();
+    /// assert_eq!(error.outcome(), Outcome::Unknown);
+    /// assert!(txn! { if "/k" exists }.commit(&kv).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
     pub fn lose_next_reply(&self) {
         self.0.loses_next_reply.store(true, SeqCst);
     }
 
     /// Drops all history before the current revision.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// let kv = MemoryKv::new();
+    /// let old = txn! { put "/k" = 1, revision }.commit(&kv).await?;
+    /// txn! { put "/k" = 2 }.commit(&kv).await?;
+    ///
+    /// kv.compact();
+    /// let error = txn! { get "/k" at old }.commit(&kv).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Compacted);
+    /// # Ok(()) }
+    /// ```
     pub fn compact(&self) {
         self.0.server.update(|server| server.act(State::compact));
     }
