@@ -1,5 +1,6 @@
 //! `Store` on a three-member cluster that is being broken.
 
+mod claims;
 mod partitions;
 mod split;
 mod storm;

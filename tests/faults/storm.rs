@@ -12,6 +12,8 @@ use tokio::time::sleep;
 use txn_runtime::etcd_client::Client;
 use txn_runtime::{Error, Outcome, Store, txn};
 
+use crate::claims;
+
 const TIMEOUT: Duration = Duration::from_millis(400);
 const WORKERS: usize = 8;
 
@@ -60,7 +62,10 @@ async fn break_things(cluster: &mut Cluster) {
                             "/data/log/",
                             "/data/log/",
                             "/data/log/stm",
-                        ] {
+                        ]
+                        .into_iter()
+                        .chain(claims::KEYS)
+                        {
                             front.inject(
                                 if fault == "drop" {
                                     Fault::DropReply
@@ -121,6 +126,7 @@ async fn storm(
     let workers: Vec<_> = (0..WORKERS)
         .map(|worker| tokio::spawn(work(worker)))
         .collect();
+    let claimants = claims::Workers::start(&stores.each_ref().map(Store::erased), &over).await;
     break_things(&mut cluster).await;
     over.store(true, Relaxed);
     let mut calls = Vec::new();
@@ -134,6 +140,7 @@ async fn storm(
     sleep(TIMEOUT).await;
 
     let reader = Store::new(client);
+    claimants.check(&reader.erased()).await;
     let (sum, logs) = txn! { get "/data/sum" as usize, get prefix "/data/log/" as String }
         .commit(&reader)
         .await
@@ -187,6 +194,18 @@ fn is_doubtful(call: &Call) -> bool {
 #[tokio::test(flavor = "multi_thread")]
 async fn without_markers_nothing_runs_twice_and_each_doubt_is_reported() {
     let (_cluster, _, calls) = storm(|store| store).await;
+    assert!(calls.iter().any(is_doubtful), "the faults hit no write");
+}
+
+/// One store has markers, and one has none.
+#[tokio::test(flavor = "multi_thread")]
+async fn with_batching_nothing_runs_twice_and_each_doubt_is_reported() {
+    let mut markers = Some("/once/");
+    let (_cluster, _, calls) = storm(|store| match markers.take() {
+        Some(prefix) => store.with_batching().with_exactly_once(prefix),
+        None => store.with_batching(),
+    })
+    .await;
     assert!(calls.iter().any(is_doubtful), "the faults hit no write");
 }
 

@@ -1,0 +1,98 @@
+//! The recipes while a real etcd is out of reach.
+
+use std::time::Duration;
+
+use support::proxy::{Fault, Proxy};
+use support::{TestResult, entry, eventually, value, within};
+use txn_runtime::etcd_client::Client;
+use txn_runtime::{Store, txn};
+
+use crate::{TTL, World};
+
+async fn through(proxy: &Proxy) -> TestResult<Store<Client>> {
+    Ok(Store::new(Client::connect([proxy.endpoint()], None).await?))
+}
+
+#[tokio::test]
+async fn a_registration_returns_after_an_outage_longer_than_its_ttl() -> TestResult {
+    let world = World::on_etcd().await;
+    let proxy = Proxy::before(world.endpoint()).await;
+    let ttl = Duration::from_secs(2);
+    let _registration = through(&proxy).await?.register("/w", "v", ttl).await?;
+
+    proxy.refuse(true);
+    world.until_count("/w", 0).await;
+    proxy.refuse(false);
+    let store = world.store();
+    eventually("it is back", async || {
+        let found = entry(&store, "/w").await;
+        found.is_some_and(|entry| entry.value == "v" && entry.lease.is_some())
+    })
+    .await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_put_that_arrives_after_close_does_not_bring_a_registration_back() -> TestResult {
+    let world = World::on_etcd().await;
+    let (store, proxy) = (world.store(), Proxy::before(world.endpoint()).await);
+    let registration = through(&proxy).await?.register("/w", "late", TTL).await?;
+
+    proxy.inject(Fault::Hold, "late");
+    txn! { delete "/w" }.commit(&store).await?;
+    eventually("the put is on its way", async || proxy.is_holding()).await;
+    registration.close().await?;
+    proxy.deliver_held();
+    let returns = store.wait(txn! { if "/w" exists });
+    assert!(support::waits(returns).await);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_permit_and_a_claim_whose_replies_are_lost_are_taken_once() -> TestResult {
+    let world = World::on_etcd().await;
+    let proxy = Proxy::before(world.endpoint()).await;
+    let store = through(&proxy).await?;
+    let (queue, session) = (store.queue::<u32>("/q"), store.session(TTL).await?);
+
+    proxy.inject(Fault::DropReply, "/s/");
+    let _permit = within(session.permit("/s", 1)).await?;
+    assert_eq!(support::count(&store, "/s/").await, 1);
+
+    queue.push(&7).await?;
+    proxy.inject(Fault::DropReply, "/q/.queue/claim/");
+    let job = within(queue.claim(&session)).await?;
+    assert_eq!((job.value()?, job.attempt(), proxy.disarm()), (7, 1, 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_restart_keeps_the_data_the_sessions_and_those_who_wait() -> TestResult {
+    let (mut etcd, client) = support::etcd().await;
+    let (store, endpoint) = (Store::new(client), etcd.endpoint().to_owned());
+    let (queue, session) = (store.queue::<u32>("/q"), store.session(TTL).await?);
+    let holder = session.campaign("/e", "first").await?;
+    txn! { put "/k" = "v" }.commit(&store).await?;
+    let mut observer = store.observe("/e");
+    within(observer.recv()).await?;
+    let mut waiters = Box::pin(async {
+        tokio::try_join!(session.campaign("/e", "second"), queue.claim(&session))
+    });
+    let lined_up = eventually("it is lined up", async || {
+        support::count(&store, "/e/").await == 2
+    });
+    tokio::select! {
+        _ = &mut waiters => panic!("nothing is free yet"),
+        () = lined_up => {}
+    }
+
+    etcd.restart().await?;
+    assert_eq!(etcd.endpoint(), endpoint);
+    assert_eq!(value(&store, "/k").await.unwrap(), "v");
+    holder.unlock().await?;
+    queue.push(&7).await?;
+    let (leader, job) = within(waiters).await?;
+    assert_eq!(job.value()?, 7);
+    assert_eq!(within(observer.recv()).await?.unwrap().key, leader.key());
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Keys that are put back.
+
+use std::time::Duration;
+
+use support::{TestResult, assert_fails, assert_invalid, entry, eventually, value};
+use tokio::time::sleep;
+use txn_runtime::ErrorKind::{Fenced, Unavailable};
+use txn_runtime::Outcome::{NotExecuted, Unknown};
+use txn_runtime::testing::MemoryKv;
+use txn_runtime::{Store, txn};
+
+use crate::{TTL, World};
+
+on_both_back_ends!(
+    a_registration_returns_with_its_latest_value_when_its_key_or_lease_goes,
+    a_registration_never_returns_after_it_is_closed_or_dropped,
+    only_the_first_put_overwrites_and_close_spares_anothers_key,
+    a_registration_without_a_key_or_a_ttl_is_invalid,
+);
+
+/// Time for a registration to do what it should not.
+const A_WHILE: Duration = Duration::from_millis(300);
+
+async fn a_registration_returns_with_its_latest_value_when_its_key_or_lease_goes(
+    world: World,
+) -> TestResult {
+    let store = world.store();
+    let registration = store.namespace("/ns").register("/w", "a", TTL).await?;
+    assert_eq!(value(&store, "/ns/w").await.unwrap(), "a");
+    registration.set("b").await?;
+    let first = entry(&store, "/ns/w").await.unwrap();
+    assert_eq!(first.value, "b");
+
+    txn! { delete "/ns/w" }.commit(&store).await?;
+    world.until_count("/ns/w", 1).await;
+    let second = entry(&store, "/ns/w").await.unwrap();
+    assert_eq!((&*second.value, second.lease), ("b", first.lease));
+
+    world.revoke(first.lease.unwrap()).await;
+    world.until_count("/ns/w", 1).await;
+    let third = entry(&store, "/ns/w").await.unwrap();
+    assert_eq!(third.value, "b");
+    assert!(third.lease.is_some() && third.lease != first.lease);
+    Ok(())
+}
+
+async fn a_registration_never_returns_after_it_is_closed_or_dropped(world: World) -> TestResult {
+    let store = world.store();
+    let mut closed = Vec::new();
+    // Each is closed at another point of putting its key back.
+    for round in 0..12 {
+        let key = format!("/w/{round}");
+        let registration = store.register(&key, "v", TTL).await?;
+        match round % 2 {
+            0 => drop(txn! { delete key }.commit(&store).await?),
+            _ => {
+                let lease = entry(&store, &key).await.unwrap().lease;
+                world.revoke(lease.unwrap()).await;
+            }
+        }
+        sleep(Duration::from_millis(round / 2)).await;
+        registration.close().await?;
+        assert_eq!(value(&store, &key).await, None);
+        closed.push(registration);
+    }
+    assert_fails(closed[0].set("x").await, Fenced, NotExecuted, "closed");
+    closed[0].close().await?;
+
+    drop(store.register("/w/dropped", "v", TTL).await?);
+    world.until_count("/w/", 0).await;
+    sleep(A_WHILE).await;
+    assert_eq!(support::count(&store, "/w/").await, 0);
+    Ok(())
+}
+
+async fn only_the_first_put_overwrites_and_close_spares_anothers_key(world: World) -> TestResult {
+    let store = world.store();
+    let old = world.store().register("/w", "old", TTL).await?;
+    let new = world.store().register("/w", "new", TTL).await?;
+    let taken = entry(&store, "/w").await.unwrap();
+    assert_fails(old.set("older").await, Fenced, NotExecuted, "somebody else");
+    sleep(A_WHILE).await;
+    assert_eq!(entry(&store, "/w").await.unwrap(), taken);
+    assert_eq!(taken.value, "new");
+
+    new.close().await?;
+    world.until_count("/w", 1).await;
+    assert_eq!(value(&store, "/w").await.unwrap(), "older");
+
+    txn! { put "/w" = "by hand" }.commit(&store).await?;
+    old.close().await?;
+    assert_eq!(value(&store, "/w").await.unwrap(), "by hand");
+    Ok(())
+}
+
+async fn a_registration_without_a_key_or_a_ttl_is_invalid(world: World) -> TestResult {
+    let store = world.store();
+    assert_invalid(store.register("", "v", TTL).await, "empty");
+    assert_invalid(store.register("/w", "v", Duration::ZERO).await, "ttl");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_set_that_fails_in_an_outage_is_unknown_and_takes_effect_later() -> TestResult {
+    let kv = MemoryKv::new();
+    let ours = kv.connect();
+    let store = Store::new(ours.clone()).with_deadline(Duration::from_secs(1));
+    let registration = store.register("/w", "a", TTL).await?;
+    ours.disconnect();
+    let failed = registration.set("b").await;
+    assert_fails(failed, Unavailable, Unknown, "disconnected");
+
+    ours.reconnect();
+    eventually("it is set", async || {
+        value(&kv, "/w").await.as_deref() == Some("b")
+    })
+    .await;
+    Ok(())
+}
