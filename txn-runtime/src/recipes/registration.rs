@@ -16,7 +16,7 @@ use crate::backend::Backend;
 use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Encode};
-use crate::common::error::{Error, ErrorKind, is_transient, refused};
+use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, refused};
 use crate::common::key::{AsKey, Holds, bytes_of};
 use crate::common::key_range::Keys;
 use crate::common::printing::Literal;
@@ -71,6 +71,21 @@ impl<K: Backend> Store<K> {
     ///
     /// Only this first put overwrites a key of somebody else's.
     ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let listed = store.register("/workers/1", "starting", Duration::from_secs(10)).await?;
+    /// listed.set("ready").await?;
+    ///
+    /// txn! { delete "/workers/1" }.commit(&store).await?;
+    /// store.wait(txn! { if "/workers/1" value == "ready" }).await?; // It is put back.
+    /// listed.close().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Cancel safety
     /// If the future is dropped, the key is removed in the background.
     pub async fn register<V: Encode>(
@@ -93,7 +108,14 @@ impl<K: Backend> Store<K> {
             ttl,
             state,
         });
-        shared.write(Foreign::Overwrite).await?;
+        // A read may fail after an earlier put ran. The key is then there until the lease is revoked.
+        let in_doubt = |error: Error| match error.kind() {
+            ErrorKind::Unavailable | ErrorKind::Timeout | ErrorKind::Contended => {
+                error.into_unknown()
+            }
+            _ => error,
+        };
+        shared.write(Foreign::Overwrite).await.map_err(in_doubt)?;
         let keeper = TaskPerRuntime::default();
         keeper.ensure(&Handle::current(), || Arc::clone(&shared).keep());
         Ok(Registration { shared, keeper })
@@ -112,10 +134,13 @@ impl Registration {
     pub async fn set(&self, value: impl Encode) -> Result<(), Error> {
         locked(&self.shared.state).value = codec::encode(&self.shared.key, &value)?;
         let shared = Arc::clone(&self.shared);
-        if in_background(async move { shared.write(Foreign::Leave).await })
-            .await?
-            .is_ours
-        {
+        // The value is kept for the next put, so a failure cannot promise that nothing will change.
+        let in_doubt = |error: Error| match error.kind() {
+            ErrorKind::Fenced => error,
+            _ => error.into_unknown(),
+        };
+        let written = in_background(async move { shared.write(Foreign::Leave).await }).await;
+        if written.map_err(in_doubt)?.is_ours {
             return Ok(());
         }
         let message = format!(
