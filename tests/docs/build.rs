@@ -1,9 +1,18 @@
 //! The build script. It makes a test of each Rust block in the manual, so that the pages need no
 //! hidden lines and cannot go stale.
+//!
+//! | A block that | Becomes |
+//! |---|---|
+//! | starts with `// src/main.rs` | part of its page's one program, whose `main` and tests are run |
+//! | has a `#[tokio::test]` | a module, which is given no names |
+//! | is anything else | the body of a test, with a server and the names that the manual assumes |
 
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
+
+/// How a page's program names its etcd.
+const ENDPOINT: &str = "\"localhost:2379\"";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     env::set_current_dir("../..")?;
@@ -33,6 +42,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         } else {
             "on_etcd"
         };
+        let mut program = String::new();
         let mut lines = text.lines().zip(1..);
         while let Some((_, number)) = lines.find(|(line, _)| line.starts_with("```rust")) {
             let block: Vec<&str> = lines
@@ -40,10 +50,28 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 .map(|(line, _)| line)
                 .take_while(|line| *line != "```")
                 .collect();
+            let block = block.join("\n");
+            if block.starts_with("// src/main.rs") {
+                writeln!(program, "{block}")?;
+            } else if block.contains("#[tokio::test") {
+                writeln!(tests, "mod {name}_line_{number} {{\n{block}\n}}")?;
+            } else {
+                writeln!(
+                    tests,
+                    "{server}!({name}_line_{number}, [client, store, conn, url], {{\n{block}\n}});"
+                )?;
+            }
+        }
+        if !program.is_empty() {
+            // The program must reach the test's own server, and never one that happens to run here.
+            assert!(
+                program.contains(ENDPOINT),
+                "the program of {name} must connect to {ENDPOINT}"
+            );
+            let program = program.replace(ENDPOINT, "crate::endpoint()");
             writeln!(
                 tests,
-                "{server}!({name}_line_{number}, [client, store, conn, url], {{\n{}\n}});",
-                block.join("\n")
+                "mod {name} {{\n{program}\n#[test]\nfn main_runs() {{ crate::run_program(main); }}\n}}"
             )?;
         }
     }

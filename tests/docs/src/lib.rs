@@ -8,7 +8,25 @@
     reason = "a block need not use all that is given"
 )]
 
+use std::cell::RefCell;
 use std::time::Duration;
+
+thread_local! {
+    /// The etcd of the program that runs on this thread.
+    static ENDPOINT: RefCell<String> = RefCell::default();
+}
+
+fn endpoint() -> String {
+    ENDPOINT.with_borrow(String::clone)
+}
+
+/// Runs a page's `main` on an etcd of its own.
+fn run_program(main: fn() -> support::TestResult) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let (etcd, _) = runtime.block_on(support::etcd());
+    ENDPOINT.set(etcd.endpoint().to_owned());
+    main().unwrap();
+}
 
 macro_rules! on_etcd {
     ($name:ident, [$client:ident, $store:ident, $conn:ident, $url:ident], $block:block) => {
