@@ -39,7 +39,7 @@
 //!
 //! | Write | Yields |
 //! |---|---|
-//! | `put k = v`, then `lease id` or `keep lease` | nothing |
+//! | `put k = v`, then `lease id`, `keep lease` or `ttl duration` | nothing |
 //! | `delete k`, `delete prefix p` | nothing |
 //! | either of them, then `returning prev` | what was there |
 //! | `get k as V` | `Option<`[`Entry<V>`]`>` |
@@ -54,7 +54,8 @@
 //!
 //! # Deciding in Rust
 //!
-//! etcd decides `if`. Rust decides `for`, `when` and `match`, while it builds the request:
+//! etcd decides `if`. Rust decides `for`, `when`, `when … else` and `match`, while it builds
+//! the request:
 //!
 //! ```
 //! # use txn_runtime::{Entry, txn};
@@ -66,17 +67,39 @@
 //! };
 //! ```
 //!
+//! # Combining transactions
+//!
+//! | To | Call |
+//! |---|---|
+//! | add a condition, such as a lock's fence | [`Txn::guarded_by`] |
+//! | run several conditionals, all or none | [`Txn::and`], [`Txn::all`] |
+//! | fit more than 128 ops in one request | [`Txn::packed`] |
+//! | use compares and ops that you already have | [`Cond::from_wire`], [`Txn::from_wire`] |
+//!
 //! # Beyond one request
 //!
-//! [`Store`] has compare-and-swap loops, counters, an STM, locks and elections. After any
-//! [`Error`], [`Error::outcome`] says whether the transaction ran.
+//! Wrap your client in a [`Store`], which adds timeouts and safe resends, and all of this:
+//!
+//! | To | See |
+//! |---|---|
+//! | read, decide and write, with retries | [`Store::update`], [`Store::counter`], [`Store::stm`] |
+//! | know whether a failed write ran | [`Error::outcome`], [`Store::with_exactly_once`], [`Store::commit_once`] |
+//! | keep a tenant under one prefix | [`Store::namespace`] |
+//! | let concurrent calls share requests | [`Store::with_batching`] |
+//! | wait for a condition, follow changes, or cache keys | [`live`] |
+//! | lock, elect a leader, register a service, or queue work | [`recipes`] |
+//! | hold any back end, and test with no server | [`Store::erased`], and the module `testing` |
+//!
+//! Only the macros fill in a string such as `"/owner/{job}"`. For a method's key, use `format!`.
+//!
+//! The repository's `docs/` has the manual. Start with `guide.md`, which takes ten minutes.
 //!
 //! # Features
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `etcd-client-0_21` (default) | [`Kv`] for that client, sessions and locks. Its build needs `protoc`. |
-//! | `etcd-client-0_17` to `etcd-client-0_20` | [`Kv`] for those clients |
+//! | `etcd-client-0_21` (default) | all of the above on that client, and its re-export. Its build needs `protoc`. |
+//! | `etcd-client-0_17` to `etcd-client-0_20` | all of the above on those clients |
 //! | `json` | the `Json` codec |
 //! | `testing` | a throw-away etcd, and one in memory |
 //! | `tracing` | a span for each commit and loop |
