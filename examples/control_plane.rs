@@ -36,7 +36,8 @@ async fn worker(store: &Store, me: &str) -> Result<(), Error> {
         });
         let square = work.await?;
         // The result and the job's removal are one step, so each job has its effect exactly once.
-        job.ack_with(txn! { put "/results/{number}" = square }).await?;
+        job.ack_with(txn! { put "/results/{number}" = square })
+            .await?;
         println!("{me} did job {number}, on attempt {}", job.attempt());
     }
 }
@@ -45,11 +46,13 @@ async fn worker(store: &Store, me: &str) -> Result<(), Error> {
 async fn controller(store: &Store, me: &str) -> Result<(), Error> {
     let term = store.session(TTL).await?.campaign("/leader", me).await?;
     println!("{me} leads");
-    term.scope(async |term| assign_shards(store, term).await).await
+    term.scope(async |term| assign_shards(store, term).await)
+        .await
 }
 
 async fn assign_shards(store: &Store, term: &Guard) -> Result<(), Error> {
-    let mut state = store.follow(txn! { get prefix "/workers/" as String, get prefix "/shards/" as String });
+    let mut state =
+        store.follow(txn! { get prefix "/workers/" as String, get prefix "/shards/" as String });
     loop {
         let (workers, shards) = state.recv().await?;
         let moves = plan(&workers, &shards);
@@ -134,7 +137,9 @@ async fn demo<K: Backend + Clone + 'static>(
     let store = Store::new(connect()).namespace(namespace).erased();
     let start = |name| (name, Node::start(connect(), namespace, name));
     let mut nodes = BTreeMap::from(["worker-1", "worker-2", "worker-3"].map(start));
-    store.wait(txn! { if for name in nodes.keys() { "/workers/{name}" exists } }).await?;
+    store
+        .wait(txn! { if for name in nodes.keys() { "/workers/{name}" exists } })
+        .await?;
     nodes.extend(["controller-1", "controller-2"].map(start));
     until_assigned(&store, &[]).await?;
 
@@ -158,7 +163,9 @@ async fn demo<K: Backend + Clone + 'static>(
     kill("worker-2");
     until_assigned(&store, &["worker-1", "worker-2"]).await?;
 
-    store.wait(txn! { if for number in 0..JOBS { "/results/{number}" exists } }).await?;
+    store
+        .wait(txn! { if for number in 0..JOBS { "/results/{number}" exists } })
+        .await?;
     let (results, shards) = txn! { keys prefix "/results/", get prefix "/shards/" as String }
         .commit(&store)
         .await?;

@@ -134,7 +134,8 @@ impl Worker {
             if let Ok(Ok(job)) = timeout(PATIENCE, self.queue.claim(&self.session)).await {
                 let _ = finish(&job).await;
             }
-            if let Ok(Ok(permit)) = timeout(PATIENCE, self.session.permit("/permits", PERMITS)).await
+            if let Ok(Ok(permit)) =
+                timeout(PATIENCE, self.session.permit("/permits", PERMITS)).await
             {
                 let first = self.write_under(&permit).await;
                 sleep(Duration::from_millis(50)).await;

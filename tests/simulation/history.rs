@@ -41,7 +41,11 @@ pub(crate) enum Fact {
     /// `key` had this value at some moment of the call.
     Read { key: String, value: Option<Id> },
     /// The call wrote at `revision`, because `key` had this value.
-    Required { key: String, value: Option<Id>, revision: i64 },
+    Required {
+        key: String,
+        value: Option<Id>,
+        revision: i64,
+    },
     /// The call's key is to live this long.
     Lives { key: String, ttl: Duration },
     /// An update of `key` returned this value.

@@ -98,8 +98,12 @@ async fn stop(mut tasks: JoinSet<()>) {
 async fn drain_queue(auditor: &Store) -> Result<(), Error> {
     let (queue, session) = (auditor.queue::<Id>("/jobs"), auditor.session(TTL).await?);
     for _ in 0..queue.len().await? {
-        let job = queue.try_claim(&session).await?.expect("a claim has leaked");
-        job.ack_with(txn! { put "/data/done/0" = job.value()? }).await?;
+        let job = queue
+            .try_claim(&session)
+            .await?
+            .expect("a claim has leaked");
+        job.ack_with(txn! { put "/data/done/0" = job.value()? })
+            .await?;
     }
     assert_eq!(count(auditor, "/jobs/").await, 0, "a claim has no job");
     Ok(())
@@ -107,14 +111,27 @@ async fn drain_queue(auditor: &Store) -> Result<(), Error> {
 
 async fn assert_all_has_settled(auditor: &Store, processes: &[Rc<Process>]) -> Result<(), Error> {
     assert_eq!(count(auditor, "/lines/").await, 0, "an entry has leaked");
-    let _term = auditor.session(TTL).await?.campaign(work::ELECTION, "auditor").await?;
+    let _term = auditor
+        .session(TTL)
+        .await?
+        .campaign(work::ELECTION, "auditor")
+        .await?;
     sleep(CALM).await;
-    let cells = txn! { get prefix "/data/cell/" as Id }.commit(auditor).await?;
+    let cells = txn! { get prefix "/data/cell/" as Id }
+        .commit(auditor)
+        .await?;
     for process in processes {
-        assert!(process.cache.snapshot().iter().eq(cells.iter()), "a cache is stale");
+        assert!(
+            process.cache.snapshot().iter().eq(cells.iter()),
+            "a cache is stale"
+        );
         assert_eq!(process.leader.borrow().as_deref(), Some(&b"auditor"[..]));
     }
-    assert_eq!(count(auditor, "/up/").await, PROCESSES as u64, "a registration is missing");
+    assert_eq!(
+        count(auditor, "/up/").await,
+        PROCESSES as u64,
+        "a registration is missing"
+    );
     for process in processes {
         process.registration.close().await?;
     }
@@ -132,7 +149,10 @@ fn summarize(history: &History, start: Instant) -> Summary {
         let failed = calls.values().filter(|call| call.error.is_some());
         failed.filter(|call| call.outcome == outcome).count() as u64
     };
-    assert!(with(Outcome::Unknown) > 0 && with(Outcome::NotExecuted) > 0, "the faults hit nothing");
+    assert!(
+        with(Outcome::Unknown) > 0 && with(Outcome::NotExecuted) > 0,
+        "the faults hit nothing"
+    );
     Summary {
         calls: calls.len() as u64,
         in_doubt: with(Outcome::Unknown),

@@ -32,8 +32,18 @@ fn chain(history: &History, changes: &[Change]) -> BTreeMap<Option<Id>, Link> {
         links.insert(next, Link { revision, replaced });
         next = steps[&value].from;
     }
-    assert!(written.peek().is_none(), "an update was lost: {:?}", written.peek());
-    links.insert(None, Link { revision: 0, replaced: revision });
+    assert!(
+        written.peek().is_none(),
+        "an update was lost: {:?}",
+        written.peek()
+    );
+    links.insert(
+        None,
+        Link {
+            revision: 0,
+            replaced: revision,
+        },
+    );
     links
 }
 
@@ -48,8 +58,16 @@ pub(super) fn updates_are_linearizable(history: &History, truth: &Truth) {
         let Some(value) = value else { continue };
         let id = steps[value].call;
         let call = &calls[&id];
-        assert_eq!(applied.insert(id, *value), None, "call {id} ran twice: {call:?}");
-        assert_ne!(call.outcome, Outcome::NotExecuted, "call {id} ran: {call:?}");
+        assert_eq!(
+            applied.insert(id, *value),
+            None,
+            "call {id} ran twice: {call:?}"
+        );
+        assert_ne!(
+            call.outcome,
+            Outcome::NotExecuted,
+            "call {id} ran: {call:?}"
+        );
         assert!(
             call.during.contains(&link.revision) && link.revision > *call.during.start(),
             "call {id} took effect outside its time, at {}: {call:?}",
@@ -67,7 +85,10 @@ pub(super) fn updates_are_linearizable(history: &History, truth: &Truth) {
             }),
             _ => continue,
         };
-        assert!(is_true, "call {id} was told what is false: {fact:?} in {during:?}");
+        assert!(
+            is_true,
+            "call {id} was told what is false: {fact:?} in {during:?}"
+        );
     }
 }
 
@@ -75,17 +96,26 @@ pub(super) fn adds_are_counted_once(history: &History, count: i64) {
     let (calls, mut returned) = (history.calls.borrow(), BTreeMap::new());
     for (id, fact) in history.facts.borrow().iter() {
         if let Fact::Counted(count) = fact {
-            assert!(returned.insert(*count, &calls[id]).is_none(), "two adds returned {count}");
+            assert!(
+                returned.insert(*count, &calls[id]).is_none(),
+                "two adds returned {count}"
+            );
         }
     }
     let mut latest_start = 0;
     for (count, call) in &returned {
-        assert!(*call.during.end() > latest_start, "{count} came before a lower count");
+        assert!(
+            *call.during.end() > latest_start,
+            "{count} came before a lower count"
+        );
         latest_start = latest_start.max(*call.during.start());
     }
     let in_doubt = (calls.values())
         .filter(|call| (call.kind, call.outcome) == (Kind::Add, Outcome::Unknown))
         .count();
     let possible = returned.len()..=returned.len() + in_doubt;
-    assert!(possible.contains(&(count as usize)), "the counter is {count}, not in {possible:?}");
+    assert!(
+        possible.contains(&(count as usize)),
+        "the counter is {count}, not in {possible:?}"
+    );
 }

@@ -57,26 +57,38 @@ pub(super) fn each_answer_was_true_during_its_call(history: &History, truth: &Tr
                     || later.iter().any(|change| change.value == *value)
             }
             // No neighbour in its batch may have changed the key either.
-            Fact::Required { key, value, revision } => {
+            Fact::Required {
+                key,
+                value,
+                revision,
+            } => {
                 let beside = truth.changes_in(key, *revision..=*revision);
                 truth.value_at(key, revision - 1) == *value
                     && beside.iter().all(|change| change.value == Some(*id))
             }
             Fact::Lives { key, ttl } => match truth.changes(key) {
                 [] => true,
-                [put, gone] => (call.began + *ttl..=put.time + *ttl + TTL_SLACK).contains(&gone.time),
+                [put, gone] => {
+                    (call.began + *ttl..=put.time + *ttl + TTL_SLACK).contains(&gone.time)
+                }
                 _ => false,
             },
             _ => continue,
         };
-        assert!(is_true, "call {id} was told what is false: {fact:?} in {call:?}");
+        assert!(
+            is_true,
+            "call {id} was told what is false: {fact:?} in {call:?}"
+        );
     }
 }
 
 pub(super) fn each_view_is_of_one_revision(history: &History, truth: &Truth) {
     let keys: Vec<String> = cells().collect();
     for view in history.views.borrow().iter() {
-        assert!(view.follows < Some(view.revision), "a watch went back: {view:?}");
+        assert!(
+            view.follows < Some(view.revision),
+            "a watch went back: {view:?}"
+        );
         for key in &keys {
             let value = truth.value_at(key, view.revision);
             assert_eq!(view.cells.get(key).copied(), value, "{key} in {view:?}");

@@ -31,18 +31,27 @@ pub(super) async fn commit(process: &Process, id: Id) -> Result<bool, Error> {
     let note = |fact| process.history.note(id, fact);
     let (key, other) = (some_cell(), some_cell());
     note(Fact::Writes);
-    let cached = process.cache.snapshot().get(&other).map(|entry| entry.value);
+    let cached = process
+        .cache
+        .snapshot()
+        .get(&other)
+        .map(|entry| entry.value);
     let Some(expected) = cached.filter(|_| fastrand::u8(..3) > 0) else {
         let revision = send(process, txn! { put key = id, revision }).await?.get();
         note(Fact::Wrote { key, revision });
         return Ok(true);
     };
-    let swap = txn! { if other value == expected => put key = id, revision; else => get other as Id };
+    let swap =
+        txn! { if other value == expected => put key = id, revision; else => get other as Id };
     match send(process, swap).await? {
         Branch::Then(revision) => {
             let (revision, value) = (revision.get(), Some(expected));
             note(Fact::Wrote { key, revision });
-            note(Fact::Required { key: other, value, revision });
+            note(Fact::Required {
+                key: other,
+                value,
+                revision,
+            });
             Ok(true)
         }
         Branch::Else(found) => {
@@ -70,7 +79,14 @@ pub(super) async fn wait(process: &Process, id: Id) -> Result<bool, Error> {
     let revision = process.store.wait(take).await?.get();
     let hand_back = txn! { if key value == id => delete key };
     let value = None;
-    process.history.note(id, Fact::Required { key, value, revision });
+    process.history.note(
+        id,
+        Fact::Required {
+            key,
+            value,
+            revision,
+        },
+    );
     let _ = hand_back.commit(&process.store).await;
     Ok(true)
 }

@@ -37,7 +37,8 @@ pub(super) async fn hold(process: &Process, id: Id, kind: Kind) -> Result<bool, 
         for _ in 0..2 {
             let write = txn! { if guard.held() => put "/fenced/{process.number}" = id, revision };
             if let Branch::Then(revision) = write.commit(&process.store).await? {
-                let (revision, mut tenures) = (revision.get(), process.history.tenures.borrow_mut());
+                let (revision, mut tenures) =
+                    (revision.get(), process.history.tenures.borrow_mut());
                 let tenure = tenures.entry(id).or_insert(Tenure {
                     name,
                     limit,
