@@ -68,7 +68,7 @@ async fn a_deposed_leader_stops_and_the_next_takes_over(world: World) -> TestRes
                 () = term.lost() => return Ok(true),
                 () = sleep(Duration::from_millis(5)) => {}
             }
-            txn! { if term.held() => put "/plan" = "old" }
+            let _ = txn! { if term.held() => put "/plan" = "old" }
                 .commit(&store)
                 .await?;
         }
@@ -82,9 +82,8 @@ async fn a_deposed_leader_stops_and_the_next_takes_over(world: World) -> TestRes
     // Its session lives on, so only the guard's watch can tell it.
     txn! { delete key }.commit(&store).await?;
     let next = next.await??;
-    txn! { if next.held() => put "/plan" = "new" }
-        .commit(&store)
-        .await?;
+    let plan = txn! { if next.held() => put "/plan" = "new" };
+    assert!(plan.commit(&store).await?.succeeded());
     assert!(leading.await??);
     assert!(!txn! { if old_fence }.commit(&store).await?.succeeded());
     assert_eq!(value(&store, "/plan").await.unwrap(), "new");

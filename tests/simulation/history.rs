@@ -21,6 +21,8 @@ pub(crate) type Id = u64;
 pub(crate) struct Call {
     pub(crate) kind: Kind,
     pub(crate) began: Instant,
+    /// When it returned, unless it was dropped.
+    pub(crate) ended: Option<Instant>,
     /// The store's revisions when it began and when it ended. A call in doubt never ends.
     pub(crate) during: RangeInclusive<i64>,
     /// Whether it has written.
@@ -130,6 +132,7 @@ impl History {
         let mut record = Call {
             kind,
             began: Instant::now(),
+            ended: None,
             during: before..=i64::MAX,
             outcome: Outcome::Unknown,
             error: None,
@@ -144,6 +147,7 @@ impl History {
         } else {
             call(id).await
         };
+        record.ended = Some(Instant::now());
         record.is_answered = result.is_ok();
         record.outcome = match &result {
             Ok(true) => Outcome::Executed,
