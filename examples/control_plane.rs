@@ -28,7 +28,12 @@ async fn worker(store: &Store, me: &str) -> Result<(), Error> {
     let (session, queue) = (store.session(TTL).await?, store.queue::<u32>("/jobs"));
     loop {
         let job = queue.claim(&session).await?;
-        let number = job.value()?;
+        let Ok(number) = job.value() else {
+            // It would come back first to every worker, and stop them all.
+            println!("{me} drops {job:?}, which is not a number");
+            job.ack().await?;
+            continue;
+        };
         let permit = session.permit("/limit", LIMIT).await?;
         let work = permit.scope(async |_| {
             sleep(Duration::from_millis(100)).await;
@@ -149,6 +154,7 @@ async fn demo<K: Backend + Clone + 'static>(
             unplug(&node.connection);
         }
     };
+    store.queue("/jobs").push(&"not a number").await?;
     let queue = store.queue("/jobs");
     for number in 0..JOBS {
         queue.push(&number).await?;

@@ -10,7 +10,6 @@ use txn_runtime::ErrorKind::*;
 use txn_runtime::Outcome::{Executed, NotExecuted, Unknown};
 use txn_runtime::etcd_client::{self, Client, ConnectOptions};
 use txn_runtime::testing::MemoryKv;
-use txn_runtime::testing::process::{self, Process};
 use txn_runtime::wire::{DeleteRangeRequest, PutRequest, Request, RequestOp};
 use txn_runtime::{Kv, txn};
 
@@ -184,43 +183,12 @@ async fn a_full_quota_is_unknown() -> TestResult {
     Ok(())
 }
 
-/// `etcd grpc-proxy` in front of `server`, and a client of it.
-async fn grpc_proxy(server: &Server, flags: &[&str]) -> (Process, Client) {
-    let start = || async {
-        let [address] = process::free_ports()?.map(|port| format!("127.0.0.1:{port}"));
-        let mut proxy = Process::spawn(|dir| {
-            let mut command = process::program("ETCD_BIN", "etcd");
-            command.env_remove("ETCD_BIN").args([
-                "grpc-proxy",
-                "start",
-                "--endpoints",
-                &server.endpoint,
-            ]);
-            command
-                .args([
-                    "--listen-addr",
-                    &address,
-                    "--advertise-client-url",
-                    &address,
-                ])
-                .args(flags);
-            command.arg("--data-dir").arg(dir);
-            command
-        })?;
-        proxy
-            .logs("started gRPC proxy")
-            .await
-            .map(|()| (proxy, address))
-    };
-    let (proxy, address) = process::retrying(start).await.unwrap();
-    (proxy, Client::connect([address], None).await.unwrap())
-}
-
 #[tokio::test]
 async fn errors_keep_their_meaning_through_grpc_proxy() -> TestResult {
     let server = Server::with_flags(&[]).await;
-    let (_proxy, client) =
-        grpc_proxy(&server, &["--max-send-bytes=2500", "--max-recv-bytes=3000"]).await;
+    let (_proxy, client, _) = server
+        .grpc_proxy(&["--max-send-bytes=2500", "--max-recv-bytes=3000"])
+        .await;
     assert_fails(
         txn! { put "/k" = 1 lease 404 }.commit(&client).await,
         LeaseNotFound,

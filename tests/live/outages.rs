@@ -5,7 +5,7 @@ use std::time::Duration;
 use support::{TestResult, waits, within};
 use txn_runtime::{Outcome, txn};
 
-use crate::rig::{Rig, Scope, contents, despite_outages, is_outage, next, summary};
+use crate::rig::{Rig, Scope, contents, despite_outages, is_outage, next, put, summary};
 
 in_each_scope!(
     readers_report_an_outage_and_carry_on_while_waits_sit_it_out,
@@ -67,5 +67,49 @@ async fn a_restart_leaves_no_gap(scope: Scope) -> TestResult {
     rig.put("/k", 2).await;
     assert_eq!(next(&mut watch).await, "/k=1");
     assert_eq!(next(&mut watch).await, "/k=2");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_stream_through_grpc_proxy_is_not_given_up() -> TestResult {
+    let server = support::server::Server::with_flags(&[]).await;
+    let (_grpc_proxy, _, address) = server.grpc_proxy(&[]).await;
+    let counting = support::proxy::Proxy::before(&address).await;
+    let client = txn_runtime::etcd_client::Client::connect([counting.endpoint()], None).await?;
+    let timeout = Duration::from_secs(1);
+    let store = txn_runtime::Store::new(client).with_timeout(timeout);
+    // The stream's checks read the key of its oldest watch.
+    let mut oldest = store.watch(txn! { get "/oldest" as u32 });
+    assert_eq!(next(&mut oldest).await, "reset");
+    let mut watch = store.watch(txn! { get "/watched" as u32 });
+    assert_eq!(next(&mut watch).await, "reset");
+    put(&store, "/unwatched", 1).await;
+    counting.take_requests("/watched");
+    assert!(
+        tokio::time::timeout(3 * timeout, watch.recv())
+            .await
+            .is_err()
+    );
+    assert_eq!(counting.take_requests("/watched"), 0);
+    put(&store, "/watched", 2).await;
+    assert_eq!(next(&mut watch).await, "/watched=2");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_key_that_is_too_long_to_watch_is_refused_and_breaks_no_stream() -> TestResult {
+    let rig = Rig::start(Scope::Root).await;
+    let (store, key) = (
+        rig.store.with_deadline(Duration::from_secs(2)),
+        vec![b'k'; 3 << 20],
+    );
+    let refused = store.watch(txn! { get key }).recv().await;
+    support::assert_fails(
+        refused,
+        txn_runtime::ErrorKind::TooLarge,
+        Outcome::NotExecuted,
+        "to watch",
+    );
+    assert_eq!(rig.proxy.take_requests(""), 0);
     Ok(())
 }

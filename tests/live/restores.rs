@@ -3,13 +3,14 @@
 use support::{TestResult, eventually, waits, within};
 use txn_runtime::{Error, txn};
 
-use crate::rig::{Rig, Scope, contents, next};
+use crate::rig::{Rig, Scope, TTL, contents, next};
 
 in_each_scope!(
     a_watch_is_reset,
     a_cache_is_reset_even_if_only_sync_had_moved_it_on,
     a_follow_that_was_behind_gives_the_restored_output_once,
     a_wait_sees_a_write_at_a_revision_that_it_had_passed,
+    a_lock_still_excludes_when_the_revision_has_caught_up,
 );
 
 /// A server whose backup has `/k/a=1`.
@@ -92,8 +93,50 @@ async fn a_wait_sees_a_write_at_a_revision_that_it_had_passed(scope: Scope) -> T
     let restored = async {
         rig.until_watches(2).await;
         rig.restore().await;
+        rig.until_watches(2).await;
         Ok(rig.put("/k/a", 2).await)
     };
     within(async { tokio::try_join!(plain, by_prefix, restored) }).await?;
     Ok(())
+}
+
+async fn a_lock_still_excludes_when_the_revision_has_caught_up(scope: Scope) -> TestResult {
+    let mut rig = Rig::start(scope).await;
+    let (ours, theirs) = (
+        rig.store.session(TTL).await?,
+        rig.writer.session(TTL).await?,
+    );
+    let reader = rig.writer.clone();
+    let line_up = async |session: &txn_runtime::Session| {
+        let (before, session) = (support::count(&reader, "/l/").await, session.clone());
+        let waiter = tokio::spawn(async move { session.lock("/l").await });
+        eventually("it has joined", async || {
+            support::count(&reader, "/l/").await > before
+        })
+        .await;
+        waiter
+    };
+    let holder = ours.lock("/l").await?;
+    let first = line_up(&ours).await;
+    rig.until_watches(1).await;
+    rig.server.back_up();
+    // These take our copy of the line past the backup.
+    for _ in 0..3 {
+        assert!(theirs.try_lock("/l").await?.is_none());
+    }
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+
+    rig.disconnect().await;
+    rig.restore().await;
+    let rival = line_up(&theirs).await;
+    pass_revisions(&rig).await;
+    rig.reconnect();
+    support::count(&rig.store, "/l/").await;
+    let mut last = line_up(&ours).await;
+    holder.unlock().await?;
+    within(first).await??.unlock().await?;
+    let rival = within(rival).await??;
+    assert!(waits(&mut last).await, "two hold the lock");
+    rival.unlock().await?;
+    Ok(within(last).await?.map(drop)?)
 }

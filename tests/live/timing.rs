@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use support::network::slow;
 use support::{TestResult, waits, within};
 use tokio::time::{Instant, sleep, timeout};
 use txn_runtime::testing::{MemoryKv, Trip};
@@ -151,5 +152,48 @@ async fn limits_of_zero_or_of_for_ever_work() -> TestResult {
         within(wait).await?;
         assert_eq!(within(cache.sync()).await?.get("/k").unwrap().value, 2);
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_with_a_short_timeout_silences_nobody() -> TestResult {
+    let kv = MemoryKv::new();
+    let store = Store::new(slow(&kv, 30).0);
+    let mut watch = store.watch(txn! { get "/k" as u32 });
+    assert_eq!(next(&mut watch).await, "reset");
+    let hasty = store.with_timeout(Duration::from_millis(35));
+    let wait = tokio::spawn(async move { hasty.wait(txn! { if "/k" exists }).await });
+    sleep(DEADLINE).await;
+    put(&kv, "/k", 1).await;
+    assert_eq!(timeout(SECOND, next(&mut watch)).await?, "/k=1");
+    Ok(timeout(SECOND, wait).await???)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_of_little_more_than_a_round_trip_is_enough() -> TestResult {
+    let kv = MemoryKv::new();
+    let store = Store::new(slow(&kv, 30).0).with_timeout(Duration::from_millis(50));
+    let wait = tokio::spawn(async move { store.wait(txn! { if "/k" exists }).await });
+    sleep(SECOND).await;
+    put(&kv, "/k", 1).await;
+    Ok(timeout(SECOND, wait).await???)
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_sync_wakes_another_that_it_has_overtaken() -> TestResult {
+    let kv = MemoryKv::new();
+    let (connection, delays) = slow(&kv, 0);
+    let cache = Store::new(connection)
+        .cache(txn! { get prefix "/k/" as u32 })
+        .await?;
+    delays.next([2000]);
+    put(&kv, "/k/a", 1).await;
+    sleep(SECOND / 10).await;
+    let behind = cache.clone();
+    let first = tokio::spawn(async move { behind.sync().await });
+    sleep(SECOND / 10).await;
+    txn! { delete "/k/a" }.commit(&kv).await?;
+    assert!(cache.sync().await?.is_empty());
+    assert!(timeout(TIMEOUT, first).await???.is_empty());
     Ok(())
 }

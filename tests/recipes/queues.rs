@@ -7,7 +7,8 @@ use support::{TestResult, assert_fails, assert_invalid, race, waits};
 use tokio::time::timeout;
 use txn_runtime::ErrorKind::{Decode, Fenced, LeaseNotFound};
 use txn_runtime::Outcome::NotExecuted;
-use txn_runtime::{Error, txn};
+use txn_runtime::testing::MemoryKv;
+use txn_runtime::{Error, Store, txn};
 
 use crate::World;
 
@@ -186,5 +187,25 @@ async fn pushes_are_never_batched(world: World) -> TestResult {
         let revisions = jobs.iter().map(|job| job.create_revision.get());
         assert_eq!(std::collections::BTreeSet::from_iter(revisions).len(), 20);
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_released_job_is_next_before_the_watch_tells_of_it() -> TestResult {
+    let (connection, delays) = support::network::slow(&MemoryKv::new(), 0);
+    let store = Store::new(connection);
+    let (queue, session) = (store.queue::<u32>("/q"), store.session(crate::TTL).await?);
+    for number in 0..40 {
+        queue.push(&number).await?;
+    }
+    let mut claimed = Vec::new();
+    for _ in 0..30 {
+        claimed.push(queue.claim(&session).await?);
+    }
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    // The release is answered at once, and its event is late.
+    delays.next([0, 1000]);
+    claimed.remove(25).release().await?;
+    assert_eq!(queue.claim(&session).await?.value()?, 25);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use support::{TestResult, assert_fails, assert_invalid, entry, eventually, value};
 use tokio::time::sleep;
-use txn_runtime::ErrorKind::{Fenced, Unavailable};
+use txn_runtime::ErrorKind::{Fenced, Timeout, TooLarge, Unavailable};
 use txn_runtime::Outcome::{NotExecuted, Unknown};
 use txn_runtime::testing::MemoryKv;
 use txn_runtime::{Store, txn};
@@ -16,6 +16,7 @@ on_both_back_ends!(
     a_registration_never_returns_after_it_is_closed_or_dropped,
     only_the_first_put_overwrites_and_close_spares_anothers_key,
     a_registration_without_a_key_or_a_ttl_is_invalid,
+    a_value_that_etcd_refuses_is_not_the_one_that_is_put_back,
 );
 
 /// Time for a registration to do what it should not.
@@ -78,7 +79,7 @@ async fn only_the_first_put_overwrites_and_close_spares_anothers_key(world: Worl
     let old = world.store().register("/w", "old", TTL).await?;
     let new = world.store().register("/w", "new", TTL).await?;
     let taken = entry(&store, "/w").await.unwrap();
-    assert_fails(old.set("older").await, Fenced, NotExecuted, "somebody else");
+    assert_fails(old.set("older").await, Fenced, Unknown, "somebody else");
     sleep(A_WHILE).await;
     assert_eq!(entry(&store, "/w").await.unwrap(), taken);
     assert_eq!(taken.value, "new");
@@ -115,5 +116,34 @@ async fn a_set_that_fails_in_an_outage_is_unknown_and_takes_effect_later() -> Te
         value(&kv, "/w").await.as_deref() == Some("b")
     })
     .await;
+    Ok(())
+}
+
+async fn a_value_that_etcd_refuses_is_not_the_one_that_is_put_back(world: World) -> TestResult {
+    let store = world.store();
+    let registration = store.register("/w", "a", TTL).await?;
+    assert_fails(
+        registration.set(vec![0_u8; 1_600_000]).await,
+        TooLarge,
+        NotExecuted,
+        "",
+    );
+    txn! { delete "/w" }.commit(&store).await?;
+    world.until_count("/w", 1).await;
+    assert_eq!(value(&store, "/w").await.unwrap(), "a");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_set_that_fails_while_the_watch_is_well_takes_effect_later() -> TestResult {
+    let kv = MemoryKv::new();
+    let (ours, delays) = support::network::slow(&kv, 0);
+    let store = Store::new(ours).with_deadline(Duration::from_secs(1));
+    let registration = store.register("/w", "a", TTL).await?;
+    sleep(A_WHILE).await;
+    delays.next([2000]);
+    assert_fails(registration.set("b").await, Timeout, Unknown, "");
+    sleep(A_WHILE).await;
+    assert_eq!(value(&kv, "/w").await.unwrap(), "b");
     Ok(())
 }

@@ -204,6 +204,14 @@ async fn no_quota_check_is_skipped_and_deletes_still_go_through() -> TestResult 
         (count(&client, "/new/").await, count(&client, "/old/").await),
         (0, 0)
     );
+    let (put, delete) = tokio::join!(
+        store.update("/n", increment),
+        store.try_update("/n", |_: Option<u32>| Ok::<_, Error>(None))
+    );
+    assert_eq!(
+        (put.unwrap_err().kind(), delete?),
+        (ErrorKind::NoSpace, None)
+    );
     Ok(())
 }
 
@@ -258,15 +266,15 @@ async fn entries_of_a_line_and_commits_that_are_not_flat_keep_their_own_revision
         distinct(nested.into_iter().map(|answer| Ok(answer?.1)).collect()),
         4
     );
-    let past = together(
-        &store,
-        (0..4).map(|n| txn! { put "/{n}" = 1, count "/x" at 1, revision }),
-    )
-    .await;
-    assert_eq!(
-        distinct(past.into_iter().map(|answer| Ok(answer?.1)).collect()),
-        4
-    );
+    // Sent by hand, as a commit would nest a witness beside its read.
+    let past = (0..4).map(async |n| {
+        let (mut request, _) = txn! { put "/{n}" = 1 }.into_request()?;
+        request
+            .success
+            .extend(txn! { count "/x" at 1 }.into_request()?.0.success);
+        Ok(store.execute(request).await?.header.revision.into())
+    });
+    assert_eq!(distinct(join_all(past).await), 4);
 
     let (session, queue) = (store.session(TTL).await?, store.queue::<u32>("/q"));
     // A waiter makes the store keep a copy of the line, so that later entries read nothing.
@@ -456,4 +464,44 @@ async fn no_update_is_lost_among_batching_stores() {
     let mut results = tasks.await.concat();
     results.sort_unstable();
     assert_eq!(results, (1..=512).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn commits_that_compare_a_span_are_kept_apart() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client).with_batching();
+    let claim = |n| txn! { if prefix "/p/" absent => put "/p/{n}" = n };
+    assert!(
+        together(&store, (0..8).map(claim))
+            .await
+            .iter()
+            .all(Result::is_ok)
+    );
+    assert_eq!(count(&store, "/p/").await, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn replies_that_fit_a_kv_client_one_by_one_still_do() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    txn! { put "/big" = vec![0_u8; 1 << 20] }
+        .commit(&client)
+        .await?;
+    let store = Store::new(client.kv_client()).with_batching();
+    for answer in together(&store, (0..6).map(|n| txn! { put "/{n}" = n, get "/big" })).await {
+        assert_eq!(answer?.unwrap().value.len(), 1 << 20);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_single_attempt_is_not_spent_on_a_remembered_value() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client.clone())
+        .with_batching()
+        .with_deadline(std::time::Duration::ZERO);
+    store.update("/n", increment).await?;
+    txn! { put "/n" = 10 }.commit(&client).await?;
+    assert_eq!(store.update("/n", increment).await?, 11);
+    Ok(())
 }

@@ -44,3 +44,17 @@ async fn a_write_that_is_ready_only_after_the_deadline_is_not_sent() -> TestResu
     assert_eq!(value(&client, "/k").await, None);
     Ok(())
 }
+
+#[tokio::test]
+async fn single_attempts_wait_for_the_lease_that_they_share() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client)
+        .with_deadline(Duration::ZERO)
+        .with_exactly_once("/once/");
+    let updates = tokio::try_join!(
+        store.update("/a", crate::increment),
+        store.update("/b", crate::increment)
+    )?;
+    assert_eq!(updates, (1, 1));
+    Ok(())
+}

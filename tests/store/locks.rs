@@ -119,6 +119,7 @@ async fn an_uncontended_lock_is_one_request_and_a_release_wakes_only_the_next() 
         let proxy = Proxy::before(etcd.endpoint()).await;
         sessions.push(
             Store::new(Client::connect([proxy.endpoint()], None).await?)
+                .with_timeout(10 * TTL)
                 .session(TTL)
                 .await?,
         );
@@ -139,12 +140,14 @@ async fn an_uncontended_lock_is_one_request_and_a_release_wakes_only_the_next() 
         queue(&sessions[2], &client).await,
     );
     let mut sent = 0;
-    // The enqueue, and then a watch and a check each for its own key and the one ahead.
+    // It joins, watches the line, and lists it. Its stream's own check reads the line too.
     eventually("the last waiter has settled", async || {
         sent += proxies[2].take_requests("/lock/");
-        sent >= 5
+        sent >= 4
     })
     .await;
+    assert!(waits(&mut last).await);
+    proxies[2].take_requests("/lock/");
     holder.unlock().await?;
     let next = within(next).await??;
     assert!(waits(&mut last).await);

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use futures_executor::block_on;
+use futures_util::FutureExt;
+use futures_util::future::join;
+use support::proxy::Fault;
 use support::{TestResult, assert_fails, count, etcd, eventually, within};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
@@ -42,6 +46,52 @@ fn locks_work_while_the_sessions_runtime_is_idle() -> TestResult {
         .await;
         Ok(within(session.close()).await?)
     })
+}
+
+#[test]
+fn a_call_that_is_dropped_on_a_runtime_that_goes_idle_leaves_no_key() -> TestResult {
+    let busy = Runtime::new()?;
+    let (_etcd, direct, proxy, store) = busy.block_on(crate::behind_a_proxy());
+    let session = busy.block_on(store.with_timeout(TTL).session(100 * TTL))?;
+    let until_keys = async |keys| {
+        eventually("the line is as long as it should be", async || {
+            count(&direct, "/lock/").await == keys
+        })
+        .await;
+    };
+
+    let idle = lazy_runtime();
+    proxy.inject(Fault::Hold, "/lock/");
+    idle.block_on(async {
+        tokio::select! {
+            _ = session.lock("/lock") => panic!("its request is held"),
+            () = eventually("it is sent", async || proxy.is_holding()) => {}
+        }
+    });
+    busy.block_on(async {
+        crate::deliver_late_copy(&proxy, &direct).await;
+        until_keys(0).await;
+    });
+
+    let guard = busy.block_on(session.lock("/lock"))?;
+    assert!(
+        idle.block_on(async { guard.unlock().now_or_never() })
+            .is_none()
+    );
+    busy.block_on(until_keys(0));
+    Ok(())
+}
+
+#[test]
+fn unlocking_and_closing_need_no_runtime_of_the_callers() -> TestResult {
+    let runtime = Runtime::new()?;
+    let (_etcd, client) = runtime.block_on(etcd());
+    let session = runtime.block_on(Store::new(client.clone()).session(100 * TTL))?;
+    let guard = runtime.block_on(session.lock("/lock"))?;
+    assert!(guard.lost().now_or_never().is_none());
+    block_on(guard.unlock())?;
+    assert_eq!(runtime.block_on(count(&client, "/lock/")), 0);
+    Ok(block_on(join(session.lost(), session.close())).1?)
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use support::network::slow;
 use support::{TestResult, assert_fails, entry, etcd, value};
 use tokio::time::{Instant, sleep, sleep_until};
 use txn_runtime::testing::MemoryKv;
@@ -105,4 +106,53 @@ async fn a_resend_gets_a_lease_that_is_long_enough_from_then() -> TestResult {
     sleep_until(back + ttl).await;
     assert!(value(&store, "/k").await.is_some());
     Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_put_that_is_sent_again_without_its_batch_gets_a_new_lease() -> TestResult {
+    let kv = MemoryKv::new();
+    let (connection, delays) = slow(&kv, 0);
+    let (store, ttl) = (Store::new(connection).with_batching(), MINUTE);
+    txn! { put "/grants/the/lease" = 1 ttl ttl }
+        .commit(&store)
+        .await?;
+    delays.next([4000]);
+    let (put, neighbour) = tokio::join!(
+        txn! { put "/k" = 1 ttl ttl }.commit(&store),
+        txn! { put "/other" = 1 lease 404 }.commit(&store)
+    );
+    assert!(put.is_ok() && neighbour.is_err());
+    sleep(ttl).await;
+    assert!(value(&kv, "/k").await.is_some());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_leases_are_granted_side_by_side() -> TestResult {
+    let (store, began) = (Store::new(slow(&MemoryKv::new(), 200).0), Instant::now());
+    let puts = txn! { for n in 0..1000 { put "/{n}" = n ttl MINUTE / 2 } };
+    puts.packed().commit(&store).await?;
+    assert!(began.elapsed() < Duration::from_secs(1));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_grant_is_made_up_for_by_a_longer_lease() -> TestResult {
+    let (kv, ttl) = (MemoryKv::new(), Duration::from_secs(10));
+    let (connection, reply) = (slow(&kv, 1500).0, Duration::from_millis(1500));
+    txn! { put "/bare" = 1 ttl ttl }.commit(&connection).await?;
+    txn! { put "/k" = 1 ttl ttl }
+        .commit(Store::new(connection))
+        .await?;
+    sleep(ttl - reply).await;
+    assert!(value(&kv, "/k").await.is_some());
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_longest_ttl_works() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let put = txn! { put "/k" = 1 ttl Duration::from_secs(u32::MAX.into()) };
+    put.clone().commit(&client).await?;
+    Ok(put.commit(Store::new(client)).await?)
 }

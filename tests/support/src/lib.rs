@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod model;
+pub mod network;
 pub mod proxy;
 pub mod redis;
 pub mod server;

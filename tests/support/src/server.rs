@@ -103,6 +103,42 @@ impl Server {
         self.restart().await;
     }
 
+    /// `etcd grpc-proxy` in front of the server, a client of it, and its address.
+    pub async fn grpc_proxy(&self, flags: &[&str]) -> (Process, Client, String) {
+        let start = || async {
+            let [address] = process::free_ports()?.map(|port| format!("127.0.0.1:{port}"));
+            let mut proxy = Process::spawn(|dir| {
+                let mut command = process::program("ETCD_BIN", "etcd");
+                command.env_remove("ETCD_BIN").args([
+                    "grpc-proxy",
+                    "start",
+                    "--endpoints",
+                    &self.endpoint,
+                ]);
+                command
+                    .args([
+                        "--listen-addr",
+                        &address,
+                        "--advertise-client-url",
+                        &address,
+                    ])
+                    .args(flags);
+                command.arg("--data-dir").arg(dir);
+                command
+            })?;
+            proxy
+                .logs("started gRPC proxy")
+                .await
+                .map(|()| (proxy, address))
+        };
+        let (proxy, address) = process::retrying(start).await.unwrap();
+        (
+            proxy,
+            Client::connect([&address], None).await.unwrap(),
+            address,
+        )
+    }
+
     /// A client that has not logged in.
     pub async fn client(&self) -> Client {
         self.connect(ConnectOptions::new()).await

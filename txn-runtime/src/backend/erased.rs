@@ -46,7 +46,7 @@ impl Kv for Erased {
         self.transport.send(outgoing)
     }
 
-    fn txn_grant(&self, seconds: u32, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
+    fn txn_grant(&self, seconds: u64, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
         self.transport.grant(seconds)
     }
 

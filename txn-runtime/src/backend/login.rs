@@ -33,7 +33,7 @@ impl Logins {
         if error.hint() != Some(Hint::StaleLogin) {
             return Err(error);
         }
-        let Ok(_turn) = self.queue.acquire(&[], budget).await else {
+        let Ok(_permit) = self.queue.acquire(&[], budget).await else {
             return Err(error);
         };
         if locked(&self.latest).is_some_and(|latest| latest > sent) {

@@ -12,6 +12,9 @@ use crate::common::keep_alive::Renewal;
 use crate::common::key_range::Keys;
 use crate::wire::KeyValue;
 
+/// The two ends of an empty range. etcd refuses to watch it.
+pub(crate) const NO_KEYS: (&[u8], &[u8]) = (b"b", b"a");
+
 /// What a back end does besides running requests and granting leases, which `Kv` covers.
 pub trait Raw: Send + Sync {
     /// Starts a lease's time to live anew.
@@ -51,7 +54,7 @@ impl Command {
     /// A progress request would not do: etcd drops it while any watch is catching up.
     pub(crate) fn probe() -> Command {
         Command(Action::Create {
-            keys: Keys::new(b"b", b"a"),
+            keys: Keys::new(NO_KEYS.0, NO_KEYS.1),
             start: 0,
         })
     }

@@ -15,7 +15,7 @@ use crate::wire::Response;
 /// `Kv` in a form that can stand behind `dyn`.
 trait AnyKv: Send + Sync {
     fn send(&self, outgoing: Outgoing) -> BoxFuture<'_, Result<Response, Error>>;
-    fn grant(&self, seconds: u32) -> BoxFuture<'_, Result<i64, Error>>;
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>>;
     fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>>;
 }
 
@@ -24,7 +24,7 @@ impl<K: Kv> AnyKv for K {
         Box::pin(self.txn_send(outgoing, Seal))
     }
 
-    fn grant(&self, seconds: u32) -> BoxFuture<'_, Result<i64, Error>> {
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
         Box::pin(self.txn_grant(seconds, Seal))
     }
 
@@ -42,15 +42,9 @@ pub(crate) struct Transport {
 
 impl Transport {
     pub(crate) fn new(kv: Arc<impl Kv + 'static>) -> Transport {
-        let Route {
-            is_backend,
-            limits_replies,
-            ..
-        } = kv.txn_route(Seal);
         let route = Route {
             namespace: &Namespace::Root,
-            is_backend,
-            limits_replies,
+            ..kv.txn_route(Seal)
         };
         Transport {
             kv,
@@ -65,7 +59,7 @@ impl Transport {
     }
 
     /// Asks for one lease, with no timeout.
-    pub(crate) fn grant(&self, seconds: u32) -> BoxFuture<'_, Result<i64, Error>> {
+    pub(crate) fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
         self.kv.grant(seconds)
     }
 

@@ -30,12 +30,19 @@ pub(crate) async fn catch_panic<T>(
 
 /// Runs `work` to its end in a task of its own, and waits for it.
 ///
-/// The task is on the caller's runtime, which is the only one that is known to be running.
+/// The task is on the caller's runtime, which is the only one that is known to be running. For a
+/// caller that has none, it is on `home`.
 pub(crate) async fn in_background<T: Send + 'static>(
+    home: &Handle,
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
-    let task = tokio::spawn(catch_panic(work));
+    let task = current_or(home).spawn(catch_panic(work));
     task.await.unwrap_or_else(|_| Err(runtime_gone()))
+}
+
+/// The caller's runtime, or `home` if it has none.
+pub(crate) fn current_or(home: &Handle) -> Handle {
+    Handle::try_current().unwrap_or_else(|_| home.clone())
 }
 
 /// A task that ends when this is dropped.

@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -55,6 +56,7 @@ type Release = dyn Fn() -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
 pub struct KeepAlive {
     liveness: Abandon,
     release: Arc<Release>,
+    runtime: Handle,
 }
 
 /// Tells when a [`KeepAlive`] has ended, without keeping it alive.
@@ -99,6 +101,7 @@ impl KeepAlive {
         KeepAlive {
             liveness: Abandon(liveness),
             release,
+            runtime: Handle::current(),
         }
     }
 
@@ -107,11 +110,20 @@ impl KeepAlive {
         &self.liveness.0
     }
 
+    /// The runtime that renews.
+    pub(crate) fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+
     /// Stops renewing, and releases. Only a success is remembered, so a second call tries again.
     pub async fn close(&self) -> Result<(), Error> {
         let (liveness, release) = (self.liveness().clone(), Arc::clone(&self.release));
         liveness.end(Loss::Closed);
-        in_background(async move { liveness.release(&*release).await }).await
+        in_background(
+            &self.runtime,
+            async move { liveness.release(&*release).await },
+        )
+        .await
     }
 }
 
@@ -132,7 +144,8 @@ impl Liveness {
         }
     }
 
-    /// Waits for the end, on a timer of its own. The renewing task's runtime may be idle.
+    /// Waits for the end. The renewing task's runtime may be idle, so a caller that has a runtime
+    /// uses a timer of its own.
     pub async fn lost(&self) -> Loss {
         let mut woken = pin!(async {
             while self.loss().is_none() {
@@ -142,7 +155,11 @@ impl Liveness {
                 let ended = self
                     .0
                     .wait_for(|phase| (!matches!(phase, Phase::Live(_))).then_some(()));
-                let _ = timeout_at(until, ended).await;
+                if Handle::try_current().is_ok() {
+                    let _ = timeout_at(until, ended).await;
+                } else {
+                    ended.await;
+                }
             }
         });
         // After a pause of the process, the clock knows before any timer has fired.

@@ -54,7 +54,7 @@ pub trait Kv: Send + Sync {
 
     /// Makes a lease that lives for at least `seconds`.
     #[doc(hidden)]
-    fn txn_grant(&self, _seconds: u32, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
+    fn txn_grant(&self, _seconds: u64, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
         async { Err(invalid("this `Kv` has no leases")) }
     }
 
@@ -74,6 +74,8 @@ pub struct Route<'a> {
     pub(crate) is_backend: bool,
     /// Whether it is known to refuse large replies, as a `KvClient` does.
     pub(crate) limits_replies: bool,
+    /// Whether exactly-once will add ops of its own to the request.
+    pub(crate) adds_marker: bool,
 }
 
 impl Route<'_> {
@@ -82,6 +84,7 @@ impl Route<'_> {
         namespace: &Namespace::Root,
         is_backend: false,
         limits_replies: false,
+        adds_marker: false,
     };
 
     /// Of a bare back end.
@@ -132,7 +135,7 @@ macro_rules! pointer {
                 (**self).txn_send(outgoing, seal)
             }
 
-            fn txn_grant(&self, seconds: u32, seal: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
+            fn txn_grant(&self, seconds: u64, seal: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
                 (**self).txn_grant(seconds, seal)
             }
 

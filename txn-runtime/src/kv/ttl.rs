@@ -16,7 +16,7 @@ use crate::wire::{PutRequest, Request, RequestOp};
 const MAX_GRANTS: usize = 3;
 
 /// The seconds that a lease is at least longer than its `ttl`, for the time between grant and put.
-pub(crate) const SLACK: u32 = 1;
+pub(crate) const SLACK: u64 = 1;
 
 /// A lease, and the earliest moment at which it can expire.
 #[derive(Clone, Copy)]
@@ -37,13 +37,13 @@ pub(crate) fn of(put: &PutRequest) -> Option<Duration> {
 }
 
 /// The whole seconds that cover `ttl`.
-pub(crate) fn seconds(ttl: Duration) -> u32 {
-    u32::try_from(ttl.as_nanos().div_ceil(1_000_000_000)).unwrap_or(u32::MAX)
+pub(crate) fn seconds(ttl: Duration) -> u64 {
+    ttl.as_secs() + u64::from(ttl.subsec_nanos() > 0)
 }
 
 /// The placeholders of `request`, however deep, by their time to live in whole seconds.
-fn placeholders(request: &mut Request) -> BTreeMap<u32, Vec<&mut PutRequest>> {
-    fn collect<'a>(request: &'a mut Request, found: &mut BTreeMap<u32, Vec<&'a mut PutRequest>>) {
+fn placeholders(request: &mut Request) -> BTreeMap<u64, Vec<&mut PutRequest>> {
+    fn collect<'a>(request: &'a mut Request, found: &mut BTreeMap<u64, Vec<&'a mut PutRequest>>) {
         for op in request.success.iter_mut().chain(&mut request.failure) {
             match op {
                 RequestOp::Put(put) => {
@@ -68,7 +68,7 @@ fn placeholders(request: &mut Request) -> BTreeMap<u32, Vec<&mut PutRequest>> {
 pub(crate) async fn fill<F>(
     request: &mut Request,
     max_puts: usize,
-    mut lease: impl FnMut(u32, usize) -> F,
+    mut lease: impl FnMut(u64, usize) -> F,
 ) -> Result<(), Error>
 where
     F: Future<Output = Result<Granted, Error>>,
@@ -78,10 +78,12 @@ where
     for (seconds, puts) in &mut by_ttl {
         groups.extend(puts.chunks_mut(max_puts).map(|puts| (*seconds, puts)));
     }
+    // How many seconds the last round of grants took, if that was too long.
+    let mut delay = 0;
     for _ in 0..MAX_GRANTS {
-        let mut grants = Vec::new();
+        let (began, mut grants) = (Instant::now(), Vec::new());
         for (seconds, puts) in &groups {
-            grants.push(lease(*seconds, puts.len()));
+            grants.push(lease(*seconds + delay, puts.len()));
         }
         let leases = try_join_all(grants)
             .await
@@ -100,6 +102,7 @@ where
             }
             return Ok(());
         }
+        delay = seconds(now - began);
     }
     Err(refused(
         ErrorKind::Timeout,
@@ -109,10 +112,10 @@ where
 
 /// Runs the request that grants a lease of `seconds`. The server's clock starts no earlier than ours.
 pub(crate) async fn granted(
-    seconds: u32,
+    seconds: u64,
     grant: impl Future<Output = Result<i64, Error>>,
 ) -> Result<Granted, Error> {
-    let expiry = Instant::now() + Duration::from_secs(seconds.into());
+    let expiry = Instant::now() + Duration::from_secs(seconds);
     Ok(Granted {
         id: grant.await?,
         expiry,
@@ -127,8 +130,8 @@ pub(crate) async fn send_with_own_leases(
 ) -> Result<crate::wire::Response, Error> {
     let mut request = outgoing.request;
     if outgoing.has_ttl {
-        let lease = |seconds: u32, _| {
-            let seconds = seconds.saturating_add(SLACK);
+        let lease = |seconds: u64, _| {
+            let seconds = seconds + SLACK;
             granted(seconds, kv.txn_grant(seconds, crate::common::key::Seal))
         };
         Box::pin(fill(&mut request, usize::MAX, lease)).await?;

@@ -6,6 +6,9 @@
 //! | `Watching` | Hands out events. | `Resuming` if the watch ends, `Listing` if it was compacted |
 //! | `Resuming` | Watches from its position, and checks that the store has not gone back. | `Watching`, or `Listing` after a restore |
 //!
+//! A restore that has caught up with the position cannot be told from an outage. A feed that must
+//! not miss one goes to `Listing` instead of `Resuming`. See [`AfterBreak`].
+//!
 //! The *position* is the revision of the last event or list, and never that of a reply's header,
 //! which may be ahead of the events.
 
@@ -42,6 +45,15 @@ impl Update {
     }
 }
 
+/// What a feed does when its watch has broken.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum AfterBreak {
+    /// It takes what it missed from etcd's history.
+    Resume,
+    /// It trusts nothing that it knew.
+    ListAgain,
+}
+
 enum State {
     Listing,
     Watching(Arc<Subscription>),
@@ -51,16 +63,22 @@ enum State {
 pub(super) struct Feed {
     store: Store,
     listed: Listed,
+    after_break: AfterBreak,
     state: State,
     /// Every change up to this revision has been handed out.
     pub(super) position: i64,
-    /// Whether the store was found behind the position, as it is after a restore from backup.
-    pub(super) was_rewound: bool,
+    /// Whether the store may have been restored from backup, so that the next list overrules the position.
+    pub(super) may_be_rewound: bool,
 }
 
 impl Feed {
     /// A feed of the changes `after` a revision. With none, it starts with a list.
-    pub(super) fn new(store: Store, listed: Listed, after: Option<i64>) -> Feed {
+    pub(super) fn new(
+        store: Store,
+        listed: Listed,
+        after: Option<i64>,
+        after_break: AfterBreak,
+    ) -> Feed {
         let state = if after.is_some() {
             State::Resuming
         } else {
@@ -69,9 +87,10 @@ impl Feed {
         Feed {
             store,
             listed,
+            after_break,
             state,
             position: after.unwrap_or(0),
-            was_rewound: false,
+            may_be_rewound: false,
         }
     }
 
@@ -113,12 +132,20 @@ impl Feed {
             State::Watching(watch) => match watch.next().await {
                 Ok(changes) => return Ok(self.news_in(changes)),
                 Err(End::Compacted) => self.state = State::Listing,
-                Err(_) => self.state = State::Resuming,
+                Err(_) => self.note_break(),
             },
             State::Resuming if self.names_no_key() => std::future::pending().await,
             State::Resuming => self.state = self.resume().await?,
         }
         Ok(None)
+    }
+
+    /// Notes that no watch vouches for the time since the position.
+    fn note_break(&mut self) {
+        match self.after_break {
+            AfterBreak::Resume => self.state = State::Resuming,
+            AfterBreak::ListAgain => self.state = State::Listing,
+        }
     }
 
     /// Nothing can ever be in an empty range, and etcd refuses to watch one.
@@ -141,11 +168,14 @@ impl Feed {
         let Some((revision, entries)) = self.list().await? else {
             return Ok(None);
         };
-        self.was_rewound |= revision < self.position;
+        self.may_be_rewound |=
+            revision < self.position || self.after_break == AfterBreak::ListAgain;
         self.position = revision;
         // A watch that has ended meanwhile may hold events from before a restore.
-        let watch = watch.filter(|watch| watch.is_live());
-        self.state = watch.map_or(State::Resuming, State::Watching);
+        match watch.filter(|watch| watch.is_live()) {
+            Some(watch) => self.state = State::Watching(watch),
+            None => self.note_break(),
+        }
         Ok(Some(Update::Reset { revision, entries }))
     }
 
@@ -156,8 +186,8 @@ impl Feed {
         // etcd accepts a start in the future, so the watch itself would not show a restore.
         let key = &self.listed.keys.key;
         let (_, revision) = self.store.call().read(txn! { count key, revision }).await?;
-        self.was_rewound = revision.get() < self.position;
-        Ok(if self.was_rewound {
+        self.may_be_rewound = revision.get() < self.position;
+        Ok(if self.may_be_rewound {
             State::Listing
         } else {
             State::Watching(watch)

@@ -10,9 +10,9 @@ use futures_util::Stream;
 use futures_util::future::BoxFuture;
 
 use super::query::Query;
-use super::steps::{Cursor, Steps, passes};
+use super::steps::{Cursor, Steps, is_last};
 use crate::backend::Backend;
-use crate::backend::hub::{Trigger, Wake};
+use crate::backend::hub::{Lane, Trigger, Wake};
 use crate::common::error::Error;
 use crate::common::key_range::Keys;
 use crate::store::Store;
@@ -58,7 +58,10 @@ impl Subject for Query {
     }
 
     fn is_news(&self, last: &Response, new: &Response, wake: Wake) -> bool {
+        // With no watch to say so, only the revision can rule out a change that the reply hides.
+        let may_be_hidden = last.header != new.header && self.hides_changes();
         wake == Wake::Changed
+            || may_be_hidden
             || (last.succeeded, &last.responses) != (new.succeeded, &new.responses)
     }
 
@@ -95,7 +98,11 @@ impl Cursor for Follower {
                         .await?,
                 );
             }
-            let _turn = self.store.hub().turn(&self.store.call().budget).await;
+            let _turn = self
+                .store
+                .hub()
+                .turn(Lane::Waits, &self.store.call().budget)
+                .await;
             let new = self.subject.read(&self.store.call()).await?;
             self.read_at = Some(new.header.revision);
             if self
@@ -189,7 +196,7 @@ impl<R> Stream for Follow<R> {
             return Poll::Ready(None);
         }
         let item = ready!(this.poll_recv(cx));
-        this.has_failed = item.as_ref().is_err_and(|error| !passes(error));
+        this.has_failed = is_last(&item);
         Poll::Ready(Some(item))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use tokio::runtime::Handle;
 use tokio::time::timeout_at;
 
-use super::feed::{Feed, Update};
+use super::feed::{AfterBreak, Feed, Update};
 use super::listing::Listed;
 use crate::common::background::{TaskPerRuntime, catch_panic};
 use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, mismatch, refused};
@@ -19,8 +19,14 @@ use crate::kv::Kv;
 use crate::store::Store;
 use crate::wire::{RangeRequest, Request, RequestOp, ResponseOp, SortOrder, SortTarget};
 
+/// The round of [`jitter`] after which the pauses between refused tries start: at a quarter of a second.
+const FIRST_REFUSAL_ROUND: usize = 7;
+
 /// What a mirror keeps.
 pub(crate) trait Digest: Sized + Send + 'static {
+    /// How its feeds get over a broken watch.
+    const AFTER_BREAK: AfterBreak = AfterBreak::Resume;
+
     /// Applies an update. No other update is applied meanwhile.
     ///
     /// It takes the lock itself, so that it can do slow work outside it. It must pass `stamp` to
@@ -165,12 +171,13 @@ impl<D: Digest> Mirror<D> {
             timeout_at(call.budget.wait_limit(), caught_up)
                 .await
                 .map_err(late)??;
-            // It may have gone on to a key that came and went before `now`, so look again.
+            // A feed may have applied more meanwhile, such as the put of a key whose delete it has
+            // yet to see. So the test is made again, with the feeds held off.
             let _applying = locked(&self.shared.applying);
-            let mut view = self.view().lock();
-            if is_current(&view) {
+            if is_current(&self.view().lock()) {
                 // What we lack has left the keys as they were, so they are also the store's at `now`.
-                view.revision = view.revision.max(now);
+                self.view()
+                    .update(|view| view.revision = view.revision.max(now));
                 return Ok(());
             }
         }
@@ -215,18 +222,16 @@ impl<D> Mirror<D> {
 }
 
 async fn feed<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
-    let start = || {
+    let start = |how: AfterBreak| {
         let view = shared.view.lock();
+        let after =
+            Some(view.revision).filter(|revision| *revision > 0 && how == AfterBreak::Resume);
         (
-            Feed::new(
-                store.clone(),
-                listed.clone(),
-                Some(view.revision).filter(|revision| *revision > 0),
-            ),
+            Feed::new(store.clone(), listed.clone(), after, D::AFTER_BREAK),
             view.resets,
         )
     };
-    let (mut feed, mut resets) = start();
+    let (mut feed, mut resets) = start(D::AFTER_BREAK);
     let mut failures = 0;
     loop {
         let step = async {
@@ -236,23 +241,27 @@ async fn feed<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
                 shared.view.lock().failure.take_if(|_| feed.is_watching());
                 return Ok(true);
             };
-            let was_rewound = std::mem::take(&mut feed.was_rewound);
-            let is_applied = shared.apply(update, was_rewound, &mut resets);
+            let may_be_rewound = std::mem::take(&mut feed.may_be_rewound);
+            let is_applied = shared.apply(update, may_be_rewound, &mut resets);
             shared.view.lock().failure.take_if(|_| is_applied);
             Ok(is_applied)
         };
         match catch_panic(step).await {
             Ok(true) => failures = 0,
-            Ok(false) => (feed, resets) = start(),
+            // Another feed has only just listed the keys. If this one did too, they would never stop.
+            Ok(false) => (feed, resets) = start(AfterBreak::Resume),
             Err(error) => {
                 shared.report(error.clone().into_not_executed());
                 pause_after_failure().await;
                 if !is_transient(&error) {
                     // A permission may be granted later, so it goes on trying, but slowly.
                     failures += 1;
-                    tokio::time::sleep(jitter(failures + 7, store.core.settings.limits.timeout))
-                        .await;
-                    (feed, resets) = start();
+                    tokio::time::sleep(jitter(
+                        FIRST_REFUSAL_ROUND + failures,
+                        store.core.settings.limits.timeout,
+                    ))
+                    .await;
+                    (feed, resets) = start(D::AFTER_BREAK);
                 }
             }
         }
@@ -262,7 +271,7 @@ async fn feed<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
 impl<D: Digest> Shared<D> {
     /// Applies what is news in `update`. False if another feed has reset the digest meanwhile, as
     /// the update may then be from before a restore.
-    fn apply(&self, mut update: Update, was_rewound: bool, resets: &mut u64) -> bool {
+    fn apply(&self, mut update: Update, may_be_rewound: bool, resets: &mut u64) -> bool {
         let _applying = locked(&self.applying);
         let revision = update.revision();
         let has = {
@@ -276,7 +285,7 @@ impl<D: Digest> Shared<D> {
             Update::Changes(changes) if revision > has => {
                 changes.retain(|change| change.revision() > has)
             }
-            Update::Reset { .. } if revision > has || was_rewound => *resets += 1,
+            Update::Reset { .. } if revision > has || may_be_rewound => *resets += 1,
             _ => return true,
         }
         D::apply(

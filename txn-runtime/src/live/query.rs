@@ -11,7 +11,7 @@ use crate::txn::Txn;
 use crate::txn::commit::{Prepared, send};
 use crate::txn::lower::RequestSize;
 use crate::txn::output::{Parts, Shape};
-use crate::wire::{Request, RequestOp, Response};
+use crate::wire::{RangeRequest, Request, RequestOp, Response};
 
 pub(super) struct Query {
     outgoing: Outgoing,
@@ -50,6 +50,28 @@ impl Query {
     /// quorum, and that one may lie outside them.
     pub(super) fn compared_keys(&self) -> Vec<Keys> {
         keys_of(&self.outgoing.request, Uses::Compares)
+    }
+
+    /// Whether one of its keys can change and leave the reply as it was, as under a `count`.
+    pub(super) fn hides_changes(&self) -> bool {
+        let Request {
+            compare, success, ..
+        } = &self.outgoing.request;
+        let shows_every_key = |op: &RequestOp| {
+            matches!(
+                op,
+                RequestOp::Range(RangeRequest {
+                    count_only: false,
+                    limit: 0,
+                    min_mod_revision: 0,
+                    max_mod_revision: 0,
+                    min_create_revision: 0,
+                    max_create_revision: 0,
+                    ..
+                })
+            )
+        };
+        !compare.is_empty() || !success.iter().all(shows_every_key)
     }
 
     pub(super) async fn send(&self, call: &Call) -> Result<Response, Error> {

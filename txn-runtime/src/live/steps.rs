@@ -68,7 +68,8 @@ impl<C: Cursor> Steps<C> {
     }
 }
 
-/// Whether a reader can get past `error` by going on. A stream ends after any other.
-pub(super) fn passes(error: &Error) -> bool {
-    is_transient(error) || error.kind() == ErrorKind::Decode
+/// Whether a `Stream` ends with `item`: an error that its reader cannot get past by going on.
+pub(super) fn is_last<T>(item: &Result<T, Error>) -> bool {
+    item.as_ref()
+        .is_err_and(|error| !is_transient(error) && error.kind() != ErrorKind::Decode)
 }

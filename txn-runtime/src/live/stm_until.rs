@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::wait::{Waiter, ride_out};
 use crate::backend::Backend;
+use crate::backend::hub::Lane;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient};
 use crate::common::key_range::Keys;
@@ -131,7 +132,7 @@ impl Reads {
         let mut checked_at = 0;
         loop {
             waiter.sleep(checked_at).await?;
-            let _turn = store.hub().turn(&store.call().budget).await;
+            let _turn = store.hub().turn(Lane::Waits, &store.call().budget).await;
             checked_at = loop {
                 match ride_out(self.check(store).await).await? {
                     Some(Some(revision)) => break revision,

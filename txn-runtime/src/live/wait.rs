@@ -10,7 +10,7 @@
 
 use super::query::Query;
 use crate::backend::Backend;
-use crate::backend::hub::{Trigger, Turn, Wake};
+use crate::backend::hub::{Lane, Trigger, Turn, Wake};
 use crate::common::branch::Branch;
 use crate::common::error::{Error, Outcome, invalid, is_transient};
 use crate::common::key_range::Keys;
@@ -65,8 +65,13 @@ impl<K: Backend> Store<K> {
         let mut waiter = Waiter::new(&store, test.compared_keys());
         loop {
             let _turn = match &read {
-                Some(read) => return waiter.until_then(read).await.map(|(output, _)| output),
-                None => waiter.until_then::<()>(&test).await?.1,
+                Some(read) => {
+                    return waiter
+                        .until_then(read, Lane::Waits)
+                        .await
+                        .map(|(output, _)| output);
+                }
+                None => waiter.until_then::<()>(&test, Lane::Waits).await?.1,
             };
             match store.commit_once_if_on(txn.clone()).await {
                 Ok(Branch::Then(output)) => return Ok(output),
@@ -104,11 +109,11 @@ fn never_ends() -> Error {
     )
 }
 
-/// Waits, through any outage, until `cond` no longer holds.
+/// Waits, through any outage, until the claim `cond` no longer holds.
 pub(crate) async fn until_false(store: &Store, cond: &Cond) -> Result<(), Error> {
     let test = Query::new(store, txn! { if !(cond) })?;
     Waiter::new(store, test.compared_keys())
-        .until_then::<()>(&test)
+        .until_then::<()>(&test, Lane::Claims)
         .await
         .map(drop)
 }
@@ -137,22 +142,20 @@ impl<'a> Waiter<'a> {
             return Ok(());
         }
         self.trigger = None;
-        while self.trigger.is_none() {
-            self.trigger = ride_out(
-                self.store
-                    .hub()
-                    .trigger(&self.keys, &self.store.call().budget)
-                    .await,
-            )
-            .await?;
-        }
+        // Reads may work while no stream does, so a failure to watch is a reason to look too.
+        let budget = self.store.call().budget;
+        self.trigger = ride_out(self.store.hub().trigger(&self.keys, &budget).await).await?;
         Ok(())
     }
 
     /// Sends `test` until its condition holds. The turn lets the caller go on with a commit.
-    async fn until_then<T: Output>(&mut self, test: &Query) -> Result<(T, Turn), Error> {
+    async fn until_then<T: Output>(
+        &mut self,
+        test: &Query,
+        lane: Lane,
+    ) -> Result<(T, Turn), Error> {
         loop {
-            let turn = self.store.hub().turn(&self.store.call().budget).await;
+            let turn = self.store.hub().turn(lane, &self.store.call().budget).await;
             let Some(reply) = ride_out(test.send(&self.store.call()).await).await? else {
                 continue;
             };

@@ -8,9 +8,9 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
 
-use super::feed::{Feed, Update};
+use super::feed::{AfterBreak, Feed, Update};
 use super::listing::{EntryReader, Listed, Listing};
-use super::steps::{Steps, passes};
+use super::steps::{Steps, is_last};
 use crate::backend::Backend;
 use crate::backend::raw::Change;
 use crate::common::error::{Error, invalid};
@@ -170,7 +170,14 @@ impl<V> Watch<V> {
                 }));
             }
             let listed = self.listed.as_ref().map_err(Error::clone)?;
-            let start = || Feed::new(self.store.clone(), listed.clone(), self.position);
+            let start = || {
+                Feed::new(
+                    self.store.clone(),
+                    listed.clone(),
+                    self.position,
+                    AfterBreak::Resume,
+                )
+            };
             let update = ready!(self.steps.poll(cx, start))?;
             self.position = Some(update.revision());
             match update {
@@ -206,7 +213,7 @@ impl<V> Stream for Watch<V> {
             return Poll::Ready(None);
         }
         let item = ready!(this.poll_recv(cx));
-        this.has_failed = item.as_ref().is_err_and(|error| !passes(error));
+        this.has_failed = is_last(&item);
         Poll::Ready(Some(item))
     }
 }

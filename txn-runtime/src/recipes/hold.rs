@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::Session;
-use crate::common::background::{TaskPerRuntime, in_background};
+use crate::common::background::{TaskPerRuntime, current_or, in_background};
 use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, is_transient};
 use crate::common::sync::Signal;
 use crate::common::trace::Span;
@@ -80,24 +80,54 @@ impl Hold {
         put: Txn<R>,
     ) -> Result<(Hold, R), Error> {
         let call = self.store.call().unbatched();
-        in_background(Span::inherit(async move {
-            (self.maybe_in_flight, self.is_removed) = (true, false.into());
-            let mut result = put.clone().commit(&call).await;
-            self.maybe_in_flight = result
-                .as_ref()
-                .is_err_and(|error| error.outcome() != Outcome::NotExecuted);
-            if !self.maybe_in_flight {
-                self.is_removed = result.is_err().into();
-                return result.map(|output| (self, output));
-            }
-            if result.as_ref().is_err_and(is_transient) && !call.budget.is_spent() {
-                result = put.commit(call.idempotent()).await;
-            }
-            result
-                .map(|output| (self, output))
-                .map_err(with_key_in_doubt)
-        }))
+        self.maybe_in_flight = true;
+        self.in_task(|mut hold| {
+            Span::inherit(async move {
+                hold.is_removed = false.into();
+                let mut result = put.clone().commit(&call).await;
+                hold.maybe_in_flight = result
+                    .as_ref()
+                    .is_err_and(|error| error.outcome() != Outcome::NotExecuted);
+                if !hold.maybe_in_flight {
+                    hold.is_removed = result.is_err().into();
+                    return result.map(|output| (hold, output));
+                }
+                if result.as_ref().is_err_and(is_transient) && !call.budget.is_spent() {
+                    result = put.commit(call.idempotent()).await;
+                }
+                result
+                    .map(|output| (hold, output))
+                    .map_err(with_key_in_doubt)
+            })
+        })
         .await
+    }
+
+    /// Hands the hold to `work`, which runs to its end in a task of its own.
+    ///
+    /// That task is on the caller's runtime, which may go idle once the caller has given up. So the
+    /// caller keeps a second hold on the key, and dropping that removes it from the session's runtime.
+    async fn in_task<T: Send + 'static, F>(self, work: impl FnOnce(Hold) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        let home = self.session.runtime().clone();
+        let second = (current_or(&home).id() != home.id()).then(|| {
+            let mut second = Hold::new(
+                &self.session,
+                &self.store,
+                self.key.clone(),
+                self.owner.clone(),
+            );
+            (second.maybe_in_flight, second.is_removed) = (self.maybe_in_flight, false.into());
+            second
+        });
+        let result = in_background(&home, work(self)).await;
+        if let Some(mut second) = second {
+            second.note_settled();
+            second.note_gone();
+        }
+        result
     }
 
     /// A condition that holds while the key is the one that we made, through any `Kv`.
@@ -110,16 +140,16 @@ impl Hold {
         if self.is_known_lost() {
             return true;
         }
-        let runtime = Handle::try_current().unwrap_or_else(|_| self.session.0.runtime.clone());
-        self.watchers.ensure(&runtime, || {
-            let (store, held, is_lost) =
-                (self.store.clone(), self.held(), Arc::clone(&self.is_lost));
-            async move {
-                // If etcd refuses to say, the key cannot be counted on either.
-                let _ = until_false(&store, &held).await;
-                is_lost.update(|is_lost| *is_lost = true);
-            }
-        });
+        self.watchers
+            .ensure(&current_or(self.session.runtime()), || {
+                let (store, held, is_lost) =
+                    (self.store.clone(), self.held(), Arc::clone(&self.is_lost));
+                async move {
+                    // If etcd refuses to say, the key cannot be counted on either.
+                    let _ = until_false(&store, &held).await;
+                    is_lost.update(|is_lost| *is_lost = true);
+                }
+            });
         false
     }
 
@@ -152,9 +182,9 @@ impl Hold {
     /// Deletes the key. After an error it goes on in the background.
     pub(super) async fn release(self) -> Result<(), Error> {
         self.watchers.stop();
-        in_background(async move {
-            self.removal().send().await?;
-            self.note_gone();
+        self.in_task(|hold| async move {
+            hold.removal().send().await?;
+            hold.note_gone();
             Ok(())
         })
         .await
@@ -203,7 +233,7 @@ impl Drop for Hold {
         if is_removed && !maybe_in_flight {
             return;
         }
-        let (home, removal) = (&self.session.0.runtime, self.removal());
+        let (home, removal) = (self.session.runtime(), self.removal());
         // The session's runtime may be idle, and the caller's may be about to shut down.
         if let Some(current) = Handle::try_current()
             .ok()

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::common::error::{Error, invalid};
 use crate::common::sync::Signal;
 use crate::kv::Namespace;
-use crate::live::feed::Update;
+use crate::live::feed::{AfterBreak, Update};
 use crate::live::listing::Listed;
 use crate::live::mirror::{Digest, Mirror, Stamp, View};
 use crate::store::Store;
@@ -225,6 +225,9 @@ impl Entries {
 }
 
 impl Digest for Entries {
+    /// A copy that missed a restore from backup could lack an entry, and admit the waiter behind it.
+    const AFTER_BREAK: AfterBreak = AfterBreak::ListAgain;
+
     fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
         view.update(|view| {
             view.advance(stamp);

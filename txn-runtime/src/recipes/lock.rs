@@ -137,8 +137,8 @@ impl Session {
     ) -> Result<Guard, Error> {
         self.in_line(&line, async {
             let mut ticket = Ticket::join(self, line.clone(), rule, value).await?;
-            let looks = ticket.admission().await?;
-            Ok((Guard::new(ticket), looks))
+            ticket.admission().await?;
+            Ok(Guard::new(ticket))
         })
         .await
     }
@@ -147,30 +147,30 @@ impl Session {
         self.in_line(&line, async {
             let mut ticket = Ticket::join(self, line.clone(), rule, Vec::new()).await?;
             if ticket.is_admitted().await? {
-                return Ok((Some(Guard::new(ticket)), 1));
+                return Ok(Some(Guard::new(ticket)));
             }
             ticket
                 .leave()
                 .await
-                .map(|()| (None, 1))
+                .map(|()| None)
                 .map_err(with_key_in_doubt)
         })
         .await
     }
 
-    /// Runs `steps`, which also count their looks at the line, unless the session ends first.
+    /// Runs `steps`, unless the session ends first.
     async fn in_line<T>(
         &self,
         line: &Line,
-        steps: impl Future<Output = Result<(T, usize), Error>>,
+        steps: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let span = Span::lock();
         let purpose = || format!("hold a key under {}", Literal(&line.prefix));
         let result = self
             .while_alive(purpose, span.around(Box::pin(steps)))
             .await;
-        let (acquired, looks) = result.inspect_err(|error| span.fail(error))?;
-        span.count("attempts", looks);
+        let acquired = result.inspect_err(|error| span.fail(error))?;
+        span.count("attempts", 1);
         Ok(acquired)
     }
 }

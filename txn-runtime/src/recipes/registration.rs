@@ -1,14 +1,16 @@
 //! A leased key that is put back whenever it is missing.
 //!
 //! Every write reads the key first, and is a compare-and-swap on what it read. So it never
-//! overwrites another's key by accident, and a late copy of it does no harm. Closing revokes the
-//! lease. That deletes the key only if it is ours, and makes etcd refuse any put still on its way.
+//! overwrites another's key by accident. A late copy of it can only fill the key while that is
+//! missing, and the keeper's watch then corrects the value. Closing revokes the lease. That deletes
+//! the key only if it is ours, and makes etcd refuse any put still on its way.
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::Session;
@@ -44,10 +46,17 @@ struct Shared {
     key: Vec<u8>,
     ttl: Duration,
     state: Mutex<State>,
+    /// Tells the keeper that a `set` has left its value unwritten.
+    set_failed: Notify,
 }
 
 struct State {
+    /// What the key should hold.
     value: Vec<u8>,
+    /// The last value that etcd took. It takes the place of a `value` that is too large.
+    accepted: Vec<u8>,
+    /// Why that has happened, if it has since the last `set` began.
+    too_large: Option<Error>,
     session: Session,
     is_closed: bool,
 }
@@ -98,7 +107,9 @@ impl<K: Backend> Store<K> {
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Mutex::new(State {
+            accepted: value.clone(),
             value,
+            too_large: None,
             session: self.session(ttl).await?,
             is_closed: false,
         });
@@ -107,6 +118,7 @@ impl<K: Backend> Store<K> {
             key,
             ttl,
             state,
+            set_failed: Notify::new(),
         });
         // A read may fail after an earlier put ran. The key is then there until the lease is revoked.
         let in_doubt = |error: Error| match error.kind() {
@@ -126,28 +138,26 @@ impl Registration {
     /// Changes the key's value, now and whenever it is put back.
     ///
     /// # Errors
-    /// [`Fenced`](ErrorKind::Fenced) if it is closed, or if somebody else has taken the key. After
-    /// that or any other error, `value` is still the one that is put back.
+    /// - [`TooLarge`](ErrorKind::TooLarge) if etcd refuses the value. The last one that it took stays.
+    /// - [`Fenced`](ErrorKind::Fenced) if it is closed, or if somebody else has taken the key.
+    ///
+    /// After an error whose outcome is [`Unknown`](crate::Outcome::Unknown), `value` is written as
+    /// soon as it can be: when etcd is back, or when the other's key has gone.
     ///
     /// # Cancel safety
     /// If the future is dropped, the change goes on in the background.
     pub async fn set(&self, value: impl Encode) -> Result<(), Error> {
-        locked(&self.shared.state).value = codec::encode(&self.shared.key, &value)?;
-        let shared = Arc::clone(&self.shared);
-        // The value is kept for the next put, so a failure cannot promise that nothing will change.
-        let in_doubt = |error: Error| match error.kind() {
-            ErrorKind::Fenced => error,
-            _ => error.into_unknown(),
-        };
-        let written = in_background(async move { shared.write(Foreign::Leave).await }).await;
-        if written.map_err(in_doubt)?.is_ours {
-            return Ok(());
+        let value = codec::encode(&self.shared.key, &value)?;
+        let (shared, session) = (Arc::clone(&self.shared), self.shared.session()?);
+        {
+            let mut state = locked(&shared.state);
+            (state.value, state.too_large) = (value.clone(), None);
         }
-        let message = format!(
-            "{} is now somebody else's, so it keeps their value until it is deleted",
-            Literal(&self.shared.key)
-        );
-        Err(refused(ErrorKind::Fenced, message))
+        in_background(
+            session.runtime(),
+            async move { shared.finish_set(&value).await },
+        )
+        .await
     }
 
     /// Removes the key for good, unless somebody else has taken it.
@@ -177,6 +187,26 @@ impl Drop for Registration {
 }
 
 impl Shared {
+    /// Writes the `value` that `set` has just chosen, or leaves that to the keeper.
+    async fn finish_set(&self, value: &[u8]) -> Result<(), Error> {
+        let written = self.write(Foreign::Leave).await;
+        let state = locked(&self.state);
+        let error = match (written, &state.too_large) {
+            (_, Some(refusal)) if state.value != value => return Err(refusal.clone()),
+            (Ok(Found { is_ours: true, .. }), _) => return Ok(()),
+            (Ok(_), _) => {
+                let message = format!(
+                    "{} is now somebody else's, so it keeps their value until it is deleted",
+                    Literal(&self.key)
+                );
+                refused(ErrorKind::Fenced, message)
+            }
+            (Err(error), _) => error,
+        };
+        self.set_failed.notify_one();
+        Err(error.into_unknown())
+    }
+
     async fn keep(self: Arc<Self>) {
         let mut waiter = Waiter::new(&self.store, vec![Keys::one(&self.key)]);
         loop {
@@ -186,6 +216,7 @@ impl Shared {
                 tokio::select! {
                     biased;
                     () = session.lost() => Ok(()),
+                    () = self.set_failed.notified() => Ok(()),
                     woken = waiter.sleep(found.revision) => woken,
                 }
             };
@@ -224,7 +255,9 @@ impl Shared {
             }
             let swap =
                 txn! { if key unchanged since entry => put key = value lease session, revision };
-            match swap.commit(&call).await.map(Branch::into_result) {
+            let swapped = swap.commit(&call).await.map(Branch::into_result);
+            self.note_verdict(&value, &swapped);
+            match swapped {
                 Ok(Ok(revision)) if value == locked(&self.state).value => {
                     return Ok(Found {
                         is_ours: true,
@@ -237,6 +270,18 @@ impl Shared {
                 Err(error) if error.kind() == ErrorKind::LeaseNotFound => session.close().await?,
                 Err(error) => return Err(error),
             }
+        }
+    }
+
+    /// Remembers whether etcd takes `value`. One that is too large could never be put back.
+    fn note_verdict<T>(&self, value: &[u8], swapped: &Result<T, Error>) {
+        let state = &mut *locked(&self.state);
+        match swapped {
+            Ok(_) => state.accepted = value.to_vec(),
+            Err(error) if error.kind() == ErrorKind::TooLarge && state.value == value => {
+                (state.value, state.too_large) = (state.accepted.clone(), Some(error.clone()));
+            }
+            Err(_) => {}
         }
     }
 

@@ -28,8 +28,6 @@ pub(super) struct Inner {
     acquisitions: AtomicU64,
     pub(super) store: Store,
     pub(super) keep_alive: KeepAlive,
-    /// For releasing a guard that is dropped outside any runtime.
-    pub(super) runtime: Handle,
 }
 
 impl<K: Backend> Store<K> {
@@ -67,7 +65,12 @@ impl<K: Backend> Store<K> {
         call.budget = call.budget.for_ttl(ttl);
         // A lease that is granted twice leaves one that nobody knows, which expires.
         let (sent, id) = call
-            .retry(|| async { Ok((Instant::now(), call.transport().grant(seconds).await?)) })
+            .retry(|| async {
+                Ok((
+                    Instant::now(),
+                    call.transport().grant(seconds.into()).await?,
+                ))
+            })
             .await?;
         let (renewing, revoking) = (store.clone(), store.clone());
         let keep_alive = KeepAlive::start(
@@ -81,7 +84,6 @@ impl<K: Backend> Store<K> {
             acquisitions: AtomicU64::new(0),
             store,
             keep_alive,
-            runtime: Handle::current(),
         };
         Ok(Session(Arc::new(inner)))
     }
@@ -132,6 +134,11 @@ impl Session {
     /// If the future is dropped, the revocation goes on in the background.
     pub async fn close(&self) -> Result<(), Error> {
         self.0.keep_alive.close().await
+    }
+
+    /// The runtime that renews the lease, and so runs for as long as the session lives.
+    pub(super) fn runtime(&self) -> &Handle {
+        self.0.keep_alive.runtime()
     }
 
     pub(super) fn liveness(&self) -> &Liveness {

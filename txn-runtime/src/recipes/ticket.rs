@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::Session;
 use super::hold::{Hold, with_key_in_doubt};
 use super::line::{Ahead, Entries, FEW, Line, Rule, SHARED_SUFFIX, Verdict};
+use crate::backend::hub::Lane;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, refused, runtime_gone};
 use crate::common::printing::Literal;
@@ -93,30 +94,34 @@ impl Ticket {
         if let Some(admitted) = self.was_admitted {
             return Ok(admitted);
         }
-        let look = txn! { if self.hold.held() => keys prefix self.line.prefix where createrev < self.hold.token };
-        let looked = self
-            .hold
-            .store
-            .call()
-            .read(look)
-            .await
-            .map_err(with_key_in_doubt)?;
-        Ok(self.admitted_by(&looked.into_result().map_err(|()| self.removed())?) == Some(true))
+        for limit in [FEW, usize::MAX] {
+            let look = txn! { if self.hold.held() => keys prefix self.line.prefix where createrev < self.hold.token limit limit };
+            let looked = self
+                .hold
+                .store
+                .call()
+                .read(look)
+                .await
+                .map_err(with_key_in_doubt)?;
+            if let Some(admitted) =
+                self.admitted_by(&looked.into_result().map_err(|()| self.removed())?)
+            {
+                return Ok(admitted);
+            }
+        }
+        Ok(false)
     }
 
-    /// Waits until we are admitted, and counts its looks at the line.
-    pub(super) async fn admission(&mut self) -> Result<usize, Error> {
+    /// Waits until we are admitted.
+    pub(super) async fn admission(&mut self) -> Result<(), Error> {
         if self.was_admitted == Some(true) {
-            return Ok(1);
+            return Ok(());
         }
         let copy = self
             .copy
             .take()
             .unwrap_or_else(|| self.line.copy(&self.hold.store));
-        self.wait_in(&copy)
-            .await
-            .map(|()| 2)
-            .map_err(with_key_in_doubt)
+        self.wait_in(&copy).await.map_err(with_key_in_doubt)
     }
 
     async fn wait_in(&self, copy: &Mirror<Entries>) -> Result<(), Error> {
@@ -155,7 +160,7 @@ impl Ticket {
     async fn confirm(&self) -> Result<(), Error> {
         let store = &self.hold.store;
         loop {
-            let _turn = store.hub().turn(&store.call().budget).await;
+            let _turn = store.hub().turn(Lane::Claims, &store.call().budget).await;
             if let Some(held) =
                 ride_out(store.call().read(txn! { if self.hold.held() }).await).await?
             {

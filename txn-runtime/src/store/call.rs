@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::batch::{self, Answer};
 use super::core::Core;
+use super::leases;
 use super::spare::Spare;
-use super::{batch, leases};
 use crate::backend::Transport;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, SetOutcome};
@@ -137,12 +138,25 @@ impl Call {
     }
 
     /// Sends one copy of a request whose puts all have their leases.
-    pub(super) async fn send_once(&self, outgoing: Outgoing) -> Result<Response, Error> {
+    async fn send_once(&self, mut outgoing: Outgoing) -> Result<Response, Error> {
+        loop {
+            outgoing = match self.offer(outgoing).await? {
+                Answer::Replied(response) => return Ok(response),
+                Answer::SendAlone(request) => Outgoing {
+                    needs_own_revision: true,
+                    ..request.into()
+                },
+            };
+        }
+    }
+
+    /// Offers such a request to the next batch, or sends it at once if no batch may take it.
+    pub(super) async fn offer(&self, outgoing: Outgoing) -> Result<Answer, Error> {
         let send = async {
             if self.core.settings.batching && batch::admits(&outgoing, self.transport().route) {
                 batch::send(&self.core, outgoing.request).await
             } else {
-                self.transport().send(outgoing).await
+                self.transport().send(outgoing).await.map(Answer::Replied)
             }
         };
         self.budget.once(send).await

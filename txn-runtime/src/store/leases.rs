@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::batch::Answer;
 use super::call::Call;
 use crate::common::error::{Error, ErrorKind, Outcome};
 use crate::common::queues::KeyQueues;
@@ -25,19 +26,19 @@ const MARGIN: Duration = Duration::from_millis(50);
 
 /// Which keys may share a lease, and for how long.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Terms {
+pub(super) struct LeaseClass {
     /// Tenants share no lease, as revoking it would reach the other's keys.
     pub(super) namespace: Namespace,
     /// How many seconds each key must live.
-    pub(super) needed: u32,
+    pub(super) needed: u64,
     /// How many seconds a new lease has. It is shared until only `needed` are left.
-    pub(super) granted: u32,
+    pub(super) granted: u64,
 }
 
 /// The leases that still take keys, each with how many it has.
 #[derive(Default)]
 pub(super) struct LeasePool {
-    open: Mutex<HashMap<Terms, (Granted, usize)>>,
+    open: Mutex<HashMap<LeaseClass, (Granted, usize)>>,
     granting: KeyQueues<()>,
 }
 
@@ -46,35 +47,39 @@ impl LeasePool {
     pub(super) async fn lease(
         &self,
         call: &Call,
-        terms: Terms,
+        class: LeaseClass,
         keys: usize,
     ) -> Result<Granted, Error> {
-        if let Some(lease) = self.share(&terms, keys) {
+        // A lease that is granted twice leaves one that nobody knows, which expires.
+        let grant =
+            || call.retry(|| ttl::granted(class.granted, call.transport().grant(class.granted)));
+        if keys >= KEYS_PER_LEASE {
+            return grant().await;
+        }
+        if let Some(lease) = self.share(&class, keys) {
             return Ok(lease);
         }
         // One caller grants for all.
-        let queue = [&terms.needed.to_be_bytes(), terms.namespace.prefix()].concat();
-        let _turn = self.granting.acquire(&queue, &call.budget).await?;
-        if let Some(lease) = self.share(&terms, keys) {
+        let queue = [&class.needed.to_be_bytes(), class.namespace.prefix()].concat();
+        let budget = call.budget.clone().for_shared_request();
+        let _permit = self.granting.acquire(&queue, &budget).await?;
+        if let Some(lease) = self.share(&class, keys) {
             return Ok(lease);
         }
-        // A lease that is granted twice leaves one that nobody knows, which expires.
-        let lease = call
-            .retry(|| ttl::granted(terms.granted, call.transport().grant(terms.granted)))
-            .await?;
+        let lease = grant().await?;
         let mut open = locked(&self.open);
         if open.len() == MAX_POOLED {
             open.clear();
         }
-        open.insert(terms, (lease, keys));
+        open.insert(class, (lease, keys));
         Ok(lease)
     }
 
-    fn share(&self, terms: &Terms, more: usize) -> Option<Granted> {
-        let needed = after(Duration::from_secs(terms.needed.into()) + MARGIN);
+    fn share(&self, class: &LeaseClass, more: usize) -> Option<Granted> {
+        let needed = after(Duration::from_secs(class.needed) + MARGIN);
         let mut open = locked(&self.open);
         let (lease, keys) = open
-            .get_mut(terms)
+            .get_mut(class)
             .filter(|(lease, keys)| lease.expiry >= needed && keys + more <= KEYS_PER_LEASE)?;
         *keys += more;
         Some(*lease)
@@ -91,36 +96,37 @@ pub(super) fn may_be_revoked(error: &Error) -> bool {
     (error.kind(), error.outcome()) == (ErrorKind::LeaseNotFound, Outcome::NotExecuted)
 }
 
-/// Gives the `ttl` puts of `outgoing` their leases, and sends it.
-pub(super) async fn send_with_ttl(call: &Call, outgoing: Outgoing) -> Result<Response, Error> {
-    let pool = &call.core.shared.ttl_leases;
-    let send = |mut outgoing: Outgoing| async move {
-        let namespace = std::mem::take(&mut outgoing.namespace);
-        let lease = |needed: u32, keys| {
-            // The `ttl` was rounded up to `needed`, so it is more than `needed - 1`.
-            let granted = needed.saturating_add((needed.saturating_sub(1) / 20).max(ttl::SLACK));
-            pool.lease(
-                call,
-                Terms {
-                    namespace: namespace.clone(),
-                    needed,
-                    granted,
-                },
-                keys,
-            )
-        };
-        ttl::fill(&mut outgoing.request, KEYS_PER_LEASE, lease).await?;
-        call.send_once(Outgoing {
-            has_ttl: false,
-            ..outgoing
-        })
-        .await
-    };
-    match send(outgoing.clone()).await {
-        Err(error) if may_be_revoked(&error) => {
-            pool.forget_all();
-            send(outgoing).await
+/// Gives the `ttl` puts of `outgoing` their leases, and sends it. Each send checks them afresh.
+pub(super) async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, Error> {
+    let mut has_new_leases = false;
+    loop {
+        match call.offer(with_leases(call, outgoing.clone()).await?).await {
+            Ok(Answer::Replied(response)) => return Ok(response),
+            Ok(Answer::SendAlone(_)) => outgoing.needs_own_revision = true,
+            // If it happens with new leases too, the missing lease is the user's.
+            Err(error) if may_be_revoked(&error) && !has_new_leases => {
+                call.core.shared.ttl_leases.forget_all();
+                has_new_leases = true;
+            }
+            Err(error) => return Err(error),
         }
-        answer => answer,
     }
+}
+
+async fn with_leases(call: &Call, mut outgoing: Outgoing) -> Result<Outgoing, Error> {
+    let lease = |needed: u64, keys| {
+        // The `ttl` was rounded up to `needed`, so it is more than `needed - 1`.
+        let granted = needed + (needed.saturating_sub(1) / 20).max(ttl::SLACK);
+        let class = LeaseClass {
+            namespace: outgoing.namespace.clone(),
+            needed,
+            granted,
+        };
+        call.core.shared.ttl_leases.lease(call, class, keys)
+    };
+    ttl::fill(&mut outgoing.request, KEYS_PER_LEASE, lease).await?;
+    Ok(Outgoing {
+        has_ttl: false,
+        ..outgoing
+    })
 }

@@ -193,7 +193,7 @@ impl<K> Store<K> {
     /// # Errors
     /// [`Invalid`](crate::ErrorKind::Invalid) without [`with_exactly_once`](Store::with_exactly_once).
     /// If `txn` ran but its reply was lost, the arm that ran and its `revision` are still known. An
-    /// output that needs more, such as that of a `get`, is an error whose outcome is
+    /// output that needs more, such as that of a `get` or of several `if`s, is an error whose outcome is
     /// [`Executed`](crate::Outcome::Executed).
     ///
     /// # Cancel safety
@@ -307,7 +307,7 @@ impl<K: Kv> Kv for Store<K> {
 
     fn txn_grant(
         &self,
-        seconds: u32,
+        seconds: u64,
         seal: Seal,
     ) -> impl Future<Output = Result<i64, Error>> + Send {
         self.kv.txn_grant(seconds, seal)

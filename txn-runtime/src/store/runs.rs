@@ -53,8 +53,8 @@ pub(super) enum Kind {
 /// What a run tells an `update`.
 pub(super) enum Message {
     /// Apply your closure to this.
-    Turn(Seen, oneshot::Sender<Change>),
-    /// What became of the swap that your latest turn was part of.
+    Apply(Seen, oneshot::Sender<Change>),
+    /// What became of the swap that your latest change was part of.
     Ended(Result<(), Error>),
     /// Nothing of yours has been written. Go on by yourself.
     Dismissed,
@@ -85,12 +85,12 @@ impl Member {
     }
 
     /// What this call makes of `seen`. `None` if it has left, or does not answer in time.
-    async fn turn(&mut self, key: &[u8], seen: &Seen, patience: &mut Duration) -> Option<Change> {
+    async fn apply(&mut self, key: &[u8], seen: &Seen, patience: &mut Duration) -> Option<Change> {
         match &mut self.kind {
             Kind::Add(add) => Some(add.apply(key, seen)),
             Kind::Update(caller) => {
                 let (reply, change) = oneshot::channel();
-                caller.send(Message::Turn(seen.clone(), reply)).ok()?;
+                caller.send(Message::Apply(seen.clone(), reply)).ok()?;
                 let answer = timeout(*patience, change).await;
                 if answer.is_err() {
                     *patience = (*patience / 2).max(LEAST_PATIENCE);
@@ -162,7 +162,8 @@ impl Worker {
     async fn swap(&mut self, call: &Call, attempts: &mut Attempts) -> Result<(), Error> {
         let key = Arc::clone(&self.key);
         let mut permit = call.core.shared.updates.acquire(&key, &call.budget).await?;
-        if permit.state.written.is_none() {
+        // A call that has one attempt must not spend it on a value that may be old.
+        if permit.state.written.is_none() && !call.budget.is_spent() {
             permit.state = std::mem::take(&mut self.memo);
         }
         let mut swap = Swap::begin(call, &key, &mut permit, attempts).await?;
@@ -183,13 +184,18 @@ impl Worker {
         self.in_run = 0;
         let (mut has_put, mut patience) = (false, PATIENCE);
         while let Some(member) = self.members.get_mut(self.in_run) {
-            let Some(change) = member.turn(&self.key, &seen, &mut patience).await else {
+            let Some(change) = member.apply(&self.key, &seen, &mut patience).await else {
                 self.members.remove(self.in_run).dismiss();
                 continue;
             };
             self.in_run += 1;
             match change {
                 Change::Put(value) => (seen.value, has_put) = (Some(value), true),
+                // The puts before it must meet their quota check, so it waits for the next run.
+                Change::Delete if has_put => {
+                    self.in_run -= 1;
+                    break;
+                }
                 // A put after it would make a new key, with no lease. One write cannot do both.
                 Change::Delete => return Change::Delete,
                 Change::Keep => {}

@@ -139,7 +139,7 @@ async fn commit(
     basis: Basis,
     change: &Change,
 ) -> Result<Commit<Option<Entry>>, Error> {
-    // A counter's memo may be older than a restore from backup, after which revisions repeat.
+    // The memo of an idle key may be older than a restore from backup, after which revisions repeat.
     let short = seen
         .value
         .as_ref()

@@ -144,7 +144,7 @@ async fn in_run<T, E>(
     let mut answer = None;
     loop {
         match messages.recv().await.ok_or_else(runtime_gone)? {
-            Message::Turn(seen, reply) => {
+            Message::Apply(seen, reply) => {
                 let decided;
                 (decided, answer) = match change(&seen) {
                     Ok((Change::Put(value), _)) if value.len() > MAX_COMBINED_BYTES => {

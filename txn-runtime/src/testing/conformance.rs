@@ -33,7 +33,7 @@ trait Server: Backend {
         Stream(self.raw().open_watches().await.unwrap())
     }
 
-    async fn grant(&self, seconds: u32) -> i64 {
+    async fn grant(&self, seconds: u64) -> i64 {
         self.txn_grant(seconds, Seal).await.unwrap()
     }
 

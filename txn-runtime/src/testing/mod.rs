@@ -6,6 +6,8 @@ mod etcd;
 mod memory;
 #[doc(hidden)]
 pub mod process;
+#[cfg(test)]
+mod slow_events;
 
 pub use etcd::TestEtcd;
 pub use memory::MemoryKv;

@@ -21,11 +21,19 @@ pub(crate) struct Prepared {
 impl<R> Txn<R> {
     /// Checks the transaction, and makes its request.
     #[inline]
-    pub(crate) fn lower(mut self) -> Result<Lowered, Error> {
+    pub(crate) fn lower(self) -> Result<Lowered, Error> {
+        self.lower_for(Route::PLAIN)
+    }
+
+    #[inline]
+    fn lower_for(mut self, route: Route<'_>) -> Result<Lowered, Error> {
         if let Some(conditional) = flat::conditional(&mut self) {
             return Ok(flat::lower(conditional));
         }
-        let options = self.options();
+        let options = Options {
+            adds_marker: route.adds_marker,
+            ..self.options()
+        };
         lower(self.plan.validate()?, options)
     }
 
@@ -34,6 +42,7 @@ impl<R> Txn<R> {
         Options {
             serializable: self.serializable,
             packed: self.plan.is_packed,
+            adds_marker: false,
         }
     }
 
@@ -45,7 +54,7 @@ impl<R> Txn<R> {
             request,
             shape,
             size,
-        } = self.routed(route)?.lower()?;
+        } = self.routed(route)?.lower_for(route)?;
         if size.has_ttl && !route.is_backend {
             return Err(ttl_needs_backend());
         }
@@ -96,7 +105,8 @@ impl<R: Output> Txn<R> {
 }
 
 /// Sends a request that nothing more will be added to. Every commit passes through here, so this
-/// is where it gets the witnesses that keep a refusal from splitting the cluster.
+/// is where it gets the witnesses that keep a refusal from splitting the cluster. A batch comes
+/// later, but has no read at its top level, and so needs none.
 pub(crate) async fn send(
     kv: &impl Kv,
     mut outgoing: Outgoing,

@@ -7,7 +7,7 @@ use super::compare::{Compare, Term};
 use super::{Cond, Txn};
 use crate::common::error::{Error, invalid};
 use crate::common::key_range::KeyRange;
-use crate::common::operands::empty;
+use crate::common::operands::empty_start;
 use crate::common::plan::{MAX_WRITTEN_DEPTH, Note, Plan, Relation, Reply, Terms, too_deep};
 use crate::wire::{self, CompareResult, PutRequest, RangeRequest, RequestOp, ResponseOp};
 
@@ -121,7 +121,7 @@ fn conditional(request: wire::Request, depth: usize) -> Plan<RequestOp> {
 
 fn check_key(key: &[u8], range_end: &[u8]) -> Result<(), Error> {
     if key.is_empty() {
-        return Err(empty(!range_end.is_empty()));
+        return Err(empty_start(range_end));
     }
     Ok(())
 }

@@ -60,13 +60,13 @@ impl<R> Txn<R> {
     /// Nests long lists of ops, so that the request fits etcd's default limit of 128 ops. It is
     /// still one atomic request, with the same meaning and output.
     ///
-    /// A transaction that already fits is sent unchanged. Compares cannot be packed, and the limit
-    /// on a request's bytes still holds. Whatever is built from a packed transaction, by `run`,
-    /// merging or [`guarded_by`](Txn::guarded_by), is packed as a whole.
+    /// A transaction that already fits, with its marker if it gets one, is sent unchanged. Compares
+    /// cannot be packed, and the limit on a request's bytes still holds. Whatever is built from a
+    /// packed transaction, by `run`, merging or [`guarded_by`](Txn::guarded_by), is packed whole.
     ///
     /// **Before 3.4.42, 3.5.28 and 3.6.9, etcd does not check permissions on nested ops.** Old
     /// servers also check their storage quota only for a put that is not nested, so the largest put
-    /// of a packed arm stays where it is.
+    /// of a packed arm stays where it is, unless `||`, `!` or an inner `if` has nested it already.
     ///
     /// ```
     /// # use txn_runtime::txn;

@@ -8,7 +8,7 @@ use super::convert::key_value;
 use super::{etcd, quirks};
 use crate::backend::Backend;
 use crate::backend::etcd_client::status::{self, Meaning};
-use crate::backend::raw::{Action, Change, Command, News, Raw, Reply, WatchStream};
+use crate::backend::raw::{Action, Change, Command, NO_KEYS, News, Raw, Reply, WatchStream};
 use crate::common::error::{Error, ErrorKind, Outcome, described};
 use crate::common::keep_alive::Renewal;
 use crate::common::key::Seal;
@@ -37,8 +37,8 @@ impl Kv for etcd::Client {
         ttl::send_with_own_leases(self, outgoing)
     }
 
-    async fn txn_grant(&self, seconds: u32, _: Seal) -> Result<i64, Error> {
-        let reply = self.lease_client().grant(seconds.into(), None).await;
+    async fn txn_grant(&self, seconds: u64, _: Seal) -> Result<i64, Error> {
+        let reply = self.lease_client().grant(seconds.cast_signed(), None).await;
         reply.map(|lease| lease.id()).map_err(error)
     }
 
@@ -104,8 +104,8 @@ impl Raw for etcd::Client {
             // A backlog past the default limit would end the stream, and would on every retry.
             let client = self.watch_client().max_decoding_message_size(usize::MAX);
             // etcd-client opens a stream only with a first watch. An empty range leaves none behind.
-            let options = etcd::WatchOptions::new().with_range("a");
-            let watches = quirks::Watches::open(client, "b", options)
+            let options = etcd::WatchOptions::new().with_range(NO_KEYS.1);
+            let watches = quirks::Watches::open(client, NO_KEYS.0, options)
                 .await
                 .map_err(error)?;
             Ok(Box::new(watches) as Box<dyn WatchStream>)

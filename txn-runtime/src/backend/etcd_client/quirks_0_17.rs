@@ -25,7 +25,7 @@ impl Watches {
     /// Opens a stream with one watch. This version takes the answer to that itself.
     pub(super) async fn open(
         mut client: WatchClient,
-        key: &str,
+        key: &[u8],
         options: WatchOptions,
     ) -> Result<Watches, Error> {
         let (watcher, stream) = client.watch(key, Some(options)).await?;

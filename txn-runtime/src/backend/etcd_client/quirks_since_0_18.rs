@@ -36,7 +36,7 @@ impl Watches {
     /// Opens a stream with one watch, and takes the answer to that.
     pub(super) async fn open(
         mut client: WatchClient,
-        key: &str,
+        key: &[u8],
         options: WatchOptions,
     ) -> Result<Watches, Error> {
         let mut stream = client.watch(key, Some(options)).await?;

@@ -66,10 +66,10 @@ pub(super) async fn run(table: Arc<Signal<Table>>, transport: Arc<Transport>, ra
 /// Waits until nobody has watched for a whole timeout. A loop of short waits thus keeps its stream.
 async fn until_unused(table: &Signal<Table>) {
     loop {
-        let (mark, linger) = table
+        let (mark, idle_time) = table
             .wait_for(|table| Some((table.idle_mark()?, table.timeout)))
             .await;
-        sleep(linger).await;
+        sleep(idle_time).await;
         let mut table = table.lock();
         if table.idle_mark() == Some(mark) {
             table.is_closed = true;

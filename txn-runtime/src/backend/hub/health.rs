@@ -2,19 +2,23 @@
 //!
 //! A member that is cut off keeps its streams open and silent, which looks just like a quiet key.
 //! So once every timeout we read the cluster's revision through a quorum, and ask the stream's
-//! member for its own. It has half a timeout to catch up. A cut-off member is thus given up within
-//! two and a half timeouts: one until the check, one for the read, and that half.
+//! member for its own, with a *probe*. A member that is behind has half a timeout to catch up, and
+//! the whole check has one and a half. So a cut-off member is given up within two and a half.
+//!
+//! The answer to a probe waits behind the events before it. If those take longer than a check, every
+//! new stream would be given up before it had delivered them. So when streams keep falling silent
+//! after they have begun to serve, each gets twice as long as the last.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::table::{Table, broken};
 use crate::backend::Transport;
-use crate::common::error::{Error, ErrorKind, is_transient, timed_out};
+use crate::common::error::{Error, is_transient, timed_out};
 use crate::common::key_range::Keys;
 use crate::common::retry::{Limits, Repeat};
 use crate::common::sync::Signal;
@@ -26,6 +30,9 @@ const READS: u32 = 8;
 
 /// The first pause between probes of a member that is behind. It doubles.
 const FIRST_PROBE_PAUSE: Duration = Duration::from_millis(2);
+
+/// How often the time for a probe's answer is doubled at most.
+const MAX_DOUBLINGS: u32 = 4;
 
 /// A linearizable `count` of `keys`.
 pub(super) fn count(Keys { key, range_end }: Keys) -> Outgoing {
@@ -79,7 +86,8 @@ pub(super) async fn cluster_revision(
             )
         };
         match transport.retry(budget, Repeat::Idempotent, counted).await {
-            Err(error) if error.kind() == ErrorKind::Auth => {
+            // One watch of a key that may not be read must not fail the others.
+            Err(error) if !is_transient(&error) => {
                 transport
                     .retry(budget, Repeat::Idempotent, || transport.send(nothing()))
                     .await
@@ -110,14 +118,13 @@ pub(super) async fn cluster_revision(
 pub(super) async fn check_for_ever(
     table: &Signal<Table>,
     transport: &Transport,
-    mut revision: i64,
+    revision: i64,
 ) -> Result<Infallible, Error> {
+    check_member(table, revision, Instant::now()).await?;
+    table.update(|table| (table.connection.is_healthy, table.outage) = (true, None));
     loop {
-        let limit = table.lock().timeout;
-        let reached = timeout(limit / 2, member_reaches(table, revision)).await;
-        reached.map_err(|_| broken("its member is silent, or has fallen behind the cluster"))?;
-        table.update(|table| (table.connection.is_healthy, table.outage) = (true, None));
         // A store with a shorter timeout may subscribe meanwhile.
+        let limit = table.lock().timeout;
         let _ = timeout(
             limit,
             table.wait_for(|table| (table.timeout < limit).then_some(())),
@@ -126,30 +133,60 @@ pub(super) async fn check_for_ever(
         table
             .wait_for(|table| table.idle_mark().is_none().then_some(()))
             .await;
-        revision = cluster_revision(table, transport).await?;
+
+        let began = Instant::now();
+        check_member(table, cluster_revision(table, transport).await?, began).await?;
+        table.lock().silences = 0;
     }
 }
 
-async fn member_reaches(table: &Signal<Table>, revision: i64) {
-    let mut pause = FIRST_PROBE_PAUSE;
-    loop {
-        let before = table.update(|table| {
-            table.connection.wants_probe = true;
-            table.connection.probes_answered
-        });
-        let has_reached = table.wait_for(|table| {
-            let connection = &table.connection;
-            match connection.member_revision {
-                // Events that show a newer revision are as good as an answer, which may be behind them.
-                Some(member) if member > revision => Some(true),
-                member => (connection.probes_answered > before)
-                    .then(|| member.is_none_or(|member| member >= revision)),
-            }
-        });
-        if has_reached.await {
-            return;
+/// Fails unless the member shows in time that it has reached `revision`.
+async fn check_member(table: &Signal<Table>, revision: i64, began: Instant) -> Result<(), Error> {
+    let (half, doublings) = {
+        let table = table.lock();
+        (
+            table.timeout / 2,
+            table.silences.saturating_sub(1).min(MAX_DOUBLINGS),
+        )
+    };
+    let time_left = || {
+        half.saturating_mul(3 << doublings)
+            .saturating_sub(began.elapsed())
+    };
+    let Ok(mut has_reached) = timeout(time_left(), probe(table, revision)).await else {
+        let table = &mut *table.lock();
+        table.silences = table
+            .silences
+            .saturating_add(table.connection.is_healthy.into());
+        return Err(broken("its member is silent"));
+    };
+    let catch_up = async {
+        let mut pause = FIRST_PROBE_PAUSE;
+        while !has_reached {
+            sleep(pause).await;
+            pause = pause.saturating_mul(2);
+            has_reached = probe(table, revision).await;
         }
-        sleep(pause).await;
-        pause = pause.saturating_mul(2);
-    }
+    };
+    timeout(half.min(time_left()), catch_up)
+        .await
+        .map_err(|_| broken("its member has fallen behind the cluster"))
+}
+
+/// Asks the member whether it has reached `revision`. A proxy does not say, and is trusted.
+async fn probe(table: &Signal<Table>, revision: i64) -> bool {
+    let before = table.update(|table| {
+        table.connection.wants_probe = true;
+        table.connection.probes_answered
+    });
+    let answer = |table: &mut Table| {
+        let connection = &table.connection;
+        // Events that show a newer revision are as good as an answer, which may be behind them.
+        if connection.member_revision > revision {
+            return Some(true);
+        }
+        (connection.probes_answered > before)
+            .then_some(connection.probed_revision == 0 || connection.probed_revision >= revision)
+    };
+    table.wait_for(answer).await
 }

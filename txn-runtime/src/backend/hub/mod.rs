@@ -18,14 +18,14 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 pub(crate) use subscription::{End, Subscription};
 pub(crate) use trigger::{Trigger, Wake};
 
 use super::Transport;
 use super::raw::Raw;
-use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
+use crate::common::error::{Error, ErrorKind, Hint, SetOutcome, refused};
 use crate::common::key_range::Keys;
 use crate::common::retry::{Budget, Repeat};
 use crate::common::sync::{Registry, Signal};
@@ -39,6 +39,10 @@ const MAX_WOKEN_REQUESTS: usize = 128;
 /// How often etcd may refuse a watch of keys that it lets us read, before we give up.
 const MAX_REFUSALS: usize = 3;
 
+/// The most bytes in the two ends of a watched span: etcd's default limit on a request. A command
+/// that is too large would break the stream for every watch on it.
+const MAX_KEY_BYTES: usize = 3 << 19;
+
 /// A store's watch streams.
 pub(crate) struct Hub {
     transport: Arc<Transport>,
@@ -46,7 +50,16 @@ pub(crate) struct Hub {
     streams: Registry<runtime::Id, Signal<Table>>,
     /// The watches of [`Trigger`]s, which any number of waiters with the same timeout share.
     shared: Registry<(runtime::Id, Keys, Duration), Subscription>,
-    turns: Registry<runtime::Id, Semaphore>,
+    turns: Registry<(runtime::Id, Lane), Semaphore>,
+}
+
+/// Whom a waiter takes turns with.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Lane {
+    /// Those that the user asked for, such as `wait` and `follow`.
+    Waits,
+    /// Those that check a lock or a claim. A loss must not go unnoticed behind a crowd of the others.
+    Claims,
 }
 
 /// A waiter's turn to send requests. It ends when it is dropped.
@@ -73,6 +86,7 @@ impl Hub {
         start: i64,
         budget: &Budget,
     ) -> Result<Arc<Subscription>, Error> {
+        check_length(keys)?;
         self.established(budget, || {
             self.subscribe(keys, start, Delivery::Events, budget.timeout)
         })
@@ -84,6 +98,7 @@ impl Hub {
         let mut watches = Vec::new();
         // etcd refuses to watch an empty range, and nothing in one can change.
         for keys in spans.iter().filter(|keys| !keys.range().is_empty()) {
+            check_length(keys)?;
             watches.push(self.established(budget, move || {
                 let subscribe = || self.subscribe(keys, 0, Delivery::WakeUps, budget.timeout);
                 self.shared.get_or_make(
@@ -98,11 +113,11 @@ impl Hub {
 
     /// Waits until few enough other waiters are sending. At the deadline it goes ahead anyway,
     /// because those may be futures that nobody polls.
-    pub(crate) async fn turn(&self, budget: &Budget) -> Turn {
+    pub(crate) async fn turn(&self, lane: Lane, budget: &Budget) -> Turn {
         let make = || Arc::new(Semaphore::new(MAX_WOKEN_REQUESTS));
         let turns = self
             .turns
-            .get_or_make(Handle::current().id(), |_| true, make);
+            .get_or_make((Handle::current().id(), lane), |_| true, make);
         let permit = timeout_at(budget.wait_limit(), turns.acquire_owned()).await;
         Turn {
             _permit: permit.ok().and_then(Result::ok),
@@ -146,7 +161,7 @@ impl Hub {
     ) -> Result<Arc<Subscription>, Error> {
         let (limit, mut refusals) = (budget.wait_limit(), 0);
         loop {
-            let subscription = subscribe();
+            let (subscription, sent) = (subscribe(), Instant::now());
             match timeout_at(limit, subscription.created()).await {
                 Ok(Ok(())) => return Ok(subscription),
                 Err(_) => return Err(subscription.outage().into_not_executed()),
@@ -162,14 +177,18 @@ impl Hub {
                         .retry(budget, Repeat::Idempotent, read)
                         .await
                         .map_err(Error::into_not_executed)?;
+                    let message = format!(
+                        "etcd refuses to watch {}: {reason}",
+                        subscription.keys().range()
+                    );
+                    let refusal = refused(ErrorKind::Auth, message);
                     refusals += 1;
                     if refusals == MAX_REFUSALS {
-                        let message = format!(
-                            "etcd refuses to watch {}: {reason}",
-                            subscription.keys().range()
-                        );
-                        return Err(refused(ErrorKind::Auth, message));
+                        return Err(refusal);
                     }
+                    // The read may have gone to a member that still takes the old login.
+                    let stale = refusal.with_hint(Some(Hint::StaleLogin));
+                    let _ = self.transport.mend_login(stale, sent, budget).await;
                     subscription.reopen_stream();
                 }
                 // A stream that was closing as we joined it ends us at once, so let its task finish.
@@ -177,4 +196,15 @@ impl Hub {
             }
         }
     }
+}
+
+fn check_length(keys: &Keys) -> Result<(), Error> {
+    let bytes = keys.key.len() + keys.range_end.len();
+    if bytes <= MAX_KEY_BYTES {
+        return Ok(());
+    }
+    let message = format!(
+        "a key or span of {bytes} bytes is too long to watch; the limit is {MAX_KEY_BYTES}"
+    );
+    Err(refused(ErrorKind::TooLarge, message))
 }

@@ -13,6 +13,9 @@ use crate::common::sync::Signal;
 /// How many commands may await their answer. etcd-client queues 100, so sending never blocks.
 const WINDOW: usize = 64;
 
+/// A store with a timeout below this does not impose it on the watches of more patient stores.
+const LEAST_SHARED_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// Our own name for a watch. The server's id comes later, and lasts only as long as the stream.
 pub(super) type WatchNumber = u64;
 
@@ -41,8 +44,10 @@ pub(super) struct Connection {
     pub(super) is_healthy: bool,
     pub(super) wants_probe: bool,
     pub(super) probes_answered: u64,
-    /// The highest revision that the member has stated. A proxy states none.
-    pub(super) member_revision: Option<i64>,
+    /// The member's revision in the latest of those answers. `etcd grpc-proxy` gives 0.
+    pub(super) probed_revision: i64,
+    /// The highest revision in any reply.
+    pub(super) member_revision: i64,
     /// Whether etcd has refused a watch on it.
     has_refused: bool,
     pub(super) must_reopen: bool,
@@ -60,8 +65,10 @@ pub(super) struct Table {
     pub(super) connection: Connection,
     window: usize,
     by_timeout: BTreeSet<(Duration, WatchNumber)>,
-    /// The shortest timeout among the watches, or else that of the last one.
+    /// The timeout by which the stream is checked. It stays as it is when the last watch goes.
     pub(super) timeout: Duration,
+    /// How many streams in a row have served watches, and then left a probe unanswered.
+    pub(super) silences: u32,
     /// Why the last stream broke, unless a healthy one has been opened since.
     pub(super) outage: Option<Error>,
     /// Whether the task has ended.
@@ -85,6 +92,7 @@ impl Table {
             window: WINDOW,
             by_timeout: BTreeSet::new(),
             timeout,
+            silences: 0,
             outage: None,
             is_closed: false,
         }
@@ -100,7 +108,7 @@ impl Table {
     ) -> WatchNumber {
         self.next_number += 1;
         self.by_timeout.insert((timeout, self.next_number));
-        self.take_shortest_timeout();
+        self.choose_timeout();
         self.watches.insert(
             self.next_number,
             Watch {
@@ -126,16 +134,18 @@ impl Table {
             return;
         };
         self.by_timeout.remove(&(watch.timeout, number));
-        self.take_shortest_timeout();
+        self.choose_timeout();
         if let Some(id) = watch.id {
             self.connection.numbers.remove(&id);
             self.connection.to_cancel.push_back(id);
         }
     }
 
-    fn take_shortest_timeout(&mut self) {
-        if let Some(&(shortest, _)) = self.by_timeout.first() {
-            self.timeout = shortest;
+    fn choose_timeout(&mut self) {
+        if let Some(((shortest, _), (longest, _))) =
+            self.by_timeout.first().zip(self.by_timeout.last())
+        {
+            self.timeout = LEAST_SHARED_TIMEOUT.clamp(*shortest, *longest);
         }
     }
 
@@ -193,9 +203,7 @@ impl Table {
     /// Acts on a reply. An error means that the stream can no longer be trusted.
     pub(super) fn receive(&mut self, reply: Reply) -> Result<(), Error> {
         let connection = &mut self.connection;
-        connection.member_revision = connection
-            .member_revision
-            .max(Some(reply.revision).filter(|revision| *revision > 0));
+        connection.member_revision = connection.member_revision.max(reply.revision);
         match reply.news {
             News::Created(id) => return self.created(id),
             News::Events(id, changes) => return self.deliver(id, changes),
@@ -204,7 +212,10 @@ impl Table {
                     connection.has_refused = true;
                     self.end(number, End::Refused(reason));
                 }
-                _ => connection.probes_answered += 1,
+                _ => {
+                    connection.probes_answered += 1;
+                    connection.probed_revision = reply.revision;
+                }
             },
             News::Compacted(id) => self.end_by_id(id, End::Compacted),
             News::Cancelled(id) if connection.sent.front() == Some(&Sent::Cancel(id)) => {

@@ -167,13 +167,26 @@ pub fn decode_as<V: Decode, S: TakesAs>(_: &Target<S>) -> As<V> {
 }
 
 #[cold]
-pub(crate) fn empty(is_span: bool) -> Error {
-    invalid(if is_span {
+pub(crate) fn empty_key() -> Error {
+    invalid("a key is empty")
+}
+
+#[cold]
+fn empty_span_start() -> Error {
+    invalid(
         "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
-         and to start at the first key, `range ..end`"
+         and to start at the first key, `range ..end`",
+    )
+}
+
+/// The error for an empty key, which is the start of a span unless `range_end` is empty too.
+#[cold]
+pub(crate) fn empty_start(range_end: &[u8]) -> Error {
+    if range_end.is_empty() {
+        empty_key()
     } else {
-        "a key is empty"
-    })
+        empty_span_start()
+    }
 }
 
 #[cold]
@@ -271,7 +284,7 @@ impl<S> Target<S> {
     #[inline]
     pub fn into_parts(self) -> Result<(Vec<u8>, Vec<u8>), Error> {
         if self.key.is_empty() {
-            Err(empty(!self.range_end.is_empty()))
+            Err(empty_start(&self.range_end))
         } else if self.has_open_end {
             Err(open_end(&self.key))
         } else {

@@ -66,17 +66,24 @@ pub fn not<C>(term: Term<C>) -> Term<C> {
 /// Joins terms by `&&`.
 #[inline]
 pub fn all<C, const N: usize>(terms: [Term<C>; N]) -> Term<C> {
-    join(terms.into(), true)
+    join(terms.into(), Operator::And)
 }
 
 /// Joins terms by `||`.
 #[inline]
 pub fn any<C, const N: usize>(terms: [Term<C>; N]) -> Term<C> {
-    join(terms.into(), false)
+    join(terms.into(), Operator::Or)
 }
 
-/// Joins by `&&` if `is_all`, else by `||`. That is also the constant that changes nothing.
-fn join<C>(mut terms: Vec<Term<C>>, is_all: bool) -> Term<C> {
+#[derive(PartialEq)]
+enum Operator {
+    And,
+    Or,
+}
+
+fn join<C>(mut terms: Vec<Term<C>>, operator: Operator) -> Term<C> {
+    // This is also the constant that changes nothing.
+    let is_all = operator == Operator::And;
     if !terms.iter().all(|term| matches!(term, Term::Compare(_))) {
         let mut decided = false;
         for term in std::mem::take(&mut terms) {
@@ -185,7 +192,7 @@ impl<C> Terms<C> {
         if self.compares > MAX_SIZE {
             Term::Failed(too_many())
         } else {
-            join(self.terms, true)
+            join(self.terms, Operator::And)
         }
     }
 }

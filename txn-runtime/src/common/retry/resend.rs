@@ -89,6 +89,15 @@ impl Budget {
         }
     }
 
+    /// For the wait while another call makes a request that both need.
+    #[must_use]
+    pub(crate) fn for_shared_request(self) -> Budget {
+        Budget {
+            deadline: self.wait_limit(),
+            ..self
+        }
+    }
+
     /// The moment at which a wait for the server should end. One attempt gets one request's time.
     pub(crate) fn wait_limit(&self) -> Instant {
         if self.single_attempt {

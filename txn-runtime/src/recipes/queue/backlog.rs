@@ -2,12 +2,14 @@
 //!
 //! The copy only proposes a job. The claim's compares decide whether it is still to be had.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::backend::raw::Change;
 use crate::common::sync::Signal;
 use crate::live::feed::Update;
 use crate::live::mirror::{Digest, Stamp, View};
+use crate::txn::ids::Revision;
+use crate::txn::output::Entry;
 use crate::wire::KeyValue;
 
 /// How many older, claimed jobs a claim asks etcd about, in case one has just been released.
@@ -56,11 +58,13 @@ pub(super) struct Backlog {
     ready: BTreeSet<(i64, Id)>,
     /// All the others.
     taken: BTreeSet<(i64, Id)>,
+    /// Those of the others that this queue has released, each with the revision of that claim.
+    released: BTreeMap<(i64, Id), i64>,
 }
 
 impl Backlog {
     pub(super) fn new(names: Names) -> Backlog {
-        let (jobs, claims, strays, ready, taken) = Default::default();
+        let (jobs, claims, strays, ready, taken, released) = Default::default();
         Backlog {
             names,
             jobs,
@@ -68,11 +72,46 @@ impl Backlog {
             strays,
             ready,
             taken,
+            released,
         }
     }
 
     pub(super) fn has_ready(&self) -> bool {
         !self.ready.is_empty()
+    }
+
+    /// Notes that the claim on `job` that was made at `claimed` is gone. The watch may not have said so yet.
+    pub(super) fn note_release(&mut self, job: &Entry, claimed: Revision) {
+        self.forget_known_releases();
+        if let Some(id) = job.key.strip_prefix(&self.names.jobs[..]) {
+            self.released
+                .insert((job.create_revision.get(), id.to_vec()), claimed.get());
+        }
+    }
+
+    /// Forgets the releases that the watch has told of, and those of jobs that were claimed again.
+    fn forget_known_releases(&mut self) {
+        self.released.retain(|place, claimed| {
+            let is_unclaimed = |job: &Known| job.modrev <= *claimed && job.tried < *claimed;
+            self.taken.contains(place) && self.jobs.get(&place.1).is_some_and(is_unclaimed)
+        });
+    }
+
+    /// Some of the jobs before `place` that the copy has as claimed, and that may be free, oldest first.
+    fn claimed_ahead_of(&mut self, place: &(i64, Id)) -> Vec<Id> {
+        self.forget_known_releases();
+        let released = self
+            .released
+            .range(..place)
+            .map(|(place, _)| place)
+            .take(LOOK_BACK);
+        let places: BTreeSet<_> = self
+            .taken
+            .range(..place)
+            .take(LOOK_BACK)
+            .chain(released)
+            .collect();
+        places.into_iter().map(|(_, id)| id.clone()).collect()
     }
 
     /// Changes what is known of the job `id`, and files it anew.
@@ -182,12 +221,7 @@ impl<'a> Pick<'a> {
     pub(super) fn oldest(backlog: &'a Signal<View<Backlog>>) -> Option<Pick<'a>> {
         let known = &mut backlog.lock().digest;
         let place = known.ready.first()?.clone();
-        let claimed_ahead = known
-            .taken
-            .range(..&place)
-            .take(LOOK_BACK)
-            .map(|(_, id)| id.clone())
-            .collect();
+        let claimed_ahead = known.claimed_ahead_of(&place);
         let (modrev, id) = (known.jobs.get(&place.1)?.modrev, place.1);
         known.set_tried(&id, |_| modrev);
         Some(Pick {

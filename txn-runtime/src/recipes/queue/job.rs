@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Weak;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use super::Shared;
 use crate::common::branch::Branch;
 use crate::common::codec::Decode;
 use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
@@ -21,6 +23,7 @@ use crate::wire::{DeleteRangeRequest, RequestOp};
 #[must_use = "the job returns to its queue as soon as this is dropped"]
 pub struct Job<V = Vec<u8>> {
     claim: Box<Hold>,
+    queue: Weak<Shared>,
     /// The job's entry, with its full key.
     stored: Entry,
     attempt: u64,
@@ -40,9 +43,10 @@ impl<V: Decode> Job<V> {
 }
 
 impl<V> Job<V> {
-    pub(super) fn new(claim: Hold, stored: Entry, attempt: u64) -> Self {
+    pub(super) fn new(claim: Hold, queue: Weak<Shared>, stored: Entry, attempt: u64) -> Self {
         Job {
             claim: Box::new(claim),
+            queue,
             stored,
             attempt,
             acks: AtomicUsize::new(0),
@@ -150,7 +154,17 @@ impl<V> Job<V> {
     /// # Cancel safety
     /// If the future is dropped, the release goes on in the background.
     pub async fn release(self) -> Result<(), Error> {
-        self.claim.release().await
+        let claimed = self.claim.token;
+        self.claim.release().await?;
+        if let Some(queue) = self.queue.upgrade() {
+            queue
+                .backlog
+                .view()
+                .lock()
+                .digest
+                .note_release(&self.stored, claimed);
+        }
+        Ok(())
     }
 }
 

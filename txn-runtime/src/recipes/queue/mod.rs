@@ -18,11 +18,11 @@ use std::sync::Arc;
 pub use job::Job;
 
 use super::Session;
-use super::hold::Hold;
+use super::hold::{Hold, with_key_in_doubt};
 use crate::backend::Backend;
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Decode, Encode};
-use crate::common::error::{Error, invalid};
+use crate::common::error::{Error, Outcome, invalid};
 use crate::common::key::{AsKey, bytes_of};
 use crate::common::printing::Literal;
 use crate::live::listing::Listed;
@@ -172,15 +172,25 @@ impl<V: Decode> Queue<V> {
     pub async fn claim(&self, session: &Session) -> Result<Job<V>, Error> {
         let shared = self.shared()?;
         let claim = async {
+            // A try that failed may have left a claim, which then counts until it has been removed.
+            let mut is_in_doubt = false;
             loop {
-                let waited = shared
-                    .backlog
-                    .wait_for(|view| view.digest.has_ready().then_some(()))
-                    .await;
-                if ride_out(waited).await?.is_some()
-                    && let Some(Some(job)) = ride_out(shared.claim_oldest(session).await).await?
-                {
-                    return Ok(job);
+                let tried = async {
+                    shared
+                        .backlog
+                        .wait_for(|view| view.digest.has_ready().then_some(()))
+                        .await?;
+                    shared.claim_oldest(session).await
+                };
+                let tried = tried.await;
+                is_in_doubt |= tried
+                    .as_ref()
+                    .is_err_and(|error| error.outcome() == Outcome::Unknown);
+                match ride_out(tried).await {
+                    Ok(Some(Some(job))) => return Ok(job),
+                    Ok(_) => {}
+                    Err(error) if is_in_doubt => return Err(with_key_in_doubt(error)),
+                    Err(error) => return Err(error),
                 }
             }
         };
@@ -191,7 +201,8 @@ impl<V: Decode> Queue<V> {
 
     /// Claims the oldest job that nobody has claimed, if there is one.
     ///
-    /// It fails, and can be dropped, as [`claim`](Self::claim) can.
+    /// It fails, and can be dropped, as [`claim`](Self::claim) can. It also fails if etcd is out of
+    /// reach for the store's deadline.
     pub async fn try_claim(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
         let shared = self.shared()?;
         let claim = async {
@@ -220,6 +231,10 @@ impl<V: Decode> Queue<V> {
 
 impl<V> Queue<V> {
     /// How many jobs are not yet acknowledged, claimed ones among them.
+    #[expect(
+        clippy::len_without_is_empty,
+        reason = "it would only be a second name for one request"
+    )]
     pub async fn len(&self) -> Result<u64, Error> {
         let shared = self.shared()?;
         shared
@@ -236,7 +251,7 @@ impl<V> Queue<V> {
 
 impl Shared {
     /// One try for the oldest job. `None` if another consumer came first.
-    async fn claim_oldest<V>(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
+    async fn claim_oldest<V>(self: &Arc<Self>, session: &Session) -> Result<Option<Job<V>>, Error> {
         let Some(mut pick) = Pick::oldest(self.backlog.view()) else {
             return Ok(None);
         };
@@ -273,7 +288,12 @@ impl Shared {
                 return Ok(None);
             }
         };
-        Ok(Some(Job::new(hold, stored, attempt.unsigned_abs())))
+        Ok(Some(Job::new(
+            hold,
+            Arc::downgrade(self),
+            stored,
+            attempt.unsigned_abs(),
+        )))
     }
 
     /// An older job that has just been released. Our copy of the backlog may not have heard yet.

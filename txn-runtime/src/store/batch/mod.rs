@@ -25,28 +25,27 @@ use request::Batch;
 const PATIENCE: Duration = Duration::from_millis(50);
 
 /// The commits that wait for the next batch.
-pub(super) type Batches = Combiner<(), (Request, oneshot::Sender<Answer>)>;
+pub(super) type Batches = Combiner<(), (Request, Caller)>;
+
+type Caller = oneshot::Sender<Result<Answer, Error>>;
 
 pub(super) enum Answer {
-    Sent(Result<Response, Error>),
+    Replied(Response),
     /// The call is to send its request itself. etcd has refused its batch, for something that may be
     /// only one member's fault.
-    Alone(Request),
+    SendAlone(Request),
 }
 
 /// Sends `request` with whichever others are waiting.
-pub(super) async fn send(core: &Arc<Core>, request: Request) -> Result<Response, Error> {
+pub(super) async fn send(core: &Arc<Core>, request: Request) -> Result<Answer, Error> {
     let (reply, answer) = oneshot::channel();
     if let Some(duty) = core.batches.join((), (request, reply)) {
         tokio::spawn(serve(Arc::clone(core), duty));
     }
-    match answer.await.map_err(|_| runtime_gone())? {
-        Answer::Sent(result) => result,
-        Answer::Alone(request) => core.shared.transport.send(request.into()).await,
-    }
+    answer.await.map_err(|_| runtime_gone())?
 }
 
-async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, oneshot::Sender<Answer>)>) {
+async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, Caller)>) {
     let mut waiting = Vec::new();
     while duty.next_round().await {
         duty.collect(&mut waiting);
@@ -63,7 +62,7 @@ async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, oneshot::Sender<Ans
     }
 }
 
-async fn send_batch(core: Arc<Core>, batch: Batch<oneshot::Sender<Answer>>) {
+async fn send_batch(core: Arc<Core>, batch: Batch<Caller>) {
     let (request, members) = batch.into_request();
     let limit = core.settings.limits.timeout;
     let sent = async {
@@ -77,7 +76,7 @@ async fn send_batch(core: Arc<Core>, batch: Batch<oneshot::Sender<Answer>>) {
     {
         Ok(responses) => {
             for ((_, reply), response) in members.into_iter().zip(responses) {
-                let _ = reply.send(Answer::Sent(Ok(response)));
+                let _ = reply.send(Ok(Answer::Replied(response)));
             }
         }
         Err(error) => {
@@ -86,9 +85,9 @@ async fn send_batch(core: Arc<Core>, batch: Batch<oneshot::Sender<Answer>>) {
                 && !is_transient(&error);
             for (request, reply) in members {
                 let _ = reply.send(if may_be_ones_fault {
-                    Answer::Alone(request)
+                    Ok(Answer::SendAlone(request))
                 } else {
-                    Answer::Sent(Err(error.clone()))
+                    Err(error.clone())
                 });
             }
         }

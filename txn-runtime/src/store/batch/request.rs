@@ -14,10 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::common::error::{Error, mismatch};
 use crate::kv::{Outgoing, Route};
-use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize, writes};
-use crate::wire::{
-    Compare, CompareResult, CompareTarget, Request, RequestOp, Response, ResponseOp,
-};
+use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize, always_holds, writes};
+use crate::wire::{Request, RequestOp, Response, ResponseOp};
 
 /// The most bytes of keys and values among a batch's members. With their copies, that stays well
 /// inside etcd's default limit on a request.
@@ -179,12 +177,6 @@ impl<T> Batch<T> {
         if let [(only, _)] = &mut self.members[..] {
             return (std::mem::take(only), self.members);
         }
-        let always_holds = |key| Compare {
-            result: CompareResult::Greater,
-            target: CompareTarget::Version(-1),
-            key,
-            range_end: Vec::new(),
-        };
         let request = Request {
             compare: self.footprint.reads.into_iter().map(always_holds).collect(),
             success: self

@@ -12,7 +12,7 @@ mod request;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::call::Call;
-use super::leases::{LeasePool, Terms, may_be_revoked};
+use super::leases::{LeaseClass, LeasePool, may_be_revoked};
 use crate::common::branch::Branch;
 use crate::common::error::{
     Error, ErrorKind, Outcome, SetOutcome, described, invalid, is_transient,
@@ -29,7 +29,7 @@ use crate::wire::Response;
 use request::{Outline, VOID};
 
 /// The most seconds that a marker is kept for settling, however long the deadline.
-const MAX_WINDOW: u32 = 600;
+const MAX_WINDOW: u64 = 600;
 
 /// The markers of one store. Their leases are never renewed, so they expire.
 pub(super) struct Markers {
@@ -39,8 +39,8 @@ pub(super) struct Markers {
     next: AtomicU64,
 }
 
-/// How one marked request ended.
-enum Ending {
+/// What became of one marked request.
+enum Fate {
     Replied(Response),
     /// It ran, and this is all that can be known of its reply.
     Ran(Response),
@@ -68,10 +68,7 @@ impl Markers {
         namespace: &Namespace,
         txn: Txn<R>,
     ) -> Result<R, Error> {
-        let prepared = txn.prepare(Route {
-            namespace,
-            ..call.transport().route
-        })?;
+        let prepared = txn.prepare(marked_route(call, namespace))?;
         loop {
             if let Some(output) = self.attempt(call, namespace, &prepared).await? {
                 return Ok(output);
@@ -85,7 +82,7 @@ impl Markers {
         call: &Call,
         txn: Txn<R>,
     ) -> Result<Option<R>, Error> {
-        let prepared = txn.prepare(call.transport().route)?;
+        let prepared = txn.prepare(marked_route(call, &Namespace::Root))?;
         self.attempt(call, &Namespace::Root, &prepared).await
     }
 
@@ -100,14 +97,14 @@ impl Markers {
         span.count("ops", prepared.size.ops);
         let attempt = async {
             match self.send(call, prepared).await? {
-                Ending::Replied(mut response) => {
+                Fate::Replied(mut response) => {
                     namespace.strip_response(&mut response);
                     let mut parts = prepared.shape.unpack(response)?;
                     span.arm(parts.first_condition());
                     R::read(&mut parts).map(Some)
                 }
-                Ending::Ran(known) => read_known(&prepared.shape, known).map(Some),
-                Ending::Void => Ok(None),
+                Fate::Ran(known) => read_known(&prepared.shape, known).map(Some),
+                Fate::Void => Ok(None),
             }
         };
         span.around(attempt)
@@ -115,12 +112,12 @@ impl Markers {
             .inspect_err(|error| span.fail(error))
     }
 
-    async fn send(&self, call: &Call, prepared: &Prepared) -> Result<Ending, Error> {
+    async fn send(&self, call: &Call, prepared: &Prepared) -> Result<Fate, Error> {
         let prefix = self.prefix.as_ref().map_err(Error::clone)?;
         if !prepared.size.writes {
             return send(call, prepared.outgoing.clone(), prepared.size)
                 .await
-                .map(Ending::Replied);
+                .map(Fate::Replied);
         }
         request::check_deletes(&prepared.outgoing.request, prefix)?;
         match self
@@ -133,7 +130,7 @@ impl Markers {
                 self.send_marked(call, prepared.outgoing.clone(), prefix)
                     .await
             }
-            ending => ending,
+            fate => fate,
         }
     }
 
@@ -142,7 +139,7 @@ impl Markers {
         call: &Call,
         mut outgoing: Outgoing,
         prefix: &[u8],
-    ) -> Result<Ending, Error> {
+    ) -> Result<Fate, Error> {
         let lease = self.lease(call).await.map_err(Error::into_not_executed)?;
         let name = format!("{lease:x}-{:x}", self.next.fetch_add(1, Ordering::Relaxed));
         let marker = [prefix, name.as_bytes()].concat();
@@ -153,16 +150,18 @@ impl Markers {
             Ok(mut response) => {
                 return outline
                     .unmark(&mut response)
-                    .map(|()| Ending::Replied(response));
+                    .map(|()| Fate::Replied(response));
             }
-            Err(error) if error.outcome() == Outcome::NotExecuted => return Err(error),
+            Err(error) if error.outcome() == Outcome::NotExecuted || may_have_split(&error) => {
+                return Err(error);
+            }
             Err(error) => error,
         };
         match settle(call, &marker, lease).await {
             Ok(Some(marker)) => outline
                 .recall(&marker.value, marker.mod_revision)
-                .map(Ending::Ran),
-            Ok(None) if is_transient(&error) && !call.budget.is_spent() => Ok(Ending::Void),
+                .map(Fate::Ran),
+            Ok(None) if is_transient(&error) && !call.budget.is_spent() => Ok(Fate::Void),
             // No marker, so nothing was written. An arm that only reads may still have run.
             Ok(None) => Err(error.into_not_executed()),
             Err(why) => {
@@ -174,16 +173,31 @@ impl Markers {
     /// A lease that outlasts this call.
     async fn lease(&self, call: &Call) -> Result<i64, Error> {
         let deadline = call.core.settings.limits.deadline.as_secs();
-        let window = u32::try_from(deadline)
-            .unwrap_or(MAX_WINDOW)
-            .min(MAX_WINDOW)
-            + 2;
-        let terms = Terms {
+        let window = deadline.min(MAX_WINDOW) + 2;
+        let class = LeaseClass {
             namespace: Namespace::Root,
             needed: window,
             granted: 2 * window,
         };
-        Ok(self.leases.lease(call, terms, 1).await?.id)
+        Ok(self.leases.lease(call, class, 1).await?.id)
+    }
+}
+
+/// Whether a refusal that is in doubt is one that the other members may not have shared. One
+/// member's marker cannot settle that.
+fn may_have_split(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::Auth | ErrorKind::Compacted | ErrorKind::FutureRevision
+    )
+}
+
+/// The way of a transaction in `namespace` that will get a marker.
+fn marked_route<'a>(call: &Call, namespace: &'a Namespace) -> Route<'a> {
+    Route {
+        namespace,
+        adds_marker: true,
+        ..call.transport().route
     }
 }
 

@@ -208,9 +208,9 @@ impl Kv for MemoryKv {
         ttl::send_with_own_leases(self, outgoing)
     }
 
-    fn txn_grant(&self, seconds: u32, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
+    fn txn_grant(&self, seconds: u64, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
         self.0
-            .call(move |server| server.grant(Duration::from_secs(seconds.into())))
+            .call(move |server| server.grant(Duration::from_secs(seconds)))
     }
 }
 

@@ -3,8 +3,8 @@
 
 use super::list::{List, Yields, list};
 use crate::common::branch::Branch;
-use crate::common::operands::empty;
-use crate::common::plan::{Plan, Relation};
+use crate::common::operands::empty_key;
+use crate::common::plan::{Plan, Relation, all};
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
 use crate::wire::CompareTarget;
@@ -38,14 +38,15 @@ impl Flat {
         match (&mut self.cond, compare) {
             (Term::All(terms), compare @ Term::Compare(_)) => terms.push(compare),
             (Term::Failed(_), _) => {}
-            (cond, only) => *cond = only,
+            (cond @ Term::Const(true), only) => *cond = only,
+            (cond, other) => *cond = all([std::mem::replace(cond, Term::Const(true)), other]),
         }
     }
 
     #[inline(always)]
     fn on_one_key(&mut self, key: Vec<u8>, relation: Relation, target: CompareTarget) {
         if key.is_empty() {
-            return self.test(Term::Failed(empty(false)));
+            return self.test(Term::Failed(empty_key()));
         }
         let compare = || Term::Compare(Compare::new(key, Vec::new(), relation, target));
         match &mut self.cond {

@@ -6,7 +6,7 @@ use super::ops::{Draft, put};
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Encode};
 use crate::common::error::Error;
-use crate::common::operands::{As, Target, empty};
+use crate::common::operands::{As, Target, empty_key};
 use crate::common::plan::{Note, Plan, Reply};
 use crate::txn::compare::Term;
 use crate::txn::ids::Revision;
@@ -171,7 +171,7 @@ impl List {
     #[inline]
     fn on_one_key(&mut self, key: Vec<u8>, op: impl FnOnce(Vec<u8>) -> RequestOp, reply: Reply) {
         if key.is_empty() {
-            self.0.push(Err(empty(false)), reply);
+            self.0.push(Err(empty_key()), reply);
         } else {
             self.0.push_with(|| op(key), reply);
         }

@@ -6,6 +6,9 @@
 /// The default of `--max-txn-ops`.
 pub(crate) const DEFAULT_MAX_TXN_OPS: usize = 128;
 
+/// The most that a store adds to a request's cost: a marker, its guard against late copies, and a witness.
+pub(super) const HEADROOM: usize = 4;
+
 /// The cost of a transaction, or of the dearest among several. The default is that of none.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OpBudget {

@@ -10,7 +10,7 @@ use super::{Lowered, RequestSize};
 use crate::common::plan::{Body, If, List, Note, Relation};
 use crate::txn::Txn;
 use crate::txn::compare::Term;
-use crate::txn::output::{Fork, Layout, Root, Route, Shape, Slot};
+use crate::txn::output::{Exits, Fork, Layout, Root, Shape, Slot};
 use crate::wire::{Compare, CompareTarget, Request, RequestOp};
 
 /// The `if` that `txn` is, if it is valid and can go the short way.
@@ -53,7 +53,7 @@ fn is_one_compare(term: &Term) -> bool {
 #[inline]
 pub(crate) fn lower(conditional: &mut If<RequestOp>) -> Lowered {
     let fork = Fork {
-        route: Route::default(),
+        exits: Exits::default(),
         then: layout(&conditional.then),
         otherwise: layout(&conditional.otherwise),
     };

@@ -11,10 +11,10 @@ mod size;
 mod tree;
 
 pub(crate) use budget::DEFAULT_MAX_TXN_OPS;
-pub(crate) use replicas::{Exposure, add_witnesses};
+pub(crate) use replicas::{Exposure, add_witnesses, always_holds};
 pub(crate) use size::{RequestSize, writes};
 
-use budget::OpBudget;
+use budget::{HEADROOM, OpBudget};
 
 use normal::Conjunction;
 use tree::{Arm, LongArms, Test, TreeBuilder};
@@ -56,19 +56,21 @@ pub(crate) fn ttl_needs_backend() -> Error {
     )
 }
 
-/// What the user asked for by calling methods of a `Txn`.
+/// What the user asked for by calling methods of a `Txn` or of its store.
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
     /// The member may answer from its own state.
     pub serializable: bool,
     /// Long lists may be nested, to fit the op budget.
     pub packed: bool,
+    /// Packing must leave room for the ops of exactly-once.
+    pub adds_marker: bool,
 }
 
 /// Lowers a validated plan.
 pub(crate) fn lower(body: Body<RequestOp>, options: Options) -> Result<Lowered, Error> {
     let mut lowered = if options.packed {
-        packed(body)?
+        packed(body, if options.adds_marker { HEADROOM } else { 0 })?
     } else {
         as_written(body, LongArms::Wrapped)?
     };
@@ -97,9 +99,10 @@ fn as_written(body: Body<RequestOp>, long_arms: LongArms) -> Result<Lowered, Err
     })
 }
 
-fn packed(body: Body<RequestOp>) -> Result<Lowered, Error> {
+/// Packs `body`, unless it fits as it is with `spare` ops left over.
+fn packed(body: Body<RequestOp>, spare: usize) -> Result<Lowered, Error> {
     let unpacked = as_written(body.clone(), LongArms::Wrapped)?;
-    if unpacked.size.budget.ops <= DEFAULT_MAX_TXN_OPS {
+    if unpacked.size.budget.ops + spare <= DEFAULT_MAX_TXN_OPS {
         return Ok(unpacked);
     }
     drop(unpacked);
@@ -173,21 +176,21 @@ fn root(body: Body<RequestOp>, tree: &mut TreeBuilder) -> Result<(Request, Root)
 }
 
 fn fork(conditional: If<RequestOp>, tree: &mut TreeBuilder) -> Result<(Test, Fork), Error> {
-    let (yes, then) = arm(conditional.then, true, tree)?;
-    let (no, otherwise) = arm(conditional.otherwise, false, tree)?;
+    let (yes, then) = arm(conditional.then, Exit::Arm(true), tree)?;
+    let (no, otherwise) = arm(conditional.otherwise, Exit::Arm(false), tree)?;
     let mut test = tree.decide(Conjunction::of(conditional.cond), yes, no)?;
-    let route = std::mem::take(&mut test.route);
+    let exits = std::mem::take(&mut test.exits);
     Ok((
         test,
         Fork {
-            route,
+            exits,
             then,
             otherwise,
         },
     ))
 }
 
-fn arm(list: List<RequestOp>, held: bool, tree: &mut TreeBuilder) -> Result<(Arm, Layout), Error> {
+fn arm(list: List<RequestOp>, exit: Exit, tree: &mut TreeBuilder) -> Result<(Arm, Layout), Error> {
     let mut builder = ListBuilder::default();
     builder.add_list(list, tree)?;
     let layout = Layout {
@@ -197,7 +200,7 @@ fn arm(list: List<RequestOp>, held: bool, tree: &mut TreeBuilder) -> Result<(Arm
     Ok((
         Arm {
             ops: builder.ops,
-            exit: Exit::Arm(held),
+            exit,
             cost: builder.cost,
         },
         layout,

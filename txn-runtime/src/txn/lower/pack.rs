@@ -8,7 +8,7 @@
 //! 2. If that is not enough, it is planned again with groups of groups, and so on.
 //! 3. The ops are moved as the plan says. The same plan undoes the groups in the reply.
 
-use super::budget::DEFAULT_MAX_TXN_OPS;
+use super::budget::{DEFAULT_MAX_TXN_OPS, HEADROOM};
 use crate::txn::output::{Packed, Packing};
 use crate::wire::{Request, RequestOp};
 
@@ -19,9 +19,9 @@ const MAX_LEVELS: usize = 6;
 /// Packs `request`. If nothing makes it fit, it is made as cheap as it can be.
 pub(super) fn pack(request: &mut Request) -> Packing {
     let (mut packing, mut cost) = plan(request, 1, Place::Top);
-    // Below the limit, and not at it, so that a store can still add a marker or a witness.
+
     for levels in 2..=MAX_LEVELS {
-        if cost < DEFAULT_MAX_TXN_OPS {
+        if cost + HEADROOM <= DEFAULT_MAX_TXN_OPS {
             break;
         }
         let deeper = plan(request, levels, Place::Top);

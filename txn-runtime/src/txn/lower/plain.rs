@@ -106,7 +106,7 @@ fn is_plain(root: &Root) -> bool {
 }
 
 fn is_plain_fork(fork: &Fork) -> bool {
-    leads_only_to(&fork.route.success, true) && leads_only_to(&fork.route.failure, false)
+    leads_only_to(&fork.exits.success, true) && leads_only_to(&fork.exits.failure, false)
 }
 
 fn leads_only_to(exit: &Exit, held: bool) -> bool {

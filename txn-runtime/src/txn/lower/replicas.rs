@@ -187,7 +187,8 @@ fn count(key: Vec<u8>, range_end: Vec<u8>, revision: i64) -> RequestOp {
     })
 }
 
-fn always_holds(key: Vec<u8>) -> Compare {
+/// A compare that changes no result, but makes etcd check the right to read `key`.
+pub(crate) fn always_holds(key: Vec<u8>) -> Compare {
     Compare {
         result: CompareResult::Greater,
         target: CompareTarget::Version(-1),

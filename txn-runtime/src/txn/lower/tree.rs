@@ -5,7 +5,7 @@ use super::normal::Conjunction;
 use super::size::RequestSize;
 use crate::common::error::{Error, ErrorKind, invalid, refused};
 use crate::common::plan::MAX_SIZE;
-use crate::txn::output::{Exit, Route};
+use crate::txn::output::{Exit, Exits};
 use crate::wire::{Compare, Request, RequestOp};
 
 /// A reply with more nested levels than this exceeds the protobuf decoder's recursion limit.
@@ -34,7 +34,7 @@ impl Arm {
 /// One transaction of the tree.
 pub(crate) struct Test {
     pub request: Request,
-    pub route: Route,
+    pub exits: Exits,
     pub cost: OpBudget,
 }
 
@@ -141,7 +141,7 @@ impl TreeBuilder {
         self.spend(1, test.cost)?;
         Ok(Arm {
             ops: vec![RequestOp::Txn(test.request)],
-            exit: Exit::Nested(Box::new(test.route)),
+            exit: Exit::Nested(Box::new(test.exits)),
             cost: test.cost,
         })
     }
@@ -180,7 +180,7 @@ impl TreeBuilder {
         }
         Ok(Test {
             cost: cost(plain(&success), plain(&failure)),
-            route: Route {
+            exits: Exits {
                 success: success.exit,
                 failure: failure.exit,
             },
@@ -195,7 +195,7 @@ impl TreeBuilder {
     fn wrap(&mut self, arm: Arm) -> Result<Arm, Error> {
         self.nest(Test {
             cost: arm.cost_if_wrapped(),
-            route: Route {
+            exits: Exits {
                 success: arm.exit.clone(),
                 failure: arm.exit,
             },

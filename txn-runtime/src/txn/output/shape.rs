@@ -54,14 +54,14 @@ pub(crate) enum Slot {
 /// An `if` that the server decides.
 #[derive(Clone, Debug)]
 pub(crate) struct Fork {
-    pub route: Route,
+    pub exits: Exits,
     pub then: Layout,
     pub otherwise: Layout,
 }
 
 /// Where the two outcomes of one test lead.
 #[derive(Clone, Debug)]
-pub(crate) struct Route {
+pub(crate) struct Exits {
     pub success: Exit,
     pub failure: Exit,
 }
@@ -72,12 +72,12 @@ pub(crate) enum Exit {
     /// To the arm for "the condition held", or to the other.
     Arm(bool),
     /// To a list whose one op is a further test.
-    Nested(Box<Route>),
+    Nested(Box<Exits>),
 }
 
-impl Default for Route {
-    fn default() -> Route {
-        Route {
+impl Default for Exits {
+    fn default() -> Exits {
+        Exits {
             success: Exit::Arm(true),
             failure: Exit::Arm(false),
         }
@@ -132,12 +132,12 @@ impl Shape {
 
 impl Fork {
     fn unpack(&self, mut response: Response, parts: &mut Vec<Part>) -> Result<(), Error> {
-        let mut route = &self.route;
+        let mut exits = &self.exits;
         loop {
             match if response.succeeded {
-                &route.success
+                &exits.success
             } else {
-                &route.failure
+                &exits.failure
             } {
                 Exit::Arm(held) => {
                     parts.push(Part::Held(*held));
@@ -149,7 +149,7 @@ impl Fork {
                     else {
                         return Err(mismatch());
                     };
-                    (route, response) = (next, nested);
+                    (exits, response) = (next, nested);
                 }
             }
         }

@@ -1,0 +1,87 @@
+//! Tests the shared watch stream on a line that `MemoryKv` alone cannot imitate.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, sleep_until};
+
+use crate::backend::Backend;
+use crate::backend::Transport;
+use crate::backend::hub::Hub;
+use crate::backend::raw::{Command, News, Raw, Reply, WatchStream};
+use crate::common::error::Error;
+use crate::common::keep_alive::Renewal;
+use crate::common::key::Seal;
+use crate::common::key_range::Keys;
+use crate::common::retry::Limits;
+use crate::testing::MemoryKv;
+use crate::txn;
+
+/// A line on which events take six of the default timeouts, and hold up all that follows them.
+struct Narrow<T> {
+    inner: T,
+    on_its_way: Option<(Reply, Instant)>,
+}
+
+impl Raw for Narrow<Arc<dyn Raw>> {
+    fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
+        self.inner.renew(lease)
+    }
+
+    fn revoke(&self, lease: i64) -> BoxFuture<'_, Result<(), Error>> {
+        self.inner.revoke(lease)
+    }
+
+    fn open_watches(&self) -> BoxFuture<'_, Result<Box<dyn WatchStream>, Error>> {
+        Box::pin(async {
+            let inner = self.inner.open_watches().await?;
+            Ok(Box::new(Narrow {
+                inner,
+                on_its_way: None,
+            }) as Box<dyn WatchStream>)
+        })
+    }
+}
+
+impl WatchStream for Narrow<Box<dyn WatchStream>> {
+    fn send(&mut self, command: Command) -> BoxFuture<'_, Result<(), Error>> {
+        self.inner.send(command)
+    }
+
+    fn next(&mut self) -> BoxFuture<'_, Result<Reply, Error>> {
+        Box::pin(async {
+            if self.on_its_way.is_none() {
+                let reply = self.inner.next().await?;
+                let timeouts = if matches!(reply.news, News::Events(..)) {
+                    6
+                } else {
+                    0
+                };
+                self.on_its_way =
+                    Some((reply, Instant::now() + timeouts * Limits::default().timeout));
+            }
+            sleep_until(self.on_its_way.as_ref().unwrap().1).await;
+            Ok(self.on_its_way.take().unwrap().0)
+        })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_take_longer_than_a_check_arrive_in_the_end() -> Result<(), Error> {
+    let kv = MemoryKv::new();
+    txn! { put "/k" = 1 }.commit(&kv).await?;
+    let line = Narrow {
+        inner: kv.txn_raw(Seal),
+        on_its_way: None,
+    };
+    let hub = Hub::new(Arc::new(Transport::new(Arc::new(kv))), Arc::new(line));
+    for _ in 0..10 {
+        let watch = hub
+            .events(&Keys::one(b"/k"), 1, &Limits::default().start())
+            .await?;
+        if watch.next().await.is_ok() {
+            return Ok(());
+        }
+    }
+    panic!("every stream was given up");
+}
