@@ -107,6 +107,10 @@ async fn a_lock_still_excludes_when_the_revision_has_caught_up(scope: Scope) -> 
         rig.writer.session(TTL).await?,
     );
     let reader = rig.writer.clone();
+    #[expect(
+        clippy::async_yields_async,
+        reason = "the waiter is awaited once its turn has come"
+    )]
     let line_up = async |session: &txn_runtime::Session| {
         let (before, session) = (support::count(&reader, "/l/").await, session.clone());
         let waiter = tokio::spawn(async move { session.lock("/l").await });

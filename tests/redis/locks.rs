@@ -207,6 +207,10 @@ async fn lock_by_a_resend(proxy: &Proxy, store: &Store) -> (Guard, impl Future<O
         store.clone().with_timeout(HOUR),
     );
     // This call keeps the first connection open, and ends only after the late request has run.
+    #[expect(
+        clippy::async_yields_async,
+        reason = "the task is only asked whether it has ended"
+    )]
     let behind = async {
         eventually("the request is held", async || proxy.is_holding()).await;
         tokio::spawn(async move { patient.update("behind", increment).await })

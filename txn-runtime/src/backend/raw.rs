@@ -4,6 +4,10 @@
     unnameable_types,
     reason = "they are reached only through a hidden method"
 )]
+#![cfg_attr(
+    not(any(feature = "any-etcd-client", feature = "testing")),
+    expect(dead_code, reason = "no back end is compiled in")
+)]
 
 use futures_util::future::BoxFuture;
 

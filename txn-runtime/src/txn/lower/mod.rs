@@ -5,6 +5,7 @@ pub(crate) mod encoded_len;
 pub(crate) mod flat;
 mod normal;
 mod pack;
+#[cfg(feature = "any-etcd-client")]
 pub(crate) mod plain;
 mod replicas;
 mod size;
