@@ -147,3 +147,23 @@ async fn a_set_that_fails_while_the_watch_is_well_takes_effect_later() -> TestRe
     assert_eq!(value(&kv, "/w").await.unwrap(), "b");
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_value_that_is_too_large_does_not_undo_the_set_before_it() -> TestResult {
+    let kv = MemoryKv::new();
+    let (ours, delays) = support::network::slow(&kv, 0);
+    let registration = Store::new(ours).register("/w", "a", TTL).await?;
+    sleep(A_WHILE).await;
+    // The first `set` has written, and is still waiting for its reply.
+    delays.next([0, 1000]);
+    let huge = async {
+        sleep(Duration::from_millis(100)).await;
+        registration.set(vec![0_u8; 1_600_000]).await
+    };
+    let (small, huge) = tokio::join!(registration.set("b"), huge);
+    small?;
+    assert_fails(huge, TooLarge, NotExecuted, "");
+    sleep(A_WHILE).await;
+    assert_eq!(value(&kv, "/w").await.unwrap(), "b");
+    Ok(())
+}

@@ -187,5 +187,9 @@ async fn packing_leaves_room_for_the_marker() -> TestResult {
         };
         assert_eq!(store.commit_once(either.packed()).await?, Else(()));
     }
+    let reads = txn! { for n in 0..128 { count "/{n}" } }
+        .packed()
+        .serializable();
+    assert_eq!(store.commit_once(reads).await?, [1; 128]);
     Ok(())
 }

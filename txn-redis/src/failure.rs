@@ -50,7 +50,7 @@ fn first_reply(source: &RedisError) -> Option<(usize, ServerError)> {
     source.clone().into_server_errors()?.first().cloned()
 }
 
-/// The kind and the cause of an error reply that Redis gives before a script's first write, or not at all.
+/// The kind and the cause of `reply`, if Redis only ever gives it before a script's first write.
 fn refusal(reply: &ServerError) -> Option<(ErrorKind, &'static str)> {
     let says = |words| reply.details().is_some_and(|text| text.contains(words));
     Some(match reply.code() {

@@ -23,9 +23,24 @@ impl<R> Txn<R> {
     /// Runs the transaction atomically, on a `MultiplexedConnection` or a `ConnectionManager`.
     /// It is never sent again after a lost reply.
     ///
+    /// ```
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let mut conn = server.conn().await;
+    /// let claim = txn! { if "owner" absent => put "owner" = 7; else => get "owner" as u32 };
+    /// assert_eq!(claim.clone().commit(&mut conn).await?, Branch::Then(()));
+    /// assert_eq!(claim.commit(&mut conn).await?, Branch::Else(Some(7)));
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// A condition that fails is `Ok(Else(…))`, not an error. A key that holds anything but a string,
     /// in any arm, is [`Invalid`](crate::ErrorKind::Invalid), and nothing is written.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the transaction may still run, as a whole.
     pub async fn commit(self, conn: &mut impl SendsOnce) -> Result<R, Error> {
         command::run(&self.plan.validate()?, &self.reader, conn).await
     }

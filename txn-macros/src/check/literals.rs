@@ -189,7 +189,7 @@ fn value(operand: &Operand, instead_of_none: &str, errors: &Errors) {
 fn ttl(operand: &Operand, dialect: Dialect, errors: &Errors) {
     let message = match literal_type(operand) {
         Some(found) => format!("`ttl` takes a `Duration`, not {found}; write `ttl Duration::from_secs(…)`"),
-        // On Redis this has always compiled, so there it is refused when the transaction is sent.
+        // Released Redis programs must keep compiling, so there it is refused when it is sent.
         None if dialect == Dialect::Etcd && is_zero_duration(operand) => {
             "a `ttl` must be above zero; leave it out for a key that never expires, or write `delete key`".to_owned()
         }

@@ -291,8 +291,8 @@ fn rust_comparison(cursor: &mut Cursor, target: &Target, start: usize) -> Report
     cursor.report(cursor.since(start), message)
 }
 
-/// The key and the field that the Rust expression `left` may have been meant as. A `value` cannot be
-/// `ordered_by_number`, so that gets an example.
+/// The key and the field that the Rust expression `left` may have been meant as. If it names no field
+/// and is `ordered_by_number`, the example is `version`, since values compare as bytes.
 fn remote_side(left: &str, ordered_by_number: bool) -> String {
     let called = left.strip_suffix(')').and_then(|call| call.split_once('('));
     let accessed = left

@@ -113,7 +113,7 @@ fn placeholder(inside: &str) -> Option<Piece> {
 }
 
 fn is_name(name: &str) -> bool {
-    // The first test keeps anything that is not one word away from the lexer, whose errors are fatal.
+    // The characters are checked first, as the lexer aborts the macro on text that is not one word.
     name.chars().all(|c| c == '_' || c.is_alphanumeric())
         && name.starts_with(|c: char| !c.is_numeric())
         && name != "_"

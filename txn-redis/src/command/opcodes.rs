@@ -9,7 +9,8 @@ macro_rules! opcodes {
 }
 
 opcodes! {
-    // A key's byte adds these up. A write that the ACL refuses must not come after one that ran.
+    // The flags in each key's byte. The script checks permissions before its first write, since
+    // Redis keeps earlier writes when it refuses a later one.
     NEEDS_VALUE = 1;
     CHECK_PUT = 2;
     CHECK_DELETE = 4;

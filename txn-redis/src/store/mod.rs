@@ -43,6 +43,17 @@ type Stored = Option<Vec<u8>>;
 impl Store {
     /// Connects to a URL such as `redis://127.0.0.1:6379`, and again whenever the connection breaks,
     /// stays silent for a whole timeout, or leads to a server that cannot take writes.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let url = server.url();
+    /// let store = Store::connect(url).await?.with_deadline(Duration::from_secs(5));
+    /// # Ok(()) }
+    /// ```
     pub async fn connect(url: impl redis::IntoConnectionInfo) -> Result<Store, Error> {
         let client = redis::Client::open(url).map_err(failure::error)?;
         let (limits, conn) = (Limits::default(), Arc::new(Shared::new(client.clone())));
@@ -87,6 +98,19 @@ impl Store {
 
     /// Replaces the value of `key` by what `change` makes of it, and returns that. `change` may run
     /// several times, so it should have no effects of its own.
+    ///
+    /// ```
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// assert_eq!(store.update("stock", |old: Option<u32>| old.unwrap_or(0) + 5).await?, 5);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped while its write is under way, that may still commit.
     pub async fn update<V: Encode + Decode>(
         &self,
         key: impl KeyFor<V>,
@@ -102,6 +126,23 @@ impl Store {
 
     /// Like [`update`](Store::update), but `change` can delete the key with `None`, or end the call
     /// with an error.
+    ///
+    /// ```
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// let take_one = |stock: Option<u32>| match stock {
+    ///     Some(stock @ 1..) => Ok(Some(stock - 1)),
+    ///     _ => Err(BoxError::from("sold out")),
+    /// };
+    /// assert_eq!(store.try_update("stock", take_one).await.unwrap_err().to_string(), "sold out");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped while its write is under way, that may still commit.
     pub async fn try_update<V: Encode + Decode, E: From<Error>>(
         &self,
         key: impl KeyFor<V>,
@@ -169,6 +210,25 @@ impl Store {
     ///
     /// If `body` returns an error, nothing is written. An attempt may read 10,000 keys and write
     /// 65,536; more is [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// let moved = store.stm(async |tx| {
+    ///     let stock: u32 = tx.get("stock").await?.unwrap_or(0);
+    ///     tx.put("shipped", stock);
+    ///     tx.delete("stock");
+    ///     Ok::<_, Error>(stock)
+    /// }).await?;
+    /// assert_eq!(moved, 0);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped while its write is under way, that may still commit.
     pub async fn stm<T, E: From<Error>>(
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,

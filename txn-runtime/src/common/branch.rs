@@ -18,6 +18,16 @@ impl<T, E> Branch<T, E> {
     }
 
     /// `Then` as `Ok`, and `Else` as `Err`.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// let create = txn! { if "/k" absent => put "/k" = 1; else => count "/k" };
+    /// assert_eq!(create.commit(&client).await?.into_result(), Ok(()));
+    /// # Ok(()) }
+    /// ```
     pub fn into_result(self) -> Result<T, E> {
         match self {
             Branch::Then(then) => Ok(then),

@@ -52,7 +52,7 @@ pub enum ErrorKind {
     Decode,
     /// The request has more compares or ops than the server allows.
     TooManyOps,
-    /// The request or the reply has too many bytes.
+    /// The request, the reply or a watched key has too many bytes.
     TooLarge,
     /// The lease has expired or was revoked, or the session has ended.
     LeaseNotFound,
@@ -72,7 +72,8 @@ pub enum ErrorKind {
     Timeout,
     /// A loop reached its deadline before one of its attempts went through.
     Contended,
-    /// A condition given to [`Tx::require`](crate::Tx::require) did not hold.
+    /// A lock, a claim or a registration is no longer ours, or a condition given to
+    /// [`Tx::require`](crate::Tx::require) did not hold.
     Fenced,
     /// Anything else. The error's source has the details.
     Other,
@@ -106,6 +107,17 @@ impl Error {
     }
 
     /// Whether the call took effect.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// client.lose_next_reply();
+    /// let error = txn! { put "/k" = 1 }.commit(&client).await.unwrap_err();
+    /// assert_eq!((error.kind(), error.outcome()), (ErrorKind::Unavailable, Outcome::Unknown));
+    /// # Ok(()) }
+    /// ```
     pub fn outcome(&self) -> Outcome {
         self.outcome
     }

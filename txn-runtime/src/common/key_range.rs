@@ -1,5 +1,6 @@
 //! Keys and spans in etcd's `key` and `range_end` form, and how they are printed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::printing::Literal;
@@ -122,4 +123,18 @@ impl fmt::Display for KeyRange<'_> {
             }
         }
     }
+}
+
+/// The entries of `map` whose keys start with `prefix`.
+pub(crate) fn entries_under<'a, V>(
+    map: &'a BTreeMap<Vec<u8>, V>,
+    prefix: &'a [u8],
+) -> impl Iterator<Item = (&'a Vec<u8>, &'a V)> {
+    map.range(prefix.to_vec()..)
+        .take_while(move |(key, _)| key.starts_with(prefix))
+}
+
+/// Whether `key` starts with one of `prefixes`.
+pub(crate) fn is_under_any(key: &[u8], prefixes: &BTreeSet<Vec<u8>>) -> bool {
+    !prefixes.is_empty() && (1..=key.len()).any(|length| prefixes.contains(&key[..length]))
 }

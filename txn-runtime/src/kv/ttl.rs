@@ -15,6 +15,9 @@ use crate::wire::{PutRequest, Request, RequestOp};
 /// How often a lease is granted anew, because its grant took longer than the slack.
 const MAX_GRANTS: usize = 3;
 
+/// The most seconds that are added for that. A longer wait was an outage, which the next grant will not meet.
+const MAX_DELAY: u64 = 5;
+
 /// The seconds that a lease is at least longer than its `ttl`, for the time between grant and put.
 pub(crate) const SLACK: u64 = 1;
 
@@ -38,7 +41,8 @@ pub(crate) fn of(put: &PutRequest) -> Option<Duration> {
 
 /// The whole seconds that cover `ttl`.
 pub(crate) fn seconds(ttl: Duration) -> u64 {
-    ttl.as_secs() + u64::from(ttl.subsec_nanos() > 0)
+    ttl.as_secs()
+        .saturating_add(u64::from(ttl.subsec_nanos() > 0))
 }
 
 /// The placeholders of `request`, however deep, by their time to live in whole seconds.
@@ -102,7 +106,7 @@ where
             }
             return Ok(());
         }
-        delay = seconds(now - began);
+        delay = seconds(now - began).min(MAX_DELAY);
     }
     Err(refused(
         ErrorKind::Timeout,

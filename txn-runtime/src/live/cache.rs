@@ -80,6 +80,9 @@ impl<K: Backend> Store<K> {
     /// # Errors
     /// If `listing` is not one, if the keys may not be read, or if etcd is out of reach for the
     /// store's deadline.
+    ///
+    /// # Cancel safety
+    /// Dropping the future cancels its watch.
     pub async fn cache<L>(&self, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
     where
         L: Listing<Value: Send + Sync + 'static>,
@@ -109,6 +112,17 @@ impl<V> Cache<V> {
     /// The keys as the cache has them now. This waits for nothing, and copies nothing.
     ///
     /// It is a little behind etcd, and during an outage it stays as it was.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// txn! { put "/ports/web" = 8080 }.commit(&store).await?;
+    /// let ports = store.cache(txn! { get prefix "/ports/" as u16 }).await?;
+    /// assert_eq!(ports.snapshot().get("/ports/web").unwrap().value, 8080);
+    /// # Ok(()) }
+    /// ```
     pub fn snapshot(&self) -> Snapshot<V> {
         // The runtime that filled the cache may be idle, or gone.
         if Handle::try_current().is_ok() {
@@ -171,6 +185,9 @@ impl<V: Send + Sync + 'static> Cache<V> {
     ///
     /// # Errors
     /// Those of [`changed`](Self::changed).
+    ///
+    /// # Cancel safety
+    /// Dropping the future changes nothing.
     pub async fn sync(&self) -> Result<Snapshot<V>, Error> {
         self.mirror.sync().await?;
         Ok(self.snapshot())

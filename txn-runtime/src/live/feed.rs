@@ -135,7 +135,9 @@ impl Feed {
                 Err(_) => self.note_break(),
             },
             State::Resuming if self.names_no_key() => std::future::pending().await,
-            State::Resuming => self.state = self.resume().await?,
+            State::Resuming => {
+                self.state = self.resume().await.inspect_err(|_| self.note_break())?
+            }
         }
         Ok(None)
     }

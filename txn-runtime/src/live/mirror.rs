@@ -248,7 +248,7 @@ async fn feed<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
         };
         match catch_panic(step).await {
             Ok(true) => failures = 0,
-            // Another feed has only just listed the keys. If this one did too, they would never stop.
+            // Another feed has listed the keys. If this one did too, they would take turns for ever.
             Ok(false) => (feed, resets) = start(AfterBreak::Resume),
             Err(error) => {
                 shared.report(error.clone().into_not_executed());

@@ -7,7 +7,7 @@ use crate::backend::Backend;
 use crate::backend::hub::Lane;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient};
-use crate::common::key_range::Keys;
+use crate::common::key_range::{Keys, entries_under, is_under_any};
 use crate::common::retry::pause_after_failure;
 use crate::store::stm::{self, Attempt};
 use crate::store::{Store, Tx};
@@ -92,20 +92,16 @@ impl Reads {
                 "this wait would never end: the closure of `stm_until` returned `None` without reading any key",
             ));
         }
-        let is_covered =
-            |key: &[u8]| (1..=key.len()).any(|length| read.prefixes.contains(&key[..length]));
         let keys = read
             .keys
             .iter()
-            .filter(|(key, _)| !is_covered(key))
+            .filter(|(key, _)| !is_under_any(key, &read.prefixes))
             .map(|(key, seen)| (key.clone(), seen.modrev))
             .collect();
         let count = |start: &Vec<u8>| {
-            let under = read
-                .keys
-                .range(start.clone()..)
-                .take_while(|(key, _)| key.starts_with(start));
-            under.map(|(_, seen)| u64::from(seen.value.is_some())).sum()
+            entries_under(&read.keys, start)
+                .map(|(_, seen)| u64::from(seen.value.is_some()))
+                .sum()
         };
         let prefixes = read
             .prefixes

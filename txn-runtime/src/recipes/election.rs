@@ -50,6 +50,18 @@ impl Session {
 
 impl<K> Store<K> {
     /// The entry of the election's current leader. Its value is what that leader campaigned with.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let _term = session.campaign("/election", "node-1").await?;
+    /// assert_eq!(store.leader("/election").await?.unwrap().decode::<String>()?, "node-1");
+    /// # Ok(()) }
+    /// ```
     pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
         let leader = Leader::of(&self.namespace, bytes_of(&name))?;
         Output::read(&mut leader.unpack(leader.read(&self.call()).await?)?)

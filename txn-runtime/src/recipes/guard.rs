@@ -25,6 +25,22 @@ impl Guard {
     /// A condition that holds while this acquisition does: `txn! { if guard.held() => … }`.
     ///
     /// It names the same stored key through every store, namespace and client of the cluster.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let guard = session.lock("/locks/report").await?;
+    /// let write = txn! { if guard.held() => put "/report" = "done" };
+    /// assert!(write.clone().commit(&store).await?.succeeded());
+    ///
+    /// guard.unlock().await?;
+    /// assert!(!write.commit(&store).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
     pub fn held(&self) -> Cond {
         self.0.hold.held()
     }
@@ -158,6 +174,18 @@ impl Guard {
     }
 
     /// Releases this acquisition, and no other. One that was already lost is no error.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// session.lock("/locks/report").await?.unlock().await?;
+    /// assert!(session.try_lock("/locks/report").await?.is_some());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// If etcd cannot be reached by the deadline. The release then goes on in the background.

@@ -1,13 +1,14 @@
 //! The line of a lock, a semaphore or an election: the keys directly under `name/`, oldest first.
 //!
-//! All of a store's waiters in one line share one local copy of it, and so one watch. A change wakes
-//! only those that it admits.
+//! A store's waiters in one line share a local copy of it, and so one watch. A change wakes only those
+//! that it admits. Each runtime has a copy of its own, which is never fed by one that may be idle.
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -90,7 +91,14 @@ impl Line {
 
     /// The store's copy of this line, if anyone is using one.
     pub(super) fn copy_in_use(&self, store: &Store) -> Option<Arc<Mirror<Entries>>> {
-        store.core.shared.lines.get(&self.prefix)?.downcast().ok()
+        let here = Handle::try_current().ok()?.id();
+        store
+            .core
+            .shared
+            .lines
+            .get(&(here, self.prefix.clone()))?
+            .downcast()
+            .ok()
     }
 
     /// The store's copy of this line.
@@ -103,7 +111,7 @@ impl Line {
             ))
         };
         let shared = store.core.shared.lines.get_or_make(
-            self.prefix.clone(),
+            (Handle::current().id(), self.prefix.clone()),
             |_| true,
             || new() as Arc<dyn Any + Send + Sync>,
         );

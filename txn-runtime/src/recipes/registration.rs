@@ -53,12 +53,44 @@ struct Shared {
 struct State {
     /// What the key should hold.
     value: Vec<u8>,
-    /// The last value that etcd took. It takes the place of a `value` that is too large.
-    accepted: Vec<u8>,
-    /// Why that has happened, if it has since the last `set` began.
-    too_large: Option<Error>,
+    /// The shorter values that were set before it, oldest first, while etcd may yet find it too large.
+    fallbacks: Vec<Vec<u8>>,
+    /// The length of a value that etcd has found too large since the last `set` began, and its error.
+    too_large: Option<(usize, Error)>,
     session: Session,
     is_closed: bool,
+}
+
+impl State {
+    fn set(&mut self, value: Vec<u8>) {
+        self.fallbacks
+            .push(std::mem::replace(&mut self.value, value));
+        // If the new value is too large, so is any that is no shorter.
+        self.fallbacks
+            .retain(|older| older.len() < self.value.len());
+        self.too_large = None;
+    }
+
+    /// Gives up `value`, which could never be put back. False if there is no other.
+    fn fall_back_from(&mut self, value: &[u8], refusal: &Error) -> bool {
+        self.too_large = Some((value.len(), refusal.clone()));
+        if self.value == value {
+            let Some(older) = self.fallbacks.pop() else {
+                return false;
+            };
+            self.value = older;
+        }
+        true
+    }
+
+    /// Notes that etcd has `value`, and says whether that is still the one to have.
+    fn note_stored(&mut self, value: &[u8]) -> bool {
+        let is_current = self.value == value;
+        if is_current {
+            self.fallbacks.clear();
+        }
+        is_current
+    }
 }
 
 /// What a write does to a key that has another's lease, or none.
@@ -107,8 +139,8 @@ impl<K: Backend> Store<K> {
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Mutex::new(State {
-            accepted: value.clone(),
             value,
+            fallbacks: Vec::new(),
             too_large: None,
             session: self.session(ttl).await?,
             is_closed: false,
@@ -137,8 +169,20 @@ impl<K: Backend> Store<K> {
 impl Registration {
     /// Changes the key's value, now and whenever it is put back.
     ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let listed = store.register("/workers/1", "starting", Duration::from_secs(10)).await?;
+    /// listed.set("ready").await?;
+    /// assert!(txn! { if "/workers/1" value == "ready" }.commit(&store).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
-    /// - [`TooLarge`](ErrorKind::TooLarge) if etcd refuses the value. The last one that it took stays.
+    /// - [`TooLarge`](ErrorKind::TooLarge) if etcd refuses the value. The one before it stays.
     /// - [`Fenced`](ErrorKind::Fenced) if it is closed, or if somebody else has taken the key.
     ///
     /// After an error whose outcome is [`Unknown`](crate::Outcome::Unknown), `value` is written as
@@ -149,13 +193,11 @@ impl Registration {
     pub async fn set(&self, value: impl Encode) -> Result<(), Error> {
         let value = codec::encode(&self.shared.key, &value)?;
         let (shared, session) = (Arc::clone(&self.shared), self.shared.session()?);
-        {
-            let mut state = locked(&shared.state);
-            (state.value, state.too_large) = (value.clone(), None);
-        }
+        let length = value.len();
+        locked(&shared.state).set(value);
         in_background(
             session.runtime(),
-            async move { shared.finish_set(&value).await },
+            async move { shared.finish_set(length).await },
         )
         .await
     }
@@ -187,12 +229,12 @@ impl Drop for Registration {
 }
 
 impl Shared {
-    /// Writes the `value` that `set` has just chosen, or leaves that to the keeper.
-    async fn finish_set(&self, value: &[u8]) -> Result<(), Error> {
+    /// Writes the value of this `length` that `set` has just chosen, or leaves that to the keeper.
+    async fn finish_set(&self, length: usize) -> Result<(), Error> {
         let written = self.write(Foreign::Leave).await;
         let state = locked(&self.state);
         let error = match (written, &state.too_large) {
-            (_, Some(refusal)) if state.value != value => return Err(refusal.clone()),
+            (_, Some((limit, refusal))) if length >= *limit => return Err(refusal.clone()),
             (Ok(Found { is_ours: true, .. }), _) => return Ok(()),
             (Ok(_), _) => {
                 let message = format!(
@@ -255,10 +297,8 @@ impl Shared {
             }
             let swap =
                 txn! { if key unchanged since entry => put key = value lease session, revision };
-            let swapped = swap.commit(&call).await.map(Branch::into_result);
-            self.note_verdict(&value, &swapped);
-            match swapped {
-                Ok(Ok(revision)) if value == locked(&self.state).value => {
+            match swap.commit(&call).await.map(Branch::into_result) {
+                Ok(Ok(revision)) if locked(&self.state).note_stored(&value) => {
                     return Ok(Found {
                         is_ours: true,
                         revision: revision.get(),
@@ -268,20 +308,11 @@ impl Shared {
                 Ok(Err(())) => {}
                 // The session would only notice at its next renewal.
                 Err(error) if error.kind() == ErrorKind::LeaseNotFound => session.close().await?,
+                Err(error)
+                    if error.kind() == ErrorKind::TooLarge
+                        && locked(&self.state).fall_back_from(&value, &error) => {}
                 Err(error) => return Err(error),
             }
-        }
-    }
-
-    /// Remembers whether etcd takes `value`. One that is too large could never be put back.
-    fn note_verdict<T>(&self, value: &[u8], swapped: &Result<T, Error>) {
-        let state = &mut *locked(&self.state);
-        match swapped {
-            Ok(_) => state.accepted = value.to_vec(),
-            Err(error) if error.kind() == ErrorKind::TooLarge && state.value == value => {
-                (state.value, state.too_large) = (state.accepted.clone(), Some(error.clone()));
-            }
-            Err(_) => {}
         }
     }
 

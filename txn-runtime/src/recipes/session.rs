@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 use crate::backend::Backend;
 use crate::common::error::{Error, ErrorKind, SetOutcome, invalid, refused};
 use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
+use crate::kv;
 use crate::store::Store;
 use crate::txn::build::AsLease;
 use crate::txn::ids::LeaseId;
@@ -53,7 +54,7 @@ impl<K: Backend> Store<K> {
     /// # Cancel safety
     /// If the future is dropped, a lease that was already granted expires by itself.
     pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
-        let Ok(seconds @ 1..) = u32::try_from(ttl.as_nanos().div_ceil(1_000_000_000)) else {
+        let Ok(seconds @ 1..) = u32::try_from(kv::ttl::seconds(ttl)) else {
             return Err(invalid(format!(
                 "a session's ttl must be above zero and at most {} seconds, not {ttl:?}",
                 u32::MAX
@@ -116,6 +117,8 @@ impl Session {
     /// was closed, or the `ttl` has passed since the last confirmed renewal was sent. A session
     /// never comes back from that.
     ///
+    /// Outside a Tokio runtime it has no timer, and relies on the runtime that made the session to wake it.
+    ///
     /// # Cancel safety
     /// Dropping the future changes nothing, so it can stand in a `select!` loop.
     pub async fn lost(&self) {
@@ -129,6 +132,18 @@ impl Session {
 
     /// Revokes the lease, which deletes its keys and releases its locks. If that fails, the session
     /// has still ended; call this again, or let the lease expire.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// session.close().await?;
+    /// assert!(session.is_lost());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Cancel safety
     /// If the future is dropped, the revocation goes on in the background.

@@ -117,15 +117,15 @@ impl Ticket {
         if self.was_admitted == Some(true) {
             return Ok(());
         }
-        let copy = self
-            .copy
-            .take()
-            .unwrap_or_else(|| self.line.copy(&self.hold.store));
-        self.wait_in(&copy).await.map_err(with_key_in_doubt)
+        self.wait().await.map_err(with_key_in_doubt)
     }
 
-    async fn wait_in(&self, copy: &Mirror<Entries>) -> Result<(), Error> {
+    async fn wait(&mut self) -> Result<(), Error> {
+        // It lasts from one round to the next, so that the line is not listed again for each.
+        let mut copy;
         loop {
+            copy = self.line.copy(&self.hold.store);
+            self.copy = None;
             copy.keep_current();
             let verdict = {
                 let view = &mut *copy.view().lock();
@@ -136,7 +136,7 @@ impl Ticket {
                 )
             };
             let warned = async {
-                self.warn_if_behind_unleased_key(copy).await;
+                self.warn_if_behind_unleased_key(&copy).await;
                 std::future::pending().await
             };
             let verdict = tokio::select! {

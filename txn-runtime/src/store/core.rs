@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use tokio::runtime;
+
 use super::batch::Batches;
 use super::leases::LeasePool;
 use super::markers::Markers;
@@ -32,8 +34,8 @@ pub(crate) struct Shared {
     /// Apart from `updates`, so that a closure may call `update` without queueing behind itself.
     pub(super) stms: KeyQueues<Handover>,
     pub(super) ttl_leases: LeasePool,
-    /// The local copies of lock lines, by prefix. Their type belongs to the recipes.
-    pub(crate) lines: Registry<Vec<u8>, dyn Any + Send + Sync>,
+    /// The local copies of lock lines, by runtime and prefix. Their type belongs to the recipes.
+    pub(crate) lines: Registry<(runtime::Id, Vec<u8>), dyn Any + Send + Sync>,
 }
 
 /// A store apart from its namespace and its type.

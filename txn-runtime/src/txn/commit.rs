@@ -75,9 +75,23 @@ impl<R> Txn<R> {
 impl<R: Output> Txn<R> {
     /// Sends the transaction as one atomic request. A bare client sends it once, and never retries.
     ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// let claim = txn! { if "/owner" absent => put "/owner" = "me"; else => count "/owner" };
+    /// assert_eq!(claim.clone().commit(&client).await?, Branch::Then(()));
+    /// assert_eq!(claim.commit(&client).await?, Branch::Else(1));
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// A condition that fails is `Ok(Else(…))`, not an error. After an error, see
     /// [`Error::outcome`] before you send the transaction again.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the transaction may still run, as a whole.
     #[expect(clippy::manual_async_fn, reason = "the signature promises `Send`")]
     pub fn commit(self, kv: impl Kv) -> impl Future<Output = Result<R, Error>> + Send {
         async move {

@@ -84,6 +84,16 @@ impl<R> Txn<R> {
 
     /// The request, and the decoder for its reply, for sending it yourself.
     ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// let (request, decoder) = txn! { count prefix "/k/" }.into_request()?;
+    /// assert_eq!(decoder.decode(client.execute(request).await?)?, 0);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// What [`commit`](Txn::commit) would refuse before sending.
     pub fn into_request(self) -> Result<(Request, Decoder<R>), Error> {
@@ -98,6 +108,17 @@ impl<T, E> Txn<Branch<T, E>> {
     ///
     /// The result is [`Invalid`](crate::ErrorKind::Invalid) if either has ops beside its `if`, or
     /// writes in its `else`.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// let name = txn! { if "/names/ann" absent => put "/names/ann" = 7 };
+    /// let user = txn! { if "/users/7" absent => put "/users/7" = "ann" };
+    /// assert!(name.and(user).commit(&client).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
     pub fn and<T2, E2>(self, other: Txn<Branch<T2, E2>>) -> Txn<Branch<(T, T2), (E, E2)>> {
         Txn::new(Plan::merge([self.plan, other.plan], Merged::Uncounted))
     }
@@ -128,6 +149,17 @@ impl<T, E> Txn<Branch<Vec<T>, Vec<E>>> {
     /// it yields `Then(vec![])`.
     ///
     /// `for part in parts { run part }` is different: there, each part is decided on its own.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// let book = |seat: u32| txn! { if "/seats/{seat}" absent => put "/seats/{seat}" = "ann" };
+    /// assert!(Txn::all([1, 2].map(book)).commit(&client).await?.succeeded());
+    /// assert!(!Txn::all([2, 3].map(book)).commit(&client).await?.succeeded()); // Seat 3 stays free.
+    /// # Ok(()) }
+    /// ```
     pub fn all(parts: impl IntoIterator<Item = Txn<Branch<T, E>>>) -> Self {
         Txn::new(Plan::merge(
             parts.into_iter().map(|part| part.plan),

@@ -32,7 +32,24 @@ pub struct Guard {
 
 impl Store {
     /// Waits for the lock `name`, which expires `ttl` after its holder dies. Waiters poll, in no
-    /// order. The deadline does not apply while another holds the lock; drop the future to stop.
+    /// order. The deadline does not apply while another holds the lock.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// # let mut conn = server.conn().await;
+    /// let guard = store.lock("locks:report", Duration::from_secs(10)).await?;
+    /// assert!(txn! { if guard.held() => put "report" = "done" }.commit(&mut conn).await?.succeeded());
+    /// guard.unlock().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, a lock that it has taken is released in the background.
     pub async fn lock(&self, name: impl AsKey, ttl: Duration) -> Result<Guard, Error> {
         let claim = Claim::new(Lock::new(self, bytes_of(&name), ttl)?);
         let mut tries = 0;
@@ -46,6 +63,22 @@ impl Store {
     }
 
     /// Takes the lock `name` if nobody holds it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// let ttl = Duration::from_secs(10);
+    /// let guard = store.try_lock("locks:report", ttl).await?;
+    /// assert!(guard.is_some() && store.try_lock("locks:report", ttl).await?.is_none());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, a lock that it has taken is released in the background.
     pub async fn try_lock(&self, name: impl AsKey, ttl: Duration) -> Result<Option<Guard>, Error> {
         let claim = Claim::new(Lock::new(self, bytes_of(&name), ttl)?);
         claim.acquire().await
@@ -66,6 +99,9 @@ impl Guard {
 
     /// Waits until the lock can no longer be counted on: a renewal found it gone, or the TTL has
     /// passed since the last confirmed renewal was sent.
+    ///
+    /// # Cancel safety
+    /// Dropping the future changes nothing, so it can stand in a `select!` loop.
     pub async fn lost(&self) {
         self.keep_alive.liveness().lost().await;
     }
@@ -74,6 +110,9 @@ impl Guard {
     ///
     /// # Errors
     /// If Redis cannot be reached by the deadline. The lock then expires.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the release goes on in the background.
     pub async fn unlock(self) -> Result<(), Error> {
         self.keep_alive.close().await
     }

@@ -81,7 +81,7 @@ impl Attempt {
         };
         // `EXEC` ends the watches, whatever it answers.
         self.watch.seen.clear();
-        match self.watch.line.send(exec).await? {
+        match self.watch.checkout.send(exec).await? {
             (Value::Nil,) => Err(conflict()),
             _ => Ok(()),
         }
@@ -103,14 +103,16 @@ impl Attempt {
         let mut commands = redis::pipe();
         commands.cmd("MULTI").add_command(eval).cmd("EXEC");
 
-        let Watch { line, seen, .. } = &mut self.watch;
+        let Watch { checkout, seen, .. } = &mut self.watch;
         if seen.is_empty() {
             // An idle connection may have broken. Finding that out with the write would be `Unknown`.
-            line.read(Watched::Nothing, |_| async { Ok(()) }).await?;
+            checkout
+                .read(Watched::Nothing, |_| async { Ok(()) })
+                .await?;
         }
         seen.clear();
         let exec = |conn| async { exec_script(&commands, conn).await?.map(read).transpose() };
-        match line.send(exec).await? {
+        match checkout.send(exec).await? {
             Some(branch) if branch.succeeded() => Ok(()),
             Some(_) => Err(fenced(&fences)),
             None if self.fences.is_empty() => Err(conflict()),
@@ -118,7 +120,7 @@ impl Attempt {
             None => {
                 let fences = &fences;
                 let test = |mut conn| async move { txn! { if fences }.commit(&mut conn).await };
-                let held = line.read(Watched::Nothing, test).await?.succeeded();
+                let held = checkout.read(Watched::Nothing, test).await?.succeeded();
                 Err(if held { conflict() } else { fenced(fences) })
             }
         }

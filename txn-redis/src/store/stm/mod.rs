@@ -32,7 +32,7 @@ pub(crate) async fn run<T, E: From<Error>>(
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
 ) -> Result<T, E> {
     let mut attempts = Attempts::default();
-    let mut line = pool.line(budget.clone()).await?;
+    let mut checkout = pool.checkout(budget.clone()).await?;
     let mut permits = KeyPermits::new(&pool.queues);
     let (mut outage, mut outages) = (None, 0);
     loop {
@@ -40,8 +40,8 @@ pub(crate) async fn run<T, E: From<Error>>(
             .begin(&budget)
             .await
             .map_err(|contended| outage.take().unwrap_or(contended))?;
-        let depth = line.depth();
-        let mut tx = Tx::new(line);
+        let depth = checkout.depth();
+        let mut tx = Tx::new(checkout);
         let answer = pool::inside(depth, async { body.clone()(&mut tx).await }).await;
         let mut attempt = tx.finish();
         let keys = attempt.keys();
@@ -55,7 +55,7 @@ pub(crate) async fn run<T, E: From<Error>>(
                 attempt.commit().await
             }
         };
-        line = attempt.watch.end().await;
+        checkout = attempt.watch.end().await;
         match ended {
             // The deadline stopped this attempt halfway.
             Err(error) if is_past_deadline(&error) => {
@@ -73,7 +73,7 @@ pub(crate) async fn run<T, E: From<Error>>(
                     .await;
             }
             ended => {
-                line.put_back();
+                checkout.put_back();
                 return answer.and_then(|answer| Ok(ended.map(|()| answer)?));
             }
         }

@@ -40,7 +40,7 @@ pub(crate) struct Pool {
     pub queues: KeyQueues<()>,
 }
 
-/// What a line's connection watches, and so what a new connection would lose.
+/// What a checkout's connection watches, and so what a new connection would lose.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Watched {
     Nothing,
@@ -48,7 +48,7 @@ pub(crate) enum Watched {
 }
 
 /// One call's right to a connection. Dropping it closes the connection, whatever state that is in.
-pub(crate) struct Line {
+pub(crate) struct Checkout {
     pool: Arc<Pool>,
     tier: Arc<Tier>,
     depth: usize,
@@ -69,14 +69,14 @@ impl Pool {
     }
 
     /// Waits for the right to a connection.
-    pub(crate) async fn line(self: &Arc<Self>, budget: Budget) -> Result<Line, Error> {
+    pub(crate) async fn checkout(self: &Arc<Self>, budget: Budget) -> Result<Checkout, Error> {
         let began = Instant::now();
         let mut depth = DEPTH.try_with(|outer| outer + 1).unwrap_or(0);
         loop {
             let tier = self.tier(depth);
             if let Some(permit) = tier.enter(began, &budget).await? {
                 let conn = self.take_idle();
-                return Ok(Line {
+                return Ok(Checkout {
                     pool: Arc::clone(self),
                     tier,
                     depth,
@@ -118,7 +118,7 @@ impl Pool {
     }
 }
 
-impl Line {
+impl Checkout {
     /// Its tier.
     pub(crate) fn depth(&self) -> usize {
         self.depth

@@ -6,7 +6,7 @@ use std::fmt;
 use tokio::sync::Mutex;
 
 use super::commit::Attempt;
-use super::pool::Line;
+use super::pool::Checkout;
 use super::watch::Watch;
 use crate::common::codec::decode;
 use crate::common::{Buffer, Holds, SetOutcome, bytes_of};
@@ -21,9 +21,9 @@ pub struct Tx {
 }
 
 impl Tx {
-    pub(super) fn new(line: Line) -> Tx {
+    pub(super) fn new(checkout: Checkout) -> Tx {
         Tx {
-            watch: Mutex::new(Watch::new(line)),
+            watch: Mutex::new(Watch::new(checkout)),
             buffer: Buffer::default(),
             fences: Vec::new(),
         }

@@ -11,7 +11,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, Pipeline, Value};
 
 use super::conflict;
-use super::pool::{Line, Watched};
+use super::pool::{Checkout, Watched};
 use crate::common::{invalid, mismatch};
 use crate::{Error, failure, send};
 
@@ -26,7 +26,7 @@ const NEVER_EXPIRES: [Value; 2] = [Value::Int(-1), Value::Int(-2)];
 
 /// The keys that an attempt is watching, and the connection that does so.
 pub(crate) struct Watch {
-    pub line: Line,
+    pub checkout: Checkout,
     pub seen: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     /// The first read that failed. The closure may have ignored it, but we do not.
     pub failure: Option<Error>,
@@ -37,9 +37,9 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn new(line: Line) -> Watch {
+    pub(crate) fn new(checkout: Checkout) -> Watch {
         Watch {
-            line,
+            checkout,
             seen: BTreeMap::new(),
             failure: None,
             reread: Vec::new(),
@@ -86,7 +86,7 @@ impl Watch {
             commands.cmd("PTTL").arg(key).cmd("CLIENT").arg("INFO");
         }
         let fetch = |conn| Reply::to(&commands, key, conn);
-        self.line.read(self.watched(), fetch).await
+        self.checkout.read(self.watched(), fetch).await
     }
 
     /// Watches `keys` without reading them, and fails unless each is a string or missing.
@@ -94,7 +94,7 @@ impl Watch {
         let commands = &watching(keys.iter().copied())?;
         let error = |error| failure::keyed_error(error, |position| keys.get(position / 2).copied());
         let watch = |mut conn| async move { commands.exec_async(&mut conn).await.map_err(error) };
-        self.line.read(self.watched(), watch).await
+        self.checkout.read(self.watched(), watch).await
     }
 
     fn watched(&self) -> Watched {
@@ -105,8 +105,8 @@ impl Watch {
         }
     }
 
-    /// The line, with no key watched. If `UNWATCH` fails, the line has dropped its connection.
-    pub(crate) async fn end(mut self) -> Line {
+    /// The checkout, with no key watched. If `UNWATCH` fails, the checkout has dropped its connection.
+    pub(crate) async fn end(mut self) -> Checkout {
         if !self.seen.is_empty() {
             let unwatch = |mut conn| async move {
                 redis::cmd("UNWATCH")
@@ -114,9 +114,9 @@ impl Watch {
                     .await
                     .map_err(failure::error)
             };
-            let _ = self.line.send(unwatch).await;
+            let _ = self.checkout.send(unwatch).await;
         }
-        self.line
+        self.checkout
     }
 }
 

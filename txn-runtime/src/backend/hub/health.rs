@@ -144,9 +144,15 @@ pub(super) async fn check_for_ever(
 async fn check_member(table: &Signal<Table>, revision: i64, began: Instant) -> Result<(), Error> {
     let (half, doublings) = {
         let table = table.lock();
+        // No events can be in the way of a stream's first probe.
+        let silences = if table.connection.is_healthy {
+            table.silences
+        } else {
+            0
+        };
         (
             table.timeout / 2,
-            table.silences.saturating_sub(1).min(MAX_DOUBLINGS),
+            silences.saturating_sub(1).min(MAX_DOUBLINGS),
         )
     };
     let time_left = || {

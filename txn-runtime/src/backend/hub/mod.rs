@@ -29,6 +29,7 @@ use crate::common::error::{Error, ErrorKind, Hint, SetOutcome, refused};
 use crate::common::key_range::Keys;
 use crate::common::retry::{Budget, Repeat};
 use crate::common::sync::{Registry, Signal};
+use crate::txn::lower::DEFAULT_MAX_REQUEST_BYTES;
 use subscription::Delivery;
 use table::Table;
 
@@ -41,7 +42,7 @@ const MAX_REFUSALS: usize = 3;
 
 /// The most bytes in the two ends of a watched span: etcd's default limit on a request. A command
 /// that is too large would break the stream for every watch on it.
-const MAX_KEY_BYTES: usize = 3 << 19;
+const MAX_KEY_BYTES: usize = DEFAULT_MAX_REQUEST_BYTES;
 
 /// A store's watch streams.
 pub(crate) struct Hub {

@@ -271,8 +271,8 @@ impl<S> Target<S> {
                 ..self
             };
         }
-        // The range is empty, but an end of "" would mean one key, and "\0" every later one. Just
-        // past the start, both ends are neither, and are inside any prefix grant that covers it.
+        // The range is empty. etcd reads an end of "" as one key, and "\0" as no end. So both ends
+        // become `start + "\0"`, which any role that has a prefix of `start` may also read.
         self.key.push(0);
         Target {
             range_end: self.key.clone(),

@@ -95,7 +95,8 @@ fn check_list<'a, O: PlanOp>(list: &'a List<O>, writes: &mut Writes<'a>) -> Resu
 fn sweep(writes: &mut [Placed<'_>]) -> Result<(), Error> {
     writes.sort_by_key(|(write, _)| (write.keys.key, write.is_put));
     let mut last_put: Option<(&[u8], usize)> = None;
-    // The deletes that reach furthest, from two positions: a put shares its own with at most one.
+    // The two deletes that reach furthest, from different positions. A put ignores a delete at its
+    // own position, and then the other is still there to check.
     let mut deletes: [Option<(KeyRange<'_>, usize)>; 2] = [None; 2];
     for &mut (Write { keys, is_put }, position) in writes {
         if !is_put {

@@ -82,7 +82,7 @@ enum Operator {
 }
 
 fn join<C>(mut terms: Vec<Term<C>>, operator: Operator) -> Term<C> {
-    // This is also the constant that changes nothing.
+    // `true` changes nothing under `&&`, nor `false` under `||`. So this is also the neutral constant.
     let is_all = operator == Operator::And;
     if !terms.iter().all(|term| matches!(term, Term::Compare(_))) {
         let mut decided = false;

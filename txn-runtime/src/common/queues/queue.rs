@@ -153,7 +153,8 @@ impl<T> Queue<T> {
         if in_closure {
             self.closure_patience = (patience / 2).max(PATIENCE_STEP);
         } else if !holder.awake {
-            // Nobody polls it, as on a runtime that is idle. Others like it join again when they wake.
+            // Nobody polls the holder, as on an idle runtime. Waiters that have not been polled lately
+            // are dropped too, and join again when they wake.
             self.waiting
                 .retain(|_, (_, polled)| now < *polled + 2 * PATIENCE);
         }

@@ -78,6 +78,20 @@ impl<V> Job<V> {
     /// Removes the job from its queue.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// # queue.push(&7).await?;
+    /// queue.claim(&session).await?.ack().await?;
+    /// assert_eq!(queue.len().await?, 0);
+    /// # Ok(()) }
+    /// ```
     pub async fn ack(&self) -> Result<(), Error> {
         self.ack_with(txn! { () }).await
     }
@@ -147,6 +161,20 @@ impl<V> Job<V> {
     }
 
     /// Returns the job to its place in the queue. One whose claim is already gone is no error.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// # queue.push(&7).await?;
+    /// queue.claim(&session).await?.release().await?;
+    /// assert!(queue.try_claim(&session).await?.is_some());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// If etcd cannot be reached by the deadline. The release then goes on in the background.

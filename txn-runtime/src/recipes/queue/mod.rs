@@ -203,6 +203,22 @@ impl<V: Decode> Queue<V> {
     ///
     /// It fails, and can be dropped, as [`claim`](Self::claim) can. It also fails if etcd is out of
     /// reach for the store's deadline.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// # queue.push(&7).await?;
+    /// while let Some(job) = queue.try_claim(&session).await? {
+    ///     job.ack().await?;
+    /// }
+    /// assert_eq!(queue.len().await?, 0);
+    /// # Ok(()) }
+    /// ```
     pub async fn try_claim(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
         let shared = self.shared()?;
         let claim = async {

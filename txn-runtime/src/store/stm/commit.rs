@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::tx::{Attempt, Snapshot};
 use crate::common::buffer::Pending;
 use crate::common::error::{Error, ErrorKind, refused};
-use crate::common::key_range::{Keys, ZERO};
+use crate::common::key_range::{Keys, ZERO, entries_under};
 use crate::store::call::{Call, Commit};
 use crate::store::seen::Seen;
 use crate::{cond, txn};
@@ -86,10 +86,7 @@ impl Attempt {
         let mut ranges = Vec::new();
         for start in &self.cleared {
             let mut rest = Keys::under(start);
-            let written = self
-                .writes
-                .range(start.clone()..)
-                .take_while(|(key, _)| key.starts_with(start));
+            let written = entries_under(&self.writes, start);
             for (key, _) in written.filter(|(_, write)| !matches!(write, Pending::Delete)) {
                 if rest.key < *key {
                     ranges.push(Keys::new(&rest.key, key));

@@ -138,7 +138,8 @@ pub(crate) async fn run<K, T, E>(
                 stage = Stage::QueuedForWrites;
                 // A call that was ahead has most likely changed what this attempt read.
                 if waited && let Some(ours) = attempt.snapshot {
-                    // One that is no older than ours was also current at some point during this call.
+                    // Its snapshot will do if it is no older than ours. It was then current at some
+                    // moment of this call.
                     start = left.filter(|left| left.revision >= ours);
                     continue;
                 }

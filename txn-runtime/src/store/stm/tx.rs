@@ -9,6 +9,7 @@ use crate::common::buffer::{Buffer, Pending};
 use crate::common::codec::{Decode, Encode};
 use crate::common::error::{Error, SetOutcome};
 use crate::common::key::{AsKey, Holds, KeyFor, bytes_of};
+use crate::common::key_range::{entries_under, is_under_any};
 use crate::common::sync::locked;
 use crate::kv::Namespace;
 use crate::store::call::Call;
@@ -185,12 +186,7 @@ impl Tx {
             let value = entry.decode().map_err(Error::into_not_executed)?;
             found.insert(entry.key, value);
         }
-        for (key, write) in self
-            .buffer
-            .writes
-            .range(start.clone()..)
-            .take_while(|(key, _)| key.starts_with(&start))
-        {
+        for (key, write) in entries_under(&self.buffer.writes, &start) {
             found.extend(write.decode(key)?.map(|value| (key.clone(), value)));
         }
         let mut found: Vec<(Vec<u8>, V)> = found.into_iter().collect();
@@ -296,8 +292,7 @@ impl Tx {
     }
 
     fn is_cleared(&self, key: &[u8]) -> bool {
-        !self.cleared.is_empty()
-            && (1..=key.len()).any(|length| self.cleared.contains(&key[..length]))
+        is_under_any(key, &self.cleared)
     }
 
     fn full_key(&self, key: &impl AsKey) -> Vec<u8> {

@@ -3,13 +3,10 @@
 use crate::common::error::{Error, ErrorKind, invalid, refused};
 use crate::common::plan::{Plan, Reply};
 use crate::txn::compare::Term;
-use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize, encoded_len};
+use crate::txn::lower::{DEFAULT_MAX_REQUEST_BYTES, DEFAULT_MAX_TXN_OPS, RequestSize, encoded_len};
 use crate::wire::{Request, RequestOp};
 
-/// The default of `--max-request-bytes`.
-const MAX_REQUEST_BYTES: usize = 3 << 19;
-
-/// How far past that limit gRPC still accepts a request, which only a read can make use of.
+/// How far past `--max-request-bytes` gRPC still accepts a request, which only a read can make use of.
 const GRPC_ALLOWANCE: usize = 1 << 19;
 
 pub(crate) fn check(request: &Request) -> Result<(), Error> {
@@ -21,7 +18,7 @@ pub(crate) fn check(request: &Request) -> Result<(), Error> {
             "etcdserver: request is too large",
         ))
     };
-    if bytes > MAX_REQUEST_BYTES + GRPC_ALLOWANCE {
+    if bytes > DEFAULT_MAX_REQUEST_BYTES + GRPC_ALLOWANCE {
         return too_large();
     }
     if size.budget.ops > DEFAULT_MAX_TXN_OPS {
@@ -32,7 +29,7 @@ pub(crate) fn check(request: &Request) -> Result<(), Error> {
     }
     plan(request)?.validate()?;
     let through_raft = size.writes || size.budget.levels > 1;
-    if through_raft && bytes > MAX_REQUEST_BYTES {
+    if through_raft && bytes > DEFAULT_MAX_REQUEST_BYTES {
         too_large()
     } else {
         Ok(())

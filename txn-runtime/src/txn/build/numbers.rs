@@ -24,7 +24,7 @@ macro_rules! operand {
             impl $name for $type {
                 #[inline]
                 fn number(&self) -> i64 {
-                    // Only a `usize` can be too large. etcd adds one to a limit.
+                    // Only a `usize` can overflow. It stops one short, as etcd adds one to a limit.
                     i64::try_from(*self).unwrap_or(i64::MAX - 1)
                 }
             }
@@ -100,7 +100,8 @@ impl<V> AsSeen for Entry<V> {
     }
 }
 
-// Not any `Option` of a seen entry: `None` from a `when` that did not apply says nothing of the key.
+// There is no impl for every `Option<T>`. The `None` of a `when` that did not apply does not mean
+// that the key is absent.
 #[diagnostic::do_not_recommend]
 impl<V> AsSeen for Option<Entry<V>> {
     fn number(&self) -> i64 {

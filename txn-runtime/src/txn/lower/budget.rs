@@ -6,7 +6,10 @@
 /// The default of `--max-txn-ops`.
 pub(crate) const DEFAULT_MAX_TXN_OPS: usize = 128;
 
-/// The most that a store adds to a request's cost: a marker, its guard against late copies, and a witness.
+/// The default of `--max-request-bytes`.
+pub(crate) const DEFAULT_MAX_REQUEST_BYTES: usize = 3 << 19;
+
+/// Ops that are kept free for a marker (1), its guard against late copies (2) and a witness (1).
 pub(super) const HEADROOM: usize = 4;
 
 /// The cost of a transaction, or of the dearest among several. The default is that of none.

@@ -1,7 +1,7 @@
 //! The short way for an `if` that is already one etcd test: compares joined by `&&`, and plain ops.
 //!
 //! Its lists move into the request as they are. The general way gives the same request. Everything
-//! here works in place, because moving a whole plan about took longer than lowering it.
+//! here works in place, because moving a plan costs more than lowering it.
 
 use std::mem::{replace, take};
 

@@ -11,7 +11,7 @@ mod replicas;
 mod size;
 mod tree;
 
-pub(crate) use budget::DEFAULT_MAX_TXN_OPS;
+pub(crate) use budget::{DEFAULT_MAX_REQUEST_BYTES, DEFAULT_MAX_TXN_OPS};
 pub(crate) use replicas::{Exposure, add_witnesses, always_holds};
 pub(crate) use size::{RequestSize, writes};
 
@@ -103,6 +103,8 @@ fn as_written(body: Body<RequestOp>, long_arms: LongArms) -> Result<Lowered, Err
 /// Packs `body`, unless it fits as it is with `spare` ops left over.
 fn packed(body: Body<RequestOp>, spare: usize) -> Result<Lowered, Error> {
     let unpacked = as_written(body.clone(), LongArms::Wrapped)?;
+    // A transaction that only reads gets no marker.
+    let spare = if unpacked.size.writes { spare } else { 0 };
     if unpacked.size.budget.ops + spare <= DEFAULT_MAX_TXN_OPS {
         return Ok(unpacked);
     }

@@ -49,8 +49,9 @@ impl Conjunction {
     fn add_compare(&mut self, compare: compare::Compare, wanted: bool) {
         let is_value = matches!(compare.target, CompareTarget::Value(_));
         if is_value && compare.relation == Relation::Ge {
-            // No byte string comes just before another, so `>` cannot stand in for `>=`. Of the
-            // two ways to split it, each is the one that adds no alternative to this conjunction.
+            // No byte string comes just before another, so `>` cannot stand in for `>=`. Where it
+            // must hold it becomes `exists && !(<)`, and where it must fail `!(>) && !(==)`. So
+            // neither adds an `||`.
             let with = |relation| compare::Compare {
                 relation,
                 ..compare.clone()

@@ -81,8 +81,8 @@ impl TreeBuilder {
         }
     }
 
-    /// Counts compares or ops. Both limits have one to spare here, as the outermost test may yet
-    /// become the request itself.
+    /// Counts compares or ops. One op and one level are not charged, because the outermost test may
+    /// yet become the request itself.
     #[inline]
     pub(crate) fn spend(&mut self, items: usize, cost: OpBudget) -> Result<(), Error> {
         self.items += items;
