@@ -288,3 +288,15 @@ async fn an_encoding_error_waits_for_commit_and_nothing_is_sent() {
     );
     assert_eq!(spy.take(), []);
 }
+
+#[tokio::test]
+async fn an_error_names_our_wrappers_as_users_write_them() {
+    let read = txn! { put "/k" = "x", get "/k" as Json<u32> }
+        .commit(txn_runtime::testing::MemoryKv::new());
+    assert_fails(
+        read.await,
+        ErrorKind::Decode,
+        Outcome::Executed,
+        "as `Json<u32>`",
+    );
+}

@@ -11,6 +11,7 @@ use txn_runtime::{Error, Guard, Session, Store};
 /// Long enough that no session expires on a busy machine.
 pub(crate) const TTL: Duration = Duration::from_secs(60);
 
+#[expect(clippy::large_enum_variant, reason = "each test has one")]
 pub(crate) enum World {
     Etcd { etcd: TestEtcd, client: Box<Client> },
     Memory(MemoryKv),

@@ -200,7 +200,10 @@ impl Guard {
     fn fenced(&self) -> Error {
         refused(
             ErrorKind::Fenced,
-            format!("the lock that {} held is lost", Literal(self.key())),
+            format!(
+                "the guard is lost: its key {} is gone, or its session has ended",
+                Literal(&self.0.hold.key)
+            ),
         )
     }
 }

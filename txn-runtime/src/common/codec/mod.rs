@@ -73,12 +73,17 @@ pub trait Decode: Sized {
 )]
 pub trait ByteOrdered {}
 
+/// The name of `T`, without the private path of our wrappers.
+fn name_of<T: ?Sized>() -> String {
+    type_name::<T>().replace(concat!(module_path!(), "::wrappers::"), "")
+}
+
 /// Encodes the value of `key`.
 pub fn encode<T: Encode + ?Sized>(key: &[u8], value: &T) -> Result<Vec<u8>, Error> {
     value.encode().map_err(|source| {
         let message = format!(
             "cannot encode a `{}` for {}: {source}",
-            type_name::<T>(),
+            name_of::<T>(),
             Literal(key)
         );
         quoting(ErrorKind::Encode, Outcome::NotExecuted, message, source)
@@ -91,7 +96,7 @@ pub fn decode<T: Decode>(key: &[u8], bytes: Vec<u8>, when: impl Display) -> Resu
         let message = format!(
             "cannot decode the value of {}{when} as `{}`: {source}",
             Literal(key),
-            type_name::<T>()
+            name_of::<T>()
         );
         quoting(ErrorKind::Decode, Outcome::Executed, message, source)
     })

@@ -100,7 +100,7 @@ impl<V> Job<V> {
     /// exactly once.
     ///
     /// The job goes whichever arm of `txn` runs. To decide on the result, commit
-    /// `txn.guarded_by(job.held())` instead, and then call [`ack`](Self::ack).
+    /// your own `if job.held() && …` instead, and then call [`ack`](Self::ack).
     ///
     /// ```
     /// # use std::time::Duration;
