@@ -3,6 +3,9 @@
 //! etcd counts the whole of a read's range, whatever its limit. Asking for "the rest of the span"
 //! each time would therefore be quadratic. So each page ends at a guess, made from the keys of the
 //! page before it. A wrong guess costs a short page, and never a key.
+//!
+//! Keys are often grouped, as by tenant. A page inside a group gives a near guess, and one that
+//! enters the next group gives a far one. The far one is kept for when the near one is used up.
 
 use super::listing::Listed;
 use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, mismatch};
@@ -22,7 +25,7 @@ const PAGE_BYTES: usize = 2 << 20;
 const ENTRY_OVERHEAD: usize = 32;
 
 /// How many pages' worth of keys a guess should cover.
-const PAGES_PER_GUESS: usize = 4;
+const PAGES_PER_GUESS: usize = 2;
 
 /// How far a paged read has come.
 #[derive(Clone)]
@@ -32,8 +35,10 @@ pub(super) struct Pages {
     pub(super) revision: Option<i64>,
     /// The first key of the next page, or `None` at the end.
     from: Option<Vec<u8>>,
-    /// Where the next page ends, if that is before the end of the span.
-    guess: Option<Vec<u8>>,
+    /// The guesses that lie ahead within the span, the nearest last.
+    guesses: Vec<Vec<u8>>,
+    /// How many keys have yet to be read, once a page has told.
+    left: Option<usize>,
     limit: usize,
 }
 
@@ -43,7 +48,8 @@ impl Pages {
             from: Some(listed.keys.key.clone()),
             listed,
             revision,
-            guess: None,
+            guesses: Vec::new(),
+            left: None,
             limit: FIRST_PAGE,
         }
     }
@@ -74,14 +80,15 @@ impl Pages {
         Ok(page.kvs)
     }
 
+    /// Where the next page ends.
+    fn end(&self) -> &[u8] {
+        self.guesses.last().unwrap_or(&self.listed.keys.range_end)
+    }
+
     async fn read(&self, call: &Call, from: &[u8]) -> Result<(RangeResponse, i64), Error> {
         let read = RangeRequest {
             key: from.to_vec(),
-            range_end: self
-                .guess
-                .as_ref()
-                .unwrap_or(&self.listed.keys.range_end)
-                .clone(),
+            range_end: self.end().to_vec(),
             limit: self.limit.try_into().unwrap_or(1),
             revision: self.revision.unwrap_or(0),
             keys_only: self.listed.keys_only,
@@ -102,26 +109,26 @@ impl Pages {
     fn advance(&mut self, from: &[u8], page: &RangeResponse) -> Result<(), Error> {
         let span = self.listed.keys.range();
         let (next, guess) = match (&page.kvs[..], page.more) {
-            ([first, .., last] | [first @ last], true) if last.key[..] >= *from => (
-                Some([&last.key, ZERO].concat()),
-                extrapolate(&first.key, &last.key),
-            ),
-            (_, true) => return Err(mismatch()),
-            // The guess is used up. After a page with keys, one that is a byte wider is worth a try.
-            (entries, false) => {
-                let wider = self
-                    .guess
-                    .as_ref()
-                    .and_then(|end| end.get(..end.len().checked_sub(2)?));
+            ([first, .., last] | [first @ last], true) if last.key[..] >= *from => {
+                // The page's own keys may share more bytes with each other than with the next page.
+                let start = if self.left.is_some() {
+                    from
+                } else {
+                    &first.key
+                };
                 (
-                    self.guess.clone(),
-                    wider.filter(|_| !entries.is_empty()).map(prefix_end),
+                    Some([&last.key, ZERO].concat()),
+                    extrapolate(start, &last.key),
                 )
             }
+            (_, true) => return Err(mismatch()),
+            (_, false) => (self.guesses.pop(), None),
         };
-        self.from = next.filter(|next| span.contains(next));
-        self.guess = guess
-            .filter(|end| span.contains(end) && self.from.as_ref().is_some_and(|from| from < end));
+        let left = self
+            .left
+            .unwrap_or(page.count.try_into().unwrap_or(usize::MAX))
+            .saturating_sub(page.kvs.len());
+        self.left = Some(left);
 
         let bytes: usize = page
             .kvs
@@ -131,6 +138,16 @@ impl Pages {
         if let Some(fitting) = (PAGE_BYTES * page.kvs.len()).checked_div(bytes) {
             // It grows by steps, as a few small values say little of those that follow.
             self.limit = fitting.clamp(1, MAX_PAGE.min(16 * self.limit));
+        }
+
+        self.from = next.filter(|next| span.contains(next));
+        if left <= PAGES_PER_GUESS * self.limit {
+            self.guesses.clear();
+        } else if let Some(guess) = guess
+            .filter(|end| span.contains(end) && self.from.as_ref().is_some_and(|from| from < end))
+        {
+            self.guesses.retain(|further| *further > guess);
+            self.guesses.push(guess);
         }
         Ok(())
     }
@@ -144,6 +161,78 @@ fn extrapolate(first: &[u8], last: &[u8]) -> Option<Vec<u8>> {
         first.get(common).copied().unwrap_or(0),
         *last.get(common)?,
     );
-    let reach = usize::from(to) + PAGES_PER_GUESS * (usize::from(to.abs_diff(from)) + 1);
+    let reach = usize::from(to) + 1 + PAGES_PER_GUESS * usize::from(to.abs_diff(from));
     Some(u8::try_from(reach).map_or_else(|_| prefix_end(shared), |byte| [shared, &[byte]].concat()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many requests it takes to read `count` keys, and how many keys etcd counts for them.
+    fn cost(count: usize, name: impl FnMut(usize) -> Vec<u8>) -> (usize, usize) {
+        let mut keys: Vec<_> = (0..count)
+            .map(name)
+            .map(|name| [b"/k/", &name[..]].concat())
+            .collect();
+        keys.sort_unstable();
+        let mut pages = Pages::new(Listed::keys_under(b"/k/"), None);
+        let (mut requests, mut counted, mut seen) = (0, 0, 0);
+        while let Some(from) = pages.from.clone() {
+            let end = pages.end();
+            let range = &keys[keys.partition_point(|key| *key < from)
+                ..keys.partition_point(|key| key[..] < *end)];
+            let entry = |key: &Vec<u8>| KeyValue {
+                key: key.clone(),
+                ..KeyValue::default()
+            };
+            let page = RangeResponse {
+                kvs: range.iter().take(pages.limit).map(entry).collect(),
+                more: range.len() > pages.limit,
+                count: range.len().try_into().unwrap(),
+            };
+            assert!(
+                page.kvs
+                    .iter()
+                    .map(|entry| &entry.key)
+                    .eq(&keys[seen..][..page.kvs.len()])
+            );
+            (requests, counted, seen) =
+                (requests + 1, counted + range.len(), seen + page.kvs.len());
+            assert!(requests < 1000);
+            pages.advance(&from, &page).unwrap();
+        }
+        assert_eq!(seen, count);
+        (requests, counted)
+    }
+
+    #[test]
+    fn etcd_counts_each_key_only_a_few_times() {
+        const KEYS: usize = 500_000;
+        let mut random = fastrand::Rng::with_seed(1);
+        let costs = [
+            cost(KEYS, |n| format!("{n:07}").into()),
+            cost(KEYS, |n| n.to_string().into()),
+            cost(KEYS, |n| n.to_be_bytes().into()),
+            cost(KEYS, |_| format!("{:032x}", random.u128(..)).into()),
+            cost(KEYS, |n| {
+                format!("tenant-{}/deployments/frontend/pod-{n}", n / 20_000).into()
+            }),
+            cost(KEYS, |n| {
+                format!("{:03}/{:04}", n / 10_000, n % 10_000).into()
+            }),
+        ];
+        assert!(
+            costs
+                .iter()
+                .all(|&(requests, counted)| requests < 100 && counted < 10 * KEYS),
+            "{costs:?}"
+        );
+    }
+
+    #[test]
+    fn a_small_span_takes_few_requests() {
+        assert_eq!(cost(64, |n| format!("{n:07}").into()).0, 1);
+        assert_eq!(cost(1000, |n| format!("{n:07}").into()).0, 2);
+    }
 }
