@@ -27,6 +27,12 @@ pub(crate) async fn run() {
     }
 }
 
+/// A name that no spell has used. etcd walks the deleted keys under a name until it is compacted, so
+/// with one name each side would pay for the other's.
+fn new_name() -> &'static str {
+    format!("/lock/{:x}", fastrand::u64(..)).leak()
+}
+
 /// The work under the lock, which checks that nobody else is at it.
 async fn exclusively(is_held: &AtomicBool) {
     assert!(!is_held.swap(true, SeqCst));
@@ -41,11 +47,12 @@ async fn ours(client: &Client, tasks: usize, stores: usize) -> f64 {
         sessions.push(store.session(Duration::from_secs(600)).await.unwrap());
     }
     let (sessions, is_held) = (Arc::new(sessions), Arc::default());
+    let name = new_name();
     let closing = Arc::clone(&sessions);
     let step = move |task: usize, _| {
         let (session, is_held) = (sessions[task].clone(), Arc::clone(&is_held));
         async move {
-            let guard = session.lock("/lock").await.unwrap();
+            let guard = session.lock(name).await.unwrap();
             exclusively(&is_held).await;
             guard.unlock().await.unwrap();
         }
@@ -62,12 +69,13 @@ async fn service(client: &Client, tasks: usize) -> f64 {
     for _ in 0..tasks {
         leases.push(client.lease_client().grant(600, None).await.unwrap().id());
     }
+    let name = new_name();
     let (locks, leases, is_held) = (client.lock_client(), Arc::new(leases), Arc::default());
     let step = move |task: usize, _| {
         let (mut locks, lease, is_held) = (locks.clone(), leases[task], Arc::clone(&is_held));
         async move {
             let held = locks
-                .lock("/lock", Some(LockOptions::new().with_lease(lease)))
+                .lock(name, Some(LockOptions::new().with_lease(lease)))
                 .await
                 .unwrap();
             exclusively(&is_held).await;
