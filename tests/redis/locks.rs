@@ -326,12 +326,10 @@ async fn a_lock_needs_only_the_rights_that_the_manual_lists() -> TestResult {
     );
     guard.unlock().await?;
     assert_eq!(value(&mut conn, "lock").await, None);
-    assert!(
-        server
-            .run::<Vec<txn_redis::redis::Value>>("ACL LOG")
-            .await
-            .is_empty()
-    );
+    // The redis crate tells newer servers its name as it connects, and ignores a refusal.
+    let refusals: Vec<txn_redis::redis::Value> = server.run("ACL LOG").await;
+    let is_greeting = |refusal| format!("{refusal:?}").contains("client|setinfo");
+    assert!(refusals.iter().all(is_greeting), "{refusals:?}");
     Ok(())
 }
 
