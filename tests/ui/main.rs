@@ -1,6 +1,7 @@
 //! What compiles, and what the compiler says of the rest. `TRYBUILD=overwrite` renews the snapshots.
 
 mod awkward;
+mod pass;
 
 use std::fs;
 use std::path::Path;
@@ -89,5 +90,4 @@ fn type_errors_have_our_headlines_on_any_toolchain() -> support::TestResult {
 #[test]
 fn awkward_operands_compile_and_run() {
     awkward::check();
-    trybuild::TestCases::new().pass("tests/ui/pass/*.rs");
 }

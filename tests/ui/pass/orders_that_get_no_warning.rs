@@ -1,3 +1,5 @@
+//! Uses of `order by value` that the warning on numbers must leave alone.
+
 #![deny(warnings)]
 
 use std::str::FromStr;
@@ -21,12 +23,14 @@ fn wrapped<T: FromStr<Err: Into<BoxError>>>() -> Txn<Page<Text<T>>> {
 }
 
 /// The value's type is not yet known where `order by value` stands.
+#[expect(clippy::type_complexity)]
 fn inferred() -> Txn<(Page<String>, Page<Own>, Page<Text<String>>)> {
     let key = Key::new("/n/");
     txn! { get prefix "/n/" as _ order by value, get prefix key order by value, get prefix "/n/" as Text<_> order by value }
 }
 
-fn main() {
+#[test]
+fn orders_that_sort_as_expected_get_no_warning() {
     let plain = txn! {
         get prefix "/n/" order by value,
         get prefix "/n/" as String order by value,
@@ -38,7 +42,11 @@ fn main() {
         keys prefix "/n/" order by value,
     };
     assert!(plain.into_request().is_ok());
-    assert!(generic::<i64>(Key::new("/n/"), "/n/").into_request().is_ok());
+    assert!(
+        generic::<i64>(Key::new("/n/"), "/n/")
+            .into_request()
+            .is_ok()
+    );
     assert!(wrapped::<f64>().into_request().is_ok());
     #[allow(unused_must_use)]
     let allowed = txn! { get prefix "/n/" as u8 order by value };
