@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use txn_runtime::{AsKey, BigEndian, BoxError, Decode, Key, Page, Text, Txn, txn};
 
+use super::assert_lowers;
+
 struct Own;
 
 impl Decode for Own {
@@ -41,15 +43,11 @@ fn orders_that_sort_as_expected_get_no_warning() {
         get prefix "/n/" as i64 order by modrev,
         keys prefix "/n/" order by value,
     };
-    assert!(plain.into_request().is_ok());
-    assert!(
-        generic::<i64>(Key::new("/n/"), "/n/")
-            .into_request()
-            .is_ok()
-    );
-    assert!(wrapped::<f64>().into_request().is_ok());
+    assert_lowers(plain);
+    assert_lowers(generic::<i64>(Key::new("/n/"), "/n/"));
+    assert_lowers(wrapped::<f64>());
     #[allow(unused_must_use)]
     let allowed = txn! { get prefix "/n/" as u8 order by value };
-    assert!(allowed.into_request().is_ok());
-    assert!(inferred().into_request().is_ok());
+    assert_lowers(allowed);
+    assert_lowers(inferred());
 }
