@@ -4,6 +4,7 @@
 //! merging and its printing.
 
 mod display;
+mod effect;
 mod merge;
 mod overlap;
 mod term;

@@ -12,7 +12,7 @@ use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
 use crate::common::printing::Literal;
 use crate::recipes::hold::Hold;
 use crate::txn;
-use crate::txn::output::{Entry, Output};
+use crate::txn::output::{Entry, Output, Traced};
 use crate::txn::{Cond, Txn};
 use crate::wire::{DeleteRangeRequest, RequestOp};
 
@@ -99,8 +99,8 @@ impl<V> Job<V> {
     /// Removes the job and runs `txn`, in one atomic step. So work whose effects are in etcd happens
     /// exactly once.
     ///
-    /// The job goes whichever arm of `txn` runs. To decide on the result, commit
-    /// your own `if job.held() && …` instead, and then call [`ack`](Self::ack).
+    /// If `txn` is an `if` and no arm's condition holds, the job stays claimed, unless the final
+    /// `else` writes. You can then try again, or call [`ack`](Self::ack) to drop the job.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -131,12 +131,19 @@ impl<V> Job<V> {
                 ..DeleteRangeRequest::default()
             })))
         };
-        let ack = txn! { if self.held() => run delete(&self.stored.key), run delete(&self.claim.key), run txn };
+        let mut removal = delete(&self.stored.key).plan;
+        removal.append(delete(&self.claim.key).plan);
+        let (plan, stays_after) = txn.plan.with_writes_on_effect(removal);
+        let ack = txn! { if self.held() => run Txn::<Traced<R>>::new(plan) };
         self.acks.fetch_add(1, SeqCst);
         match self.claim.store.commit_once_if_on(ack).await {
-            Ok(Branch::Then(((), (), output))) => {
-                self.claim.note_gone();
-                Ok(output)
+            Ok(Branch::Then(traced)) => {
+                if stays_after.is_some_and(|conditions| traced.failed_conditions >= conditions) {
+                    self.acks.fetch_sub(1, SeqCst);
+                } else {
+                    self.claim.note_gone();
+                }
+                traced.output
             }
             Ok(Branch::Else(())) => {
                 self.claim.note_gone();

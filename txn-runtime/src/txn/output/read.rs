@@ -203,6 +203,25 @@ impl<T: Output, E: Output> Output for Branch<T, E> {
     }
 }
 
+/// An output, and the way to it through a chain of `else if`s.
+pub(crate) struct Traced<R> {
+    /// How many conditions failed before the first that held.
+    pub(crate) failed_conditions: usize,
+    /// An error if a value does not decode. The way is known all the same.
+    pub(crate) output: Result<R, Error>,
+}
+
+impl<R: Output> Output for Traced<R> {
+    fn read(parts: &mut Parts) -> Result<Self, Error> {
+        let rest = parts.rest.as_slice().iter();
+        let failed = rest.take_while(|part| matches!(part, Part::Held(false)));
+        Ok(Traced {
+            failed_conditions: failed.count(),
+            output: R::read(parts),
+        })
+    }
+}
+
 impl<R: Output> Output for Vec<R> {
     fn read(parts: &mut Parts) -> Result<Self, Error> {
         (0..parts.len()?).map(|_| R::read(parts)).collect()
