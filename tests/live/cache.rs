@@ -3,13 +3,14 @@
 use support::{TestResult, waits, within};
 use txn_runtime::{BoxError, Decode, ErrorKind, txn};
 
-use crate::rig::{Rig, Scope, contents, text};
+use crate::rig::{Rig, Scope, contents, pair, text};
 
 in_each_scope!(
     a_snapshot_stays_as_it_was_while_the_cache_moves_on,
     each_clone_is_told_of_a_change_and_the_last_ends_the_watch,
     sync_has_every_earlier_commit,
-    values_that_do_not_decode_are_kept_apart,
+    a_value_that_does_not_decode_never_looks_missing,
+    prefix_gives_just_the_keys_under_it,
     a_compaction_during_an_outage_leaves_no_deleted_key,
 );
 
@@ -31,9 +32,9 @@ async fn a_snapshot_stays_as_it_was_while_the_cache_moves_on(scope: Scope) -> Te
         (old.revision(), &*contents(&old)),
         (filled, "/k/a=1 /k/b=2")
     );
-    assert_eq!(old.get("/k/a").map(|entry| entry.value), Some(1));
+    assert_eq!(old.get("/k/a")?.map(|entry| entry.value), Some(1));
     assert_eq!(
-        (new.get("/k/a"), new.len(), new.is_empty()),
+        (new.get("/k/a")?, new.len(), new.is_empty()),
         (None, 2, false)
     );
     Ok(())
@@ -78,20 +79,24 @@ async fn sync_has_every_earlier_commit(scope: Scope) -> TestResult {
         rig.reconnect();
         let snapshot = within(cache.sync()).await?;
         let stored = listing.clone().commit(&rig.writer).await?;
-        assert!(snapshot.iter().eq(&stored.entries), "round {n}");
+        assert!(
+            snapshot.iter().map(Result::unwrap).eq(&stored.entries),
+            "round {n}"
+        );
         assert_eq!(snapshot.revision(), last);
     }
     Ok(())
 }
 
-async fn values_that_do_not_decode_are_kept_apart(scope: Scope) -> TestResult {
+async fn a_value_that_does_not_decode_never_looks_missing(scope: Scope) -> TestResult {
     /// It is not `Clone`.
     struct Even;
 
     impl Decode for Even {
         fn decode(bytes: Vec<u8>) -> Result<Even, BoxError> {
-            match u32::decode(bytes)? % 2 {
-                0 => Ok(Even),
+            match u32::decode(bytes)? {
+                13 => panic!("unlucky"),
+                number if number % 2 == 0 => Ok(Even),
                 _ => Err("it is odd".into()),
             }
         }
@@ -99,21 +104,51 @@ async fn values_that_do_not_decode_are_kept_apart(scope: Scope) -> TestResult {
 
     let rig = Rig::start(scope).await;
     let cache = within(rig.store.cache(txn! { get prefix "/k/" as Even })).await?;
-    for (change, good, bad) in [
-        (txn! { put "/k/a" = 1, put "/k/b" = 2 }, "/k/b", "/k/a"),
-        (txn! { put "/k/a" = 2, put "/k/b" = 1 }, "/k/a", "/k/b"),
-        (txn! { delete "/k/b" }, "/k/a", ""),
+    for (a, b, good, bad, reason) in [
+        (1, 2, "/k/b", "/k/a", "it is odd"),
+        (2, 1, "/k/a", "/k/b", "it is odd"),
+        (13, 2, "/k/b", "/k/a", "its decoder panicked"),
     ] {
+        let change = txn! { put "/k/a" = a, put "/k/b" = b };
         change.commit(&rig.writer).await?;
         let snapshot = within(cache.sync()).await?;
-        let decoded: String = snapshot.iter().map(|entry| text(&entry.key)).collect();
-        let undecoded: String = snapshot
-            .undecodable()
-            .inspect(|(_, error)| assert_eq!(error.kind(), ErrorKind::Decode))
-            .map(|(entry, _)| text(&entry.key))
-            .collect();
-        assert_eq!((&*decoded, &*undecoded, snapshot.len()), (good, bad, 1));
+        assert!(snapshot.get(good)?.is_some());
+        let error = snapshot.get(bad).map(drop).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Decode);
+        let message = error.to_string();
+        assert!(message.contains(bad) && message.contains(reason), "{error}");
+        assert!(snapshot.contains(bad) && snapshot.len() == 2);
+        let decodes: Vec<bool> = snapshot.iter().map(|entry| entry.is_ok()).collect();
+        assert_eq!(decodes, [good == "/k/a", good == "/k/b"]);
+        let listed = snapshot.undecodable().map(|(entry, _)| text(&entry.key));
+        assert!(listed.eq([bad]));
     }
+    rig.delete("/k/a").await;
+    let snapshot = within(cache.sync()).await?;
+    assert!(snapshot.get("/k/a")?.is_none() && !snapshot.contains("/k/a"));
+    assert_eq!((snapshot.len(), snapshot.undecodable().count()), (1, 0));
+    Ok(())
+}
+
+async fn prefix_gives_just_the_keys_under_it(scope: Scope) -> TestResult {
+    let rig = Rig::start(scope).await;
+    let fill = txn! {
+        put "/k/a" = 1, put "/k/a/" = 2, put "/k/a/x" = 3, put "/k/a/y" = "oops", put "/k/a0" = 4,
+        put b"/k/\xff\xff" = 5
+    };
+    fill.commit(&rig.writer).await?;
+    let cache = within(rig.store.cache(txn! { get prefix "/k/" as u32 })).await?;
+    let snapshot = cache.snapshot();
+    let under = |prefix: &[u8]| -> Vec<String> {
+        let entries = snapshot.prefix(prefix);
+        entries
+            .map(|entry| entry.map_or("?".into(), pair))
+            .collect()
+    };
+    assert_eq!(under(b"/k/a/"), ["/k/a/=2", "/k/a/x=3", "?"]);
+    assert_eq!(under(b"/k/\xff").len(), 1);
+    assert!(under(b"/k/b/").is_empty() && under(b"\xff").is_empty());
+    assert_eq!(snapshot.prefix("/k/").next_back().unwrap()?.value, 5);
     Ok(())
 }
 

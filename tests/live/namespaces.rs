@@ -120,7 +120,7 @@ async fn use_the_loops_and_readers(store: &Store) -> TestResult {
     )?;
     txn! { put "brief" = 1 ttl TTL }.commit(store).await?;
     assert!(!watch.recv().await?.reset && !follow.recv().await?.entries.is_empty());
-    assert!(cache.sync().await?.get("stm").is_some());
+    assert!(cache.sync().await?.contains("stm"));
     assert_eq!(store.scan(all).recv().await?.unwrap().key, b"brief");
     Ok(())
 }

@@ -171,5 +171,6 @@ pub(crate) async fn next(watch: &mut Watch<u32>) -> String {
 
 /// As in `/a=1 /b=2`.
 pub(crate) fn contents(snapshot: &Snapshot<u32>) -> String {
-    snapshot.iter().map(pair).collect::<Vec<_>>().join(" ")
+    let pairs = snapshot.iter().map(|entry| pair(entry.unwrap()));
+    pairs.collect::<Vec<_>>().join(" ")
 }

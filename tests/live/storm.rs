@@ -129,7 +129,7 @@ impl Reader {
         let mut cache = despite_outages!(self.store.cache(self.listing()));
         loop {
             if let Some(snapshot) = answer(cache.changed().await) {
-                self.check(snapshot.revision(), snapshot.iter());
+                self.check(snapshot.revision(), snapshot.iter().map(Result::unwrap));
             }
         }
     }
@@ -143,7 +143,7 @@ impl Reader {
             };
             if let Some(snapshot) = answer(cache.sync().await) {
                 assert!(snapshot.revision() >= before.1);
-                self.check(snapshot.revision(), snapshot.iter());
+                self.check(snapshot.revision(), snapshot.iter().map(Result::unwrap));
             }
             sleep(Duration::from_millis(100)).await;
         }

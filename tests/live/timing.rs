@@ -150,7 +150,7 @@ async fn limits_of_zero_or_of_for_ever_work() -> TestResult {
         assert!(waits(&mut wait).await);
         put(&kv, "/k", 1).await;
         within(wait).await?;
-        assert_eq!(within(cache.sync()).await?.get("/k").unwrap().value, 2);
+        assert_eq!(within(cache.sync()).await?.get("/k")?.unwrap().value, 2);
     }
     Ok(())
 }

@@ -122,7 +122,12 @@ async fn assert_all_has_settled(auditor: &Store, processes: &[Rc<Process>]) -> R
         .await?;
     for process in processes {
         assert!(
-            process.cache.snapshot().iter().eq(cells.iter()),
+            process
+                .cache
+                .snapshot()
+                .iter()
+                .map(Result::unwrap)
+                .eq(cells.iter()),
             "a cache is stale"
         );
         assert_eq!(process.leader.borrow().as_deref(), Some(&b"auditor"[..]));

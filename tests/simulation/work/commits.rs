@@ -34,7 +34,7 @@ pub(super) async fn commit(process: &Process, id: Id) -> Result<bool, Error> {
     let cached = process
         .cache
         .snapshot()
-        .get(&other)
+        .get(&other)?
         .map(|entry| entry.value);
     let Some(expected) = cached.filter(|_| fastrand::u8(..3) > 0) else {
         let revision = send(process, txn! { put key = id, revision }).await?.get();

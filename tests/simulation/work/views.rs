@@ -17,10 +17,13 @@ fn text(key: &[u8]) -> String {
 pub(super) async fn sync(process: &Process, id: Id) -> Result<bool, Error> {
     let snapshot = process.cache.sync().await?;
     for key in cells() {
-        let value = snapshot.get(&key).map(|entry| entry.value);
+        let value = snapshot.get(&key)?.map(|entry| entry.value);
         process.history.note(id, Fact::Read { key, value });
     }
-    let cells = snapshot.iter().map(|entry| (text(&entry.key), entry.value));
+    let cells = snapshot
+        .iter()
+        .map(Result::unwrap)
+        .map(|entry| (text(&entry.key), entry.value));
     process.history.views.borrow_mut().push(View {
         revision: snapshot.revision().get(),
         cells: cells.collect(),

@@ -49,7 +49,7 @@ impl<V: Send + Sync + 'static> Digest for Contents<V> {
     }
 
     fn keys(&self) -> usize {
-        self.snapshot.keys()
+        self.snapshot.len()
     }
 }
 
@@ -72,8 +72,8 @@ impl<K: Backend> Store<K> {
     /// let limits = store.cache(txn! { get prefix "/limits/" as u32 }).await?;
     ///
     /// let snapshot = limits.snapshot();
-    /// assert_eq!(snapshot.get("/limits/a").unwrap().value, 10);
-    /// assert_eq!(snapshot.iter().map(|limit| limit.value).sum::<u32>(), 30);
+    /// assert_eq!(snapshot.get("/limits/a")?.unwrap().value, 10);
+    /// assert_eq!(snapshot.len(), 2);
     /// # Ok(()) }
     /// ```
     ///
@@ -120,7 +120,7 @@ impl<V> Cache<V> {
     /// # let store = Store::new(MemoryKv::new());
     /// txn! { put "/ports/web" = 8080 }.commit(&store).await?;
     /// let ports = store.cache(txn! { get prefix "/ports/" as u16 }).await?;
-    /// assert_eq!(ports.snapshot().get("/ports/web").unwrap().value, 8080);
+    /// assert_eq!(ports.snapshot().get("/ports/web")?.unwrap().value, 8080);
     /// # Ok(()) }
     /// ```
     pub fn snapshot(&self) -> Snapshot<V> {
@@ -179,7 +179,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// let limits = store.cache(txn! { get prefix "/limits/" as u32 }).await?;
     /// txn! { put "/limits/a" = 10 }.commit(&store).await?;
     /// // `snapshot()` might not have our own write yet.
-    /// assert!(limits.sync().await?.get("/limits/a").is_some());
+    /// assert!(limits.sync().await?.contains("/limits/a"));
     /// # Ok(()) }
     /// ```
     ///

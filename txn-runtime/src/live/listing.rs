@@ -1,13 +1,15 @@
 //! A transaction that only names some keys: what `watch`, `cache` and `scan` take.
 
-use crate::common::codec::Decode;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::common::codec::{self, Decode};
 use crate::common::error::{Error, invalid};
 use crate::common::key::Seal;
 use crate::common::key_range::Keys;
 use crate::common::plan::{Body, Note};
 use crate::kv::Namespace;
 use crate::txn::Txn;
-use crate::txn::output::{Entry, Page, decode_at};
+use crate::txn::output::{Entry, Page};
 use crate::wire::{KeyValue, RangeRequest, RequestOp};
 
 /// The output of a *listing*: a transaction that is one `get` of a key or a span, or one `keys`,
@@ -29,8 +31,12 @@ pub trait Listing {
 /// Reads an entry's value. If that fails, it gives the entry back.
 type DecodeEntry<V> = fn(Entry) -> Result<Entry<V>, Box<(Entry, Error)>>;
 
+/// A decoder that panics spoils its own entry, and not the view of all the other keys.
 fn decode<V: Decode>(entry: Entry) -> Result<Entry<V>, Box<(Entry, Error)>> {
-    match decode_at(&entry.key, entry.value.clone(), entry.mod_revision) {
+    let decoded = catch_unwind(AssertUnwindSafe(|| entry.decode()));
+    // The panic's message may quote the value, so it is left to the panic hook.
+    let panicked = || codec::undecodable::<V>(&entry.key, "", "its decoder panicked".into());
+    match decoded.unwrap_or_else(|_| Err(panicked())) {
         Ok(value) => Ok(entry.with_value(value)),
         Err(error) => Err(Box::new((entry, error))),
     }

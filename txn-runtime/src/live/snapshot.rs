@@ -1,6 +1,7 @@
 //! The keys of a cache at one revision.
 
 use std::fmt;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use rpds::RedBlackTreeMapSync;
@@ -9,6 +10,7 @@ use super::feed::Update;
 use super::listing::EntryReader;
 use crate::common::error::Error;
 use crate::common::key::{AsKey, bytes_of};
+use crate::common::key_range::{Keys, ZERO};
 use crate::txn::ids::Revision;
 use crate::txn::output::Entry;
 use crate::wire::KeyValue;
@@ -16,12 +18,40 @@ use crate::wire::KeyValue;
 /// The keys of a [`Cache`](super::Cache) at one revision. It never changes, and is cheap to clone
 /// and to keep.
 ///
-/// Values that are not a `V` are left out of everything but [`undecodable`](Self::undecodable).
+/// A key whose value is not a `V` is there like any other. Asking for its entry gives a
+/// [`Decode`](crate::ErrorKind::Decode) error, so it never looks missing.
+///
+/// ```
+/// # use txn_runtime::{testing::MemoryKv, *};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Error> {
+/// # let store = Store::new(MemoryKv::new());
+/// txn! { put "/ports/eu/web" = 8080, put "/ports/us/web" = "oops" }.commit(&store).await?;
+/// let ports = store.cache(txn! { get prefix "/ports/" as u16 }).await?.snapshot();
+///
+/// assert_eq!(ports.get("/ports/eu/web")?.unwrap().value, 8080);
+/// assert!(ports.contains("/ports/us/web") && ports.get("/ports/us/web").is_err());
+/// for entry in ports.prefix("/ports/eu/") {
+///     assert_eq!(entry?.value, 8080);
+/// }
+/// # Ok(()) }
+/// ```
 pub struct Snapshot<V = Vec<u8>> {
     pub(super) revision: i64,
-    // These share all that they have in common with their earlier versions.
-    entries: RedBlackTreeMapSync<Vec<u8>, Entry<V>>,
-    undecodable: RedBlackTreeMapSync<Vec<u8>, Arc<(Entry, Error)>>,
+    // Both maps share all that they have in common with their earlier versions.
+    entries: RedBlackTreeMapSync<Vec<u8>, Slot<V>>,
+    /// The failures among `entries`, so that listing them does not walk the rest.
+    undecodable: RedBlackTreeMapSync<Vec<u8>, Undecodable>,
+}
+
+/// What one key holds.
+type Slot<V> = Result<Entry<V>, Undecodable>;
+
+/// An entry as it is stored, and why its value does not decode.
+type Undecodable = Arc<(Entry, Error)>;
+
+fn entry_in<V>(slot: &Slot<V>) -> Result<&Entry<V>, Error> {
+    slot.as_ref().map_err(|failed| failed.1.clone())
 }
 
 impl<V> Snapshot<V> {
@@ -33,22 +63,46 @@ impl<V> Snapshot<V> {
         }
     }
 
-    /// The entry at `key`.
-    pub fn get(&self, key: impl AsKey) -> Option<&Entry<V>> {
-        self.entries.get(bytes_of(&key))
+    /// The entry at `key`, or `None` if there is no such key.
+    ///
+    /// # Errors
+    /// If the key is there, and its value is not a `V`.
+    pub fn get(&self, key: impl AsKey) -> Result<Option<&Entry<V>>, Error> {
+        self.entries.get(bytes_of(&key)).map(entry_in).transpose()
     }
 
-    /// The entries, in key order.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Entry<V>> + ExactSizeIterator {
-        self.entries.values()
+    /// Whether `key` is there, whatever its value.
+    pub fn contains(&self, key: impl AsKey) -> bool {
+        self.entries.contains_key(bytes_of(&key))
     }
 
-    /// How many entries there are.
+    /// For each key in order, its entry, or an error if its value is not a `V`.
+    pub fn iter(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Result<&Entry<V>, Error>> + ExactSizeIterator {
+        self.entries.values().map(entry_in)
+    }
+
+    /// Like [`iter`](Self::iter), for the keys that start with `prefix`. It does not walk the others.
+    pub fn prefix<P: AsKey>(
+        &self,
+        prefix: P,
+    ) -> impl DoubleEndedIterator<Item = Result<&Entry<V>, Error>> + use<'_, V, P> {
+        let Keys { key, range_end } = Keys::under(bytes_of(&prefix));
+        let end = match &range_end[..] {
+            ZERO => Bound::Unbounded,
+            _ => Bound::Excluded(range_end),
+        };
+        let slots = self.entries.range((Bound::Included(key), end));
+        slots.map(|(_, slot)| entry_in(slot))
+    }
+
+    /// How many keys there are, whatever their values.
     pub fn len(&self) -> usize {
         self.entries.size()
     }
 
-    /// Whether there are no entries.
+    /// Whether there are no keys.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
@@ -63,10 +117,6 @@ impl<V> Snapshot<V> {
         self.undecodable
             .values()
             .map(|failed| (&failed.0, &failed.1))
-    }
-
-    pub(super) fn keys(&self) -> usize {
-        self.entries.size() + self.undecodable.size()
     }
 
     pub(super) fn apply(&mut self, update: Update, reader: &EntryReader<V>) {
@@ -95,12 +145,13 @@ impl<V> Snapshot<V> {
         match reader.read(stored) {
             Ok(entry) => {
                 self.undecodable.remove_mut(&entry.key);
-                self.entries.insert_mut(entry.key.clone(), entry);
+                self.entries.insert_mut(entry.key.clone(), Ok(entry));
             }
             Err(failed) => {
-                self.entries.remove_mut(&failed.0.key);
-                self.undecodable
-                    .insert_mut(failed.0.key.clone(), failed.into());
+                let key = failed.0.key.clone();
+                let failed = Undecodable::from(failed);
+                self.entries.insert_mut(key.clone(), Err(failed.clone()));
+                self.undecodable.insert_mut(key, failed);
             }
         }
     }

@@ -92,12 +92,15 @@ pub fn encode<T: Encode + ?Sized>(key: &[u8], value: &T) -> Result<Vec<u8>, Erro
 
 /// Decodes the value of `key`. In an error, `when` follows the key.
 pub fn decode<T: Decode>(key: &[u8], bytes: Vec<u8>, when: impl Display) -> Result<T, Error> {
-    T::decode(bytes).map_err(|source| {
-        let message = format!(
-            "cannot decode the value of {}{when} as `{}`: {source}",
-            Literal(key),
-            name_of::<T>()
-        );
-        quoting(ErrorKind::Decode, Outcome::Executed, message, source)
-    })
+    T::decode(bytes).map_err(|source| undecodable::<T>(key, when, source))
+}
+
+/// The error for a value of `key` that is not a `T`.
+pub fn undecodable<T>(key: &[u8], when: impl Display, source: BoxError) -> Error {
+    let message = format!(
+        "cannot decode the value of {}{when} as `{}`: {source}",
+        Literal(key),
+        name_of::<T>()
+    );
+    quoting(ErrorKind::Decode, Outcome::Executed, message, source)
 }
