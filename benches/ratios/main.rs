@@ -4,6 +4,7 @@ mod batching;
 mod client;
 mod live;
 mod locks;
+mod merge;
 mod on_redis;
 mod queue;
 mod spans;
@@ -23,6 +24,9 @@ async fn main() {
     let wants = |group: &str| picked.as_ref().is_none_or(|picked| picked == group);
     if wants("client") {
         client::run().await;
+    }
+    if wants("merge") {
+        merge::run().await;
     }
     if wants("store") {
         store::run().await;

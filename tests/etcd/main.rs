@@ -10,6 +10,8 @@ mod errors;
 mod guards;
 mod hand_made;
 mod lowering;
+mod merge;
+mod merge_at_random;
 mod operands;
 mod ops;
 mod packing;

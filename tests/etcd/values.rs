@@ -45,7 +45,6 @@ fn numbers_decode_with_blanks_around_them_and_nothing_else() {
     for bad in [&b""[..], b"5 5", b"256", b"-1", b"\xff"] {
         assert!(u8::decode(bad.to_vec()).is_err(), "{bad:?}");
     }
-    assert!(BigEndian::<u64>::decode(b"5".to_vec()).is_err());
 }
 
 /// What shells and editors put before and after a value.
@@ -103,49 +102,66 @@ fn padding_stays_where_the_type_can_hold_it() {
     assert_eq!(String::decode(padded.into()).unwrap(), padded);
     assert_eq!(Text::<String>::decode(padded.into()).unwrap().0, padded);
     assert_eq!(Text::<char>::decode("\n".into()).unwrap().0, '\n');
-    assert_eq!(Text::<char>::decode(" \n".into()).unwrap().0, ' ');
+    stored_as(Text(' '), b" ");
     assert_eq!(<[u8; 2]>::decode("a\n".into()).unwrap(), *b"a\n");
     stored_as(BigEndian(10_u64), b"\0\0\0\0\0\0\0\n");
 }
 
 #[test]
-fn quotes_and_other_encodings_are_named() {
-    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
-        text.encode_utf16().flat_map(unit).collect()
-    };
-    for (stored, words) in [
-        ("\"4711\"".into(), "quotes"),
-        ("'4711' \r\n".into(), "quotes"),
-        ("\u{201c}4711\u{201d}".into(), "quotes"),
-        (utf16("\u{feff}4711\r\n", u16::to_le_bytes), "UTF-16"),
-        (utf16("\u{feff}4711", u16::to_be_bytes), "UTF-16"),
-        (utf16("4711\n", u16::to_le_bytes), "UTF-16"),
-        (utf16("4711\n", u16::to_be_bytes), "UTF-16"),
-    ] {
-        refused_naming::<u32>(&stored, words);
-        refused_naming::<bool>(&stored, words);
-        refused_naming::<Text<f64>>(&stored, words);
-        refused_naming::<Json<u32>>(&stored, words);
-        refused_naming::<BigEndian<u64>>(&stored, words);
-        refused_naming::<[u8; 4]>(&stored, words);
-    }
-    refused_naming::<String>(utf16("\u{feff}4711", u16::to_le_bytes), "UTF-16");
-    refused_naming::<u32>("4711\0", "NUL");
+fn other_encodings_and_sizes_are_refused_without_the_value() {
+    let utf16 = "\u{feff}4711\r\n".encode_utf16();
+    let utf16: Vec<u8> = utf16.flat_map(u16::to_le_bytes).collect();
+    refused_naming::<String>(&utf16, "invalid utf-8");
+    refused_naming::<u32>(&utf16, "invalid utf-8");
+    refused_naming::<Text<f64>>(&utf16, "invalid utf-8");
+    refused_naming::<Json<u32>>(&utf16, "invalid utf-8");
+    refused_naming::<u32>("\"4711\"", "invalid digit");
+    refused_naming::<Json<u32>>("\"4711\"", "string, expected u32");
+    refused_naming::<[u8; 8]>("47114711\n", "expected 8 bytes, found 9");
+    refused_naming::<BigEndian<u64>>("4711", "expected 8 bytes, found 4");
 }
 
 #[test]
-fn padding_around_a_fixed_size_is_named() {
-    for (stored, words) in [
-        ("47114711\n", "found 9; the value ends with a line end"),
-        ("47114711\r\n", "found 10; the value ends with a line end"),
-        (" 47114711", "blank"),
-        ("\u{feff}47114711", "byte-order mark"),
-    ] {
-        refused_naming::<[u8; 8]>(stored, words);
-        refused_naming::<BigEndian<u64>>(stored, words);
-        refused_naming::<BigEndian<i64>>(stored, words);
+fn a_float_reads_back_exactly() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..2_000 {
+        let floats = (f64::from_bits(rng.u64(..)), f32::from_bits(rng.u32(..)));
+        if floats.0.is_finite() && floats.1.is_finite() {
+            let read = Json::<(f64, f32)>::decode(Json(floats).encode().unwrap());
+            assert_eq!(read.unwrap().0, floats);
+        }
     }
-    refused_naming::<BigEndian<u64>>("4711\n", "a number as text");
+}
+
+#[test]
+fn nan_and_infinity_are_refused_wherever_they_are() {
+    #[derive(Serialize)]
+    enum Nest {
+        Newtype(f32),
+        Tuple(u8, Option<f64>),
+        Struct { all: Vec<f64> },
+        Map(std::collections::BTreeMap<u8, (f64,)>),
+    }
+    for nested in [
+        Nest::Newtype(f32::NAN),
+        Nest::Tuple(1, Some(f64::INFINITY)),
+        Nest::Struct {
+            all: vec![1.0, f64::NEG_INFINITY],
+        },
+        Nest::Map([(1, (f64::NAN,))].into()),
+    ] {
+        let put = txn! { put "/k" = Json(&nested) }.into_request();
+        assert_fails(
+            put.map(drop),
+            ErrorKind::Encode,
+            Outcome::NotExecuted,
+            "NaN or infinity",
+        );
+    }
+    stored_as(
+        Json((None::<f64>, u128::MAX)),
+        format!("[null,{}]", u128::MAX).as_bytes(),
+    );
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod language;
 mod locks;
 mod loops;
 mod queues;
+mod records;
 mod replicas;
 mod sizes;
 

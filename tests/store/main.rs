@@ -9,6 +9,7 @@ mod etcdctl;
 mod handover;
 mod locks;
 mod logins;
+mod records;
 mod resends;
 mod runtimes;
 mod sessions;

@@ -18,7 +18,6 @@ fn mistakes_get_our_messages() {
     // The wording around these is rustc's own, and changes with its version.
     if rustversion::cfg!(stable(1.95)) {
         cases.compile_fail("tests/ui/types/*.rs");
-        cases.compile_fail("tests/ui/warnings/*.rs");
     }
 }
 

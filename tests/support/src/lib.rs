@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod model;
 pub mod network;
 pub mod proxy;
+pub mod records;
 pub mod redis;
 pub mod server;
 pub mod spy;

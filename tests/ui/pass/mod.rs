@@ -1,7 +1,7 @@
-//! Programs that must compile, though they come close to an error or a warning.
+//! Programs that must compile, though they come close to an error.
 
-mod orders_that_get_no_warning;
-mod warnings_are_not_errors;
+mod leases_that_last;
+mod orders_by_value;
 mod what_only_looks_like_a_mistake;
 
 use txn_runtime::Txn;

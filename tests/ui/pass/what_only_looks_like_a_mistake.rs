@@ -1,4 +1,4 @@
-//! Near misses of what the macro refuses or warns of.
+//! Near misses of what the macro refuses.
 
 #![deny(warnings)]
 

@@ -107,7 +107,11 @@ fn target(target: &Target, errors: &Errors) {
             );
             open_prefix(operand, errors);
         }
-        Keys::Range { start, end, .. } => {
+        Keys::Range {
+            start,
+            end,
+            inclusive,
+        } => {
             if let Some(start) = start {
                 key(
                     start,
@@ -118,8 +122,12 @@ fn target(target: &Target, errors: &Errors) {
             if let Some(end) = end {
                 key(end, None, errors);
             }
-            if let (Some(start), Some(end)) = (start, end) {
-                backwards_range(start, end, errors);
+            match (start, end) {
+                (_, Some(end)) if end.is_zero_byte() => {
+                    open_end(start.as_ref(), end, *inclusive, errors)
+                }
+                (Some(start), Some(end)) => backwards_range(start, end, errors),
+                _ => {}
             }
         }
     }
@@ -155,6 +163,17 @@ fn open_prefix(operand: &Operand, errors: &Errors) {
     }
 }
 
+/// Refuses a range that ends in `"\0"`, which is how etcd's own API writes "no end".
+fn open_end(start: Option<&Operand>, end: &Operand, inclusive: bool, errors: &Errors) {
+    // From the lowest key through "\0" is a proper range, which holds that one key.
+    if inclusive && start.is_none_or(Operand::is_zero_byte) {
+        return;
+    }
+    let (first, last) = (start.map(Operand::text).unwrap_or_default(), end.text());
+    let message = format!("{last} does not mean \"no end\" here; write `range ({first}..)`");
+    errors.report(end.at, message);
+}
+
 fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
     if Key::of(start)
         .zip(Key::of(end))
@@ -162,13 +181,9 @@ fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
         == Some(Ordering::Greater)
     {
         let (first, last) = (start.text(), end.text());
-        let message = if end.is_zero_byte() {
-            format!("{last} does not mean \"no end\" here; write `range ({first}..)`")
-        } else {
-            format!(
-                "this range is backwards, so it holds no key; {last} sorts before {first}, and goes first"
-            )
-        };
+        let message = format!(
+            "this range is backwards, so it holds no key; {last} sorts before {first}, and goes first"
+        );
         errors.report(start.at.to(end.at), message);
     }
 }

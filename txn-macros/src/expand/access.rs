@@ -54,7 +54,11 @@ impl Block {
         }
         if let Some(clause) = value_order {
             // `keys` decodes nothing, so only a typed key says what the values are.
-            self.warn_of_value_order(decoder.as_ref().unwrap_or(&target), clause.at);
+            let (check, read) = match &decoder {
+                Some(decoder) => ("values_sort", decoder),
+                None => ("values_of_keys_sort", &target),
+            };
+            self.bind(self.call_at(check, self.borrow_at(read, clause.at), clause.at));
         }
 
         let method = word(match (access.verb, access.target.is_span()) {

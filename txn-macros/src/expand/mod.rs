@@ -11,7 +11,6 @@ mod editor;
 mod flat;
 mod local;
 mod operand;
-mod warnings;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};

@@ -35,7 +35,15 @@ impl Block {
     pub(super) fn lease(&mut self, operand: &Operand) -> TokenStream {
         match operand.form {
             Form::None => quote!(0),
-            _ => self.convert("lease", operand).into_token_stream(),
+            _ => match temporary(operand.tokens.clone()) {
+                // The type of the value itself says whether it is a session, so a `&` is left off.
+                Some(value) if self.audience == Audience::Compiler => {
+                    let value = quote_spanned!(operand.at.start=> &#value);
+                    let call = self.call_at("temporary_lease", value, operand.at);
+                    self.bind(call).into_token_stream()
+                }
+                _ => self.convert("lease", operand).into_token_stream(),
+            },
         }
     }
 
@@ -52,9 +60,6 @@ impl Block {
                 end,
                 inclusive,
             } => {
-                if let Some(end) = end {
-                    self.warn_of_open_end(start.as_ref(), end, *inclusive);
-                }
                 let start = match start {
                     Some(start) => self.key(start, typed).into_token_stream(),
                     None => self.call("first_key", TokenStream::new()),
@@ -100,6 +105,37 @@ impl Block {
             Audience::Compiler => moved(operand),
             Audience::Editor => self.borrowed(operand),
         }
+    }
+}
+
+/// The value that `tokens` make or borrow, if it is dropped at the end of its statement. That is so
+/// for a call, a `?`, an `.await` and a block, and not for a variable, a field or an element.
+fn temporary(tokens: TokenStream) -> Option<TokenStream> {
+    let trees: Vec<TokenTree> = tokens.clone().into_iter().collect();
+    let is = |tree: &TokenTree, text: &str| tree.to_string() == text;
+    let makes_a_value = match &trees[..] {
+        [first, word, rest @ ..] if is(first, "&") && is(word, "mut") => {
+            return temporary(rest.iter().cloned().collect());
+        }
+        [first, rest @ ..] if is(first, "&") => return temporary(rest.iter().cloned().collect()),
+        [TokenTree::Group(group)] => match group.delimiter() {
+            Delimiter::Parenthesis | Delimiter::None => return temporary(group.stream()),
+            delimiter => delimiter == Delimiter::Brace,
+        },
+        // With an operator in it, it is a number or a dereference. A macro may expand to a place.
+        _ if trees.iter().any(is_operator) => false,
+        [.., TokenTree::Group(group)] => group.delimiter() == Delimiter::Parenthesis,
+        [.., last] => is(last, "?") || is(last, "await"),
+        [] => false,
+    };
+    makes_a_value.then_some(tokens)
+}
+
+fn is_operator(tree: &TokenTree) -> bool {
+    match tree {
+        TokenTree::Punct(punct) => !".:?".contains(punct.as_char()),
+        TokenTree::Ident(word) => word == "as",
+        _ => false,
     }
 }
 

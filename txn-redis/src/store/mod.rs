@@ -15,7 +15,7 @@ pub use stm::Tx;
 use connection::Shared;
 use stm::Pool;
 
-use crate::common::codec::{decode, encode};
+use crate::common::codec::{decode, encode_over};
 use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, bytes_of};
 use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
 
@@ -98,6 +98,8 @@ impl Store {
 
     /// Replaces the value of `key` by what `change` makes of it, and returns that. `change` may run
     /// several times, so it should have no effects of its own.
+    /// What `V` does not know of the stored value, such as a newer program's members of a `Json`, is
+    /// [kept](Encode::merge).
     ///
     /// ```
     /// # use txn_redis::*;
@@ -117,9 +119,9 @@ impl Store {
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
         let key = bytes_of(&key).to_vec();
-        self.swap(&key, |old| {
+        self.swap(&key, |stored, old| {
             let new = change(old);
-            Ok((Some(encode(&key, &new)?), new))
+            Ok((Some(encode_over(&key, stored, &new)?), new))
         })
         .await
     }
@@ -149,9 +151,10 @@ impl Store {
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
         let key = bytes_of(&key).to_vec();
-        self.swap(&key, |old| {
+        self.swap(&key, |stored, old| {
             let new = change(old)?;
-            Ok((new.as_ref().map(|new| encode(&key, new)).transpose()?, new))
+            let encode = |new| encode_over(&key, stored, new);
+            Ok((new.as_ref().map(encode).transpose()?, new))
         })
         .await
     }
@@ -159,7 +162,7 @@ impl Store {
     async fn swap<V: Decode, T, E: From<Error>>(
         &self,
         key: &[u8],
-        mut change: impl FnMut(Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
+        mut change: impl FnMut(Option<&[u8]>, Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
     ) -> Result<T, E> {
         let (budget, mut attempts) = (self.limits.start().for_queue(), Attempts::default());
         let mut permit = self.updates.acquire(key, &budget).await?;
@@ -180,7 +183,7 @@ impl Store {
             let old = seen.clone().map(|bytes| decode(key, bytes, "")).transpose();
             let (new, answer) = match old
                 .map_err(|error| error.into_not_executed().into())
-                .and_then(&mut change)
+                .and_then(|old| change(seen.as_deref(), old))
             {
                 Err(_) if is_remembered => continue,
                 decided => decided?,

@@ -204,6 +204,8 @@ impl Session {
 
 #[diagnostic::do_not_recommend]
 impl AsLease for Session {
+    type Owns = Session;
+
     fn number(&self) -> i64 {
         self.id().get()
     }

@@ -23,6 +23,8 @@ impl<K> Store<K> {
     ///
     /// `change` may run several times, also on values that turn out to be stale, so it should have
     /// no effects of its own. The key is written even if the value is the same, and keeps its lease.
+    /// What `V` does not know of the stored value, such as a newer program's members of a `Json`, is
+    /// [kept](Encode::merge).
     ///
     /// Only `txn!` fills in `{id}` in a string. Here, write `format!("/row/{id}")`.
     ///
@@ -44,9 +46,9 @@ impl<K> Store<K> {
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
         let key = self.namespace.full_key(bytes_of(&key))?;
-        self.swap(key, move |key, old| {
+        self.swap(key, move |key, stored, old| {
             let new = change(old);
-            Ok((Change::Put(codec::encode(key, &new)?), new))
+            Ok((Change::Put(codec::encode_over(key, stored, &new)?), new))
         })
         .await
     }
@@ -78,8 +80,11 @@ impl<K> Store<K> {
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
         let key = self.namespace.full_key(bytes_of(&key))?;
-        self.swap(key, move |key, old| match change(old)? {
-            Some(new) => Ok((Change::Put(codec::encode(key, &new)?), Some(new))),
+        self.swap(key, move |key, stored, old| match change(old)? {
+            Some(new) => Ok((
+                Change::Put(codec::encode_over(key, stored, &new)?),
+                Some(new),
+            )),
             None => Ok((Change::Delete, None)),
         })
         .await
@@ -88,10 +93,10 @@ impl<K> Store<K> {
     async fn swap<V: Decode, T, E: From<Error>>(
         &self,
         key: Vec<u8>,
-        mut change: impl FnMut(&[u8], Option<V>) -> Result<(Change, T), E>,
+        mut change: impl FnMut(&[u8], Option<&[u8]>, Option<V>) -> Result<(Change, T), E>,
     ) -> Result<T, E> {
         let call = Call::start_loop(&self.core);
-        let mut change = |seen: &Seen| change(&key, seen.decode(&key)?);
+        let mut change = |seen: &Seen| change(&key, seen.value.as_deref(), seen.decode(&key)?);
         if self.core.settings.batching
             && let Some(answer) = in_run(&call, &key, &mut change).await?
         {

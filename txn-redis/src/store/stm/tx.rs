@@ -44,10 +44,10 @@ impl Tx {
     /// # Errors
     /// A value that is not a `V` is an error that you may handle. After any other, the attempt
     /// does not commit.
-    pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
+    pub async fn get<V: Encode + Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
         let key = bytes_of(&key).to_vec();
         if let Some(write) = self.buffer.writes.get(&key) {
-            return write.decode(&key);
+            return self.buffer.read_back(&key, write);
         }
         let mut watch = self.watch.lock().await;
         if let Some(error) = &watch.failure {
@@ -57,14 +57,19 @@ impl Tx {
             .read(&key)
             .await
             .inspect_err(|error| watch.failure = Some(error.clone()))?;
-        value
-            .map(|bytes| decode(&key, bytes, ""))
-            .transpose()
-            .map_err(Error::into_not_executed)
+        let Some(bytes) = value else {
+            return Ok(None);
+        };
+        let value = decode(&key, bytes.clone(), "").map_err(Error::into_not_executed)?;
+        self.buffer.note_read::<V>(&key, bytes);
+        Ok(Some(value))
     }
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
     /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
+    ///
+    /// If this attempt has read the key, the put [keeps](Encode::merge) what the type that read it
+    /// does not know. To replace the whole value, [`delete`](Self::delete) the key first.
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
         self.buffer.put(bytes_of(&key), &value);
     }

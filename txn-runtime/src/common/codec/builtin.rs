@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::surroundings::{explain_encoding, read_text, trim, wrong_size};
+use super::text::trimmed;
 use super::{ByteOrdered, Decode, Encode};
 use crate::common::error::BoxError;
 
@@ -57,7 +57,7 @@ macro_rules! as_text {
         #[diagnostic::do_not_recommend]
         impl Decode for $type {
             fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-                read_text(&bytes, |text| Ok($parse(trim(text))?))
+                Ok($parse(trimmed(&bytes)?)?)
             }
         }
     )*};
@@ -79,8 +79,7 @@ fn parse_bool(text: &str) -> Result<bool, ParseBoolError> {
 impl Decode for String {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
         // `FromUtf8Error` would carry the value into the `Debug` form of our error.
-        String::from_utf8(bytes)
-            .map_err(|error| explain_encoding(error.utf8_error().into(), error.as_bytes()))
+        String::from_utf8(bytes).map_err(|error| error.utf8_error().into())
     }
 }
 
@@ -101,6 +100,7 @@ impl Decode for Bytes {
 #[diagnostic::do_not_recommend]
 impl<const N: usize> Decode for [u8; N] {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        Self::try_from(bytes).map_err(|bytes| wrong_size(&bytes, N))
+        Self::try_from(bytes)
+            .map_err(|bytes| format!("expected {N} bytes, found {}", bytes.len()).into())
     }
 }

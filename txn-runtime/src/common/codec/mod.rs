@@ -3,7 +3,7 @@
 mod builtin;
 #[cfg(feature = "json")]
 mod json;
-mod surroundings;
+mod text;
 mod wrappers;
 
 use std::any::type_name;
@@ -51,6 +51,44 @@ use crate::common::printing::Literal;
 pub trait Encode {
     /// The bytes to store. An error is kept in the transaction, and `commit` returns it.
     fn encode(&self) -> Result<Vec<u8>, BoxError>;
+
+    /// The bytes that a loop writes, when it has read `old` as this type and its closure's value
+    /// encodes as `new`. By default they are `new`.
+    ///
+    /// Implement it to keep the parts of `old` that this type does not know, such as the fields that
+    /// a newer program has added. `Json` does so. The result must decode as `new` does. An error
+    /// ends the call with [`ErrorKind::Encode`], and nothing is written.
+    ///
+    /// `update`, `try_update` and the STM call it. A `put` in `txn!` does not.
+    ///
+    /// ```
+    /// # use txn_runtime::{BoxError, Decode, Encode};
+    /// /// The first byte of a record, to which later versions may append.
+    /// struct Flags(u8);
+    ///
+    /// impl Encode for Flags {
+    ///     fn encode(&self) -> Result<Vec<u8>, BoxError> {
+    ///         Ok(vec![self.0])
+    ///     }
+    ///
+    ///     fn merge(old: &[u8], mut new: Vec<u8>) -> Result<Vec<u8>, BoxError> {
+    ///         new.extend(old.iter().skip(1));
+    ///         Ok(new)
+    ///     }
+    /// }
+    /// # impl Decode for Flags {
+    /// #     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> { Ok(Flags(*bytes.first().ok_or("empty")?)) }
+    /// # }
+    ///
+    /// assert_eq!(Flags::merge(&[1, 7, 7], vec![2]).unwrap(), [2, 7, 7]);
+    /// ```
+    fn merge(old: &[u8], new: Vec<u8>) -> Result<Vec<u8>, BoxError>
+    where
+        Self: Decode,
+    {
+        let _ = old;
+        Ok(new)
+    }
 }
 
 /// A type that a stored value can be read as. [`Encode`] has an example.
@@ -80,14 +118,40 @@ fn name_of<T: ?Sized>() -> String {
 
 /// Encodes the value of `key`.
 pub fn encode<T: Encode + ?Sized>(key: &[u8], value: &T) -> Result<Vec<u8>, Error> {
-    value.encode().map_err(|source| {
-        let message = format!(
-            "cannot encode a `{}` for {}: {source}",
-            name_of::<T>(),
-            Literal(key)
-        );
-        quoting(ErrorKind::Encode, Outcome::NotExecuted, message, source)
-    })
+    value
+        .encode()
+        .map_err(|source| unencodable::<T>(key, source))
+}
+
+/// Encodes a loop's new value of `key`, on top of the `old` value that the loop has read as a `T`.
+pub fn encode_over<T: Encode + Decode>(
+    key: &[u8],
+    old: Option<&[u8]>,
+    value: &T,
+) -> Result<Vec<u8>, Error> {
+    let new = encode(key, value)?;
+    match old {
+        Some(old) => merge::<T>(key, old, new),
+        None => Ok(new),
+    }
+}
+
+/// [`Encode::merge`], for the value of `key`.
+pub(crate) fn merge<T: Encode + Decode>(
+    key: &[u8],
+    old: &[u8],
+    new: Vec<u8>,
+) -> Result<Vec<u8>, Error> {
+    T::merge(old, new).map_err(|source| unencodable::<T>(key, source))
+}
+
+fn unencodable<T: ?Sized>(key: &[u8], source: BoxError) -> Error {
+    let message = format!(
+        "cannot encode a `{}` for {}: {source}",
+        name_of::<T>(),
+        Literal(key)
+    );
+    quoting(ErrorKind::Encode, Outcome::NotExecuted, message, source)
 }
 
 /// Decodes the value of `key`. In an error, `when` follows the key.

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 use std::ops::{Deref, DerefMut};
 use std::str::FromStr;
 
-use super::surroundings::{BOM, read_text, trim};
+use super::text::trimmed;
 use super::{ByteOrdered, Decode, Encode};
 use crate::common::error::BoxError;
 
@@ -50,23 +50,14 @@ impl<T: Display> Encode for Text<T> {
 #[diagnostic::do_not_recommend]
 impl<T: FromStr<Err: Into<BoxError>>> Decode for Text<T> {
     fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        read_text(&bytes, |text| {
-            parse_padded(text).map(Text).map_err(Into::into)
-        })
+        // To a `String` or a `char`, a blank is part of the value.
+        let as_stored = str::from_utf8(&bytes)?.parse();
+        let text = trimmed(&bytes)?;
+        as_stored
+            .or_else(|_| text.parse())
+            .map(Text)
+            .map_err(Into::into)
     }
-}
-
-/// Parses `text`, removing no more padding than it must. To some types a blank is part of the value.
-fn parse_padded<T: FromStr>(text: &str) -> Result<T, T::Err> {
-    let mut parsed = text.parse();
-    let mut tried = text;
-    let line = text.trim_start_matches(BOM).trim_end_matches(['\r', '\n']);
-    for shorter in [line, trim(text)] {
-        if parsed.is_err() && shorter.len() < tried.len() {
-            (parsed, tried) = (shorter.parse(), shorter);
-        }
-    }
-    parsed
 }
 
 wrapper! {
@@ -104,24 +95,11 @@ impl ByteOrdered for BigEndian<u64> {}
 wrapper! {
     /// Stores a value as compact JSON. `Json(&x)` can be written to a `Key<Json<X>>`.
     ///
+    /// `update` and the STM keep the members that `T` does not know; see [`Encode::merge`]. A float
+    /// reads back exactly. NaN and infinity cannot be encoded.
+    ///
     /// `value ==` compares bytes, so another spelling of the same JSON is not equal. To guard
     /// against a change, use `unchanged since`. A decoding error gives the line and the column,
     /// and does not quote the value.
     Json
-}
-
-#[cfg(feature = "json")]
-#[diagnostic::do_not_recommend]
-impl<T: serde::Serialize> Encode for Json<T> {
-    fn encode(&self) -> Result<Vec<u8>, BoxError> {
-        Ok(serde_json::to_vec(&self.0)?)
-    }
-}
-
-#[cfg(feature = "json")]
-#[diagnostic::do_not_recommend]
-impl<T: serde::de::DeserializeOwned> Decode for Json<T> {
-    fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
-        super::json::read(&bytes).map(Json)
-    }
 }

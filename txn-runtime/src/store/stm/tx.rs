@@ -15,7 +15,7 @@ use crate::kv::Namespace;
 use crate::store::call::Call;
 use crate::store::seen::Seen;
 use crate::txn;
-use crate::txn::build::AsLease;
+use crate::txn::build::{AsLease, OwnsNoSession};
 use crate::txn::ids::Revision;
 use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
@@ -46,9 +46,9 @@ pub struct Tx {
 
 /// What [`Tx::put_leased`] takes: an `i64`, a [`LeaseId`](crate::LeaseId), a reference to a
 /// [`Session`](crate::Session), or an `Option` of one of these.
-pub trait AsLeaseId: AsLease {}
+pub trait AsLeaseId: AsLease<Owns: OwnsNoSession> {}
 
-impl<L: AsLease> AsLeaseId for L {}
+impl<L: AsLease<Owns: OwnsNoSession>> AsLeaseId for L {}
 
 /// A revision, and some keys as they are at it.
 pub(crate) struct Snapshot {
@@ -127,10 +127,10 @@ impl Tx {
     /// # Errors
     /// A value that is not a `V` is an error that you may handle. After any other, the attempt
     /// does not commit.
-    pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
+    pub async fn get<V: Encode + Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
         let key = self.full_key(&key);
         if let Some(write) = self.buffer.writes.get(&key) {
-            return write.decode(&key);
+            return self.buffer.read_back(&key, write);
         }
         if self.is_cleared(&key) {
             return Ok(None);
@@ -144,6 +144,9 @@ impl Tx {
             }
         };
         let value = seen.decode(&key);
+        if let (Ok(_), Some(bytes)) = (&value, &seen.value) {
+            self.buffer.note_read::<V>(&key, bytes.clone());
+        }
         locked(&self.reads).keys.insert(key, seen);
         value
     }
@@ -164,7 +167,7 @@ impl Tx {
     /// }).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn get_prefix<V: Decode>(
+    pub async fn get_prefix<V: Encode + Decode>(
         &self,
         prefix: impl KeyFor<V>,
     ) -> Result<Vec<(Vec<u8>, V)>, Error> {
@@ -184,10 +187,12 @@ impl Tx {
             !self.buffer.writes.contains_key(&entry.key) && !self.is_cleared(&entry.key)
         }) {
             let value = entry.decode().map_err(Error::into_not_executed)?;
+            self.buffer.note_read::<V>(&entry.key, entry.value);
             found.insert(entry.key, value);
         }
         for (key, write) in entries_under(&self.buffer.writes, &start) {
-            found.extend(write.decode(key)?.map(|value| (key.clone(), value)));
+            let value = self.buffer.read_back(key, write)?;
+            found.extend(value.map(|value| (key.clone(), value)));
         }
         let mut found: Vec<(Vec<u8>, V)> = found.into_iter().collect();
         found
@@ -198,6 +203,9 @@ impl Tx {
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
     /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
+    ///
+    /// If this attempt has read the key, the put [keeps](Encode::merge) what the type that read it
+    /// does not know. To replace the whole value, [`delete`](Self::delete) the key first.
     ///
     /// ```
     /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
@@ -214,9 +222,7 @@ impl Tx {
     /// ```
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
         let key = self.full_key(&key);
-        if self.is_cleared(&key) {
-            self.buffer.delete(&key);
-        }
+        self.delete_if_cleared(&key);
         self.buffer.put(&key, &value);
     }
 
@@ -241,9 +247,8 @@ impl Tx {
         lease: impl AsLeaseId,
     ) {
         let key = self.full_key(&key);
-        // A put after a delete is one that does not keep the old lease.
-        self.buffer.delete(&key);
-        self.buffer.put(&key, &value);
+        self.delete_if_cleared(&key);
+        self.buffer.recreate(&key, &value);
         self.leases.insert(key, lease.number());
     }
 
@@ -289,6 +294,13 @@ impl Tx {
         self.buffer.writes.retain(|key, _| !key.starts_with(&start));
         self.leases.retain(|key, _| !key.starts_with(&start));
         self.cleared.insert(start);
+    }
+
+    /// Tells the buffer that `key` is under a deleted prefix, before its first put there.
+    fn delete_if_cleared(&mut self, key: &[u8]) {
+        if self.is_cleared(key) && !self.buffer.writes.contains_key(key) {
+            self.buffer.delete(key);
+        }
     }
 
     fn is_cleared(&self, key: &[u8]) -> bool {

@@ -2,13 +2,13 @@
 
 mod fields;
 mod flat;
+mod lease;
 mod list;
 mod numbers;
 mod ops;
-mod warnings;
 
 pub use flat::*;
+pub use lease::*;
 pub use list::*;
 pub use numbers::*;
 pub use ops::*;
-pub use warnings::*;

@@ -1,6 +1,6 @@
 //! Operands that come to a number. Each trait has one integer type, so that `== 5` infers.
 
-use crate::txn::ids::{LeaseId, Revision, Version};
+use crate::txn::ids::{Revision, Version};
 use crate::txn::output::Entry;
 
 macro_rules! operand {
@@ -61,16 +61,6 @@ operand! {
 }
 
 operand! {
-    /// What `lease` takes.
-    #[diagnostic::on_unimplemented(
-        message = "`{Self}` is not a lease",
-        label = "expected an `i64`, a `LeaseId`, a `Session`, or an `Option` of one",
-        note = "the reply to `lease_grant` has the lease in `.id()`; cast a `u64`: `lease (id as i64)`"
-    )]
-    AsLease, lease: i64, LeaseId
-}
-
-operand! {
     /// What `limit` takes.
     #[diagnostic::on_unimplemented(message = "`{Self}` is not a limit", label = "expected a `usize`")]
     AsLimit, limit: usize
@@ -84,13 +74,6 @@ operand! {
         note = "to compare with a revision, write `key modrev == revision`"
     )]
     AsSeen, seen:
-}
-
-#[diagnostic::do_not_recommend]
-impl<L: AsLease> AsLease for Option<L> {
-    fn number(&self) -> i64 {
-        self.as_ref().map_or(0, lease)
-    }
 }
 
 #[diagnostic::do_not_recommend]

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use crate::common::codec::ByteOrdered;
 use crate::common::error::{Error, invalid};
 use crate::common::key_range::KeyRange;
-use crate::common::operands::Target;
+use crate::common::operands::{As, Stores, Target};
 use crate::common::plan::Relation;
 use crate::common::ttl::ttl_millis;
 use crate::kv::ttl;
@@ -132,6 +133,26 @@ impl Draft<RangeRequest> {
         })
     }
 }
+
+/// What `order by value` can sort. It is [`ByteOrdered`], with advice that fits a read.
+#[diagnostic::on_unimplemented(
+    message = "`order by value` cannot sort `{Self}`, whose bytes do not sort as its values do",
+    label = "the server sorts bytes: as text \"10\" < \"9\", and in two's complement -1 > 0",
+    note = "store `BigEndian<u64>`, or leave out `order by` and `limit`, and sort the entries in Rust",
+    note = "if the bytes do sort, implement `ByteOrdered` for your type, or read bytes and call `entry.decode()`"
+)]
+pub trait Sortable {}
+
+#[diagnostic::do_not_recommend]
+impl<V: ByteOrdered> Sortable for V {}
+
+/// Checks the type of a `get` that has `order by value`.
+#[inline]
+pub fn values_sort<V: Sortable>(_: &As<V>) {}
+
+/// Checks the type of a `keys` that has `order by value`.
+#[inline]
+pub fn values_of_keys_sort<S: Stores<Value: Sortable>>(_: &Target<S>) {}
 
 /// Tightens a pair of inclusive bounds. 0 means "not set", so "at most 0" is sent as -1.
 fn narrow(min: &mut i64, max: &mut i64, relation: Relation, revision: i64) {

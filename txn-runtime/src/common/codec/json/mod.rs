@@ -1,10 +1,47 @@
-//! Reads JSON, with errors that do not quote it.
+//! Writes JSON, reads it with errors that do not quote it, and merges it.
 
+mod draft;
+mod elements;
+mod finite;
+mod merge;
+mod origin;
+mod tree;
+
+use serde::Serialize;
 use serde::de::{DeserializeOwned, Error as _};
-use serde_json::{Error, from_slice, from_str};
+use serde_json::Error;
 
-use super::surroundings::{BOM, explain, trim};
+use super::text::trimmed;
+use super::wrappers::Json;
+use super::{Decode, Encode};
 use crate::common::error::BoxError;
+use finite::Finite;
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize> Encode for Json<T> {
+    fn encode(&self) -> Result<Vec<u8>, BoxError> {
+        Ok(serde_json::to_vec(&Finite(&self.0))?)
+    }
+
+    fn merge(old: &[u8], new: Vec<u8>) -> Result<Vec<u8>, BoxError>
+    where
+        Self: Decode,
+    {
+        // This does not refuse infinity, since the closure may have mended a value that reads as one.
+        merge::merge(old, new, |text| {
+            Ok(serde_json::to_vec(&Self::decode(text.to_vec())?.0)?)
+        })
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned> Decode for Json<T> {
+    fn decode(bytes: Vec<u8>) -> Result<Self, BoxError> {
+        Ok(Json(
+            serde_json::from_str(trimmed(&bytes)?).map_err(redact)?,
+        ))
+    }
+}
 
 /// How those of serde's messages start that go on to quote the input.
 const QUOTING: [&str; 4] = [
@@ -13,31 +50,6 @@ const QUOTING: [&str; 4] = [
     "unknown variant ",
     "unknown field ",
 ];
-
-/// Reads `bytes` as a `T`, ignoring any padding around the JSON.
-pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BoxError> {
-    let bytes = bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes);
-    let error = match from_slice(bytes) {
-        Ok(value) => return Ok(value),
-        Err(error) => error,
-    };
-    // JSON itself allows only four kinds of blank. The first error is the one to report, as its
-    // line and column are those of the stored text.
-    if error.is_syntax()
-        && let Ok(text) = str::from_utf8(bytes)
-        && let Ok(value) = from_str(trim(text))
-    {
-        return Ok(value);
-    }
-    // If the type does take a string, its quotes are not the mistake.
-    let quotes_may_be_wrong = !error.is_data() || error.to_string().starts_with("invalid type");
-    let error = redact(error).into();
-    Err(if quotes_may_be_wrong {
-        explain(error, bytes)
-    } else {
-        error
-    })
-}
 
 /// Cuts the input out of a message such as `invalid type: string "secret", expected u8`.
 fn redact(error: Error) -> Error {
