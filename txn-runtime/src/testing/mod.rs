@@ -10,6 +10,6 @@ pub mod process;
 mod slow_events;
 
 pub use etcd::TestEtcd;
-pub use memory::MemoryKv;
 #[doc(hidden)]
 pub use memory::Trip;
+pub use memory::{Backup, MemoryKv};

@@ -124,7 +124,7 @@ impl Stream {
                 let Some((watches, _)) = server.stream(self.number) else {
                     return Some(Some(Err(disconnected())));
                 };
-                match watches.outbox.pop_front() {
+                match watches.pop() {
                     Some(reply) => Some(Some(Ok(reply))),
                     None => (server.next_expiry() != expiry).then_some(None),
                 }
@@ -164,7 +164,8 @@ impl WatchStream for Stream {
                 self.arrival = network().back.map(|back| Instant::now() + back);
                 self.on_their_way.push_back(reply);
                 if let Some(watches) = self.connection.server.lock().streams.get_mut(&self.number) {
-                    self.on_their_way.append(&mut watches.outbox);
+                    self.on_their_way
+                        .extend(std::iter::from_fn(|| watches.pop()));
                 }
             }
             match self.arrival {

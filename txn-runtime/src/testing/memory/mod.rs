@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 pub use connection::Trip;
+pub use server::Backup;
 
 use crate::backend::Backend;
 use crate::backend::raw::Raw;
@@ -154,6 +155,70 @@ impl MemoryKv {
     /// ```
     pub fn compact(&self) {
         self.0.server.update(|server| server.act(State::compact));
+    }
+
+    /// A copy of the keys, their history and the leases, for [`restore`](Self::restore).
+    #[must_use]
+    pub fn back_up(&self) -> Backup {
+        self.0.server.update(server::Server::back_up)
+    }
+
+    /// Takes the store back to `backup`, as restoring an etcd does. Its revisions are used again,
+    /// its leases come back with their keys, and the watch streams of every connection break.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// let kv = MemoryKv::new();
+    /// let backup = kv.back_up();
+    /// let lost = txn! { put "/a" = 1, revision }.commit(&kv).await?;
+    ///
+    /// kv.restore(&backup);
+    /// assert!(txn! { if "/a" absent }.commit(&kv).await?.succeeded());
+    /// assert_eq!(txn! { put "/b" = 2, revision }.commit(&kv).await?, lost);
+    /// # Ok(()) }
+    /// ```
+    pub fn restore(&self, backup: &Backup) {
+        self.0.server.update(|server| server.restore(backup));
+    }
+
+    /// Makes this connection's open watch streams fall behind, as under heavy load, until
+    /// [`resume_watches`](Self::resume_watches). Requests are not affected.
+    ///
+    /// A [`compact`](Self::compact) meanwhile loses their events with no notice, as it can on etcd
+    /// before 3.4.31 and 3.5.13.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// let kv = MemoryKv::new();
+    /// let mut watch = Store::new(kv.clone()).watch(txn! { get "/k" });
+    /// watch.recv().await?;
+    ///
+    /// kv.stall_watches();
+    /// txn! { put "/k" = 1 }.commit(&kv).await?;
+    /// txn! { put "/other" = 1 }.commit(&kv).await?;
+    /// kv.compact();
+    /// assert_eq!(kv.resume_watches(), 1);
+    /// # Ok(()) }
+    /// ```
+    pub fn stall_watches(&self) {
+        self.0.server.update(|server| {
+            for (watches, state) in server.streams_of(self.0.number) {
+                watches.stall(state);
+            }
+        });
+    }
+
+    /// Ends a [`stall_watches`](Self::stall_watches), and gives the number of watches that a
+    /// compaction overtook meanwhile.
+    pub fn resume_watches(&self) -> usize {
+        self.0.server.update(|server| {
+            let streams = server.streams_of(self.0.number);
+            streams.map(|(watches, state)| watches.resume(state)).sum()
+        })
     }
 
     /// A new lease, which lasts until it is revoked.

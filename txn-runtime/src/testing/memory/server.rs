@@ -4,6 +4,7 @@
 //! when the next is due.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -12,6 +13,23 @@ use super::state::State;
 use super::watches::Watches;
 use crate::common::keep_alive::Renewal;
 use crate::common::retry::after;
+
+/// The keys, history and leases of a [`MemoryKv`](crate::testing::MemoryKv) at one moment, from its
+/// [`back_up`](crate::testing::MemoryKv::back_up).
+#[derive(Clone)]
+pub struct Backup {
+    state: State,
+    /// The time to live of each lease that has one.
+    ttls: Vec<(i64, Duration)>,
+}
+
+impl fmt::Debug for Backup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Backup")
+            .field("revision", &self.state.revision())
+            .finish_non_exhaustive()
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Server {
@@ -86,6 +104,40 @@ impl Server {
 
     pub(super) fn next_expiry(&self) -> Option<Instant> {
         self.by_expiry.first().map(|(expiry, _)| *expiry)
+    }
+
+    pub(super) fn back_up(&mut self) -> Backup {
+        Backup {
+            state: self.act(|state| state.clone()),
+            ttls: self
+                .timed
+                .iter()
+                .map(|(id, (ttl, _))| (*id, *ttl))
+                .collect(),
+        }
+    }
+
+    /// Starts anew from `backup`. That breaks every stream, and gives each lease its full time.
+    pub(super) fn restore(&mut self, backup: &Backup) {
+        self.streams.clear();
+        self.state.restore(&backup.state);
+        self.timed.clear();
+        self.by_expiry.clear();
+        for &(lease, ttl) in &backup.ttls {
+            self.start_clock(lease, ttl);
+        }
+    }
+
+    /// The streams of one connection, and the store that they are about.
+    pub(super) fn streams_of(
+        &mut self,
+        connection: u64,
+    ) -> impl Iterator<Item = (&mut Watches, &State)> {
+        self.act(|_| ());
+        self.streams
+            .values_mut()
+            .filter(move |watches| watches.connection == connection)
+            .map(|watches| (watches, &self.state))
     }
 
     pub(super) fn open_stream(&mut self, connection: u64) -> u64 {

@@ -16,6 +16,7 @@ use crate::wire::{
 /// As a revision to read at, "including what the running transaction has written".
 const LATEST: i64 = i64::MAX;
 
+#[derive(Clone)]
 pub(crate) struct State {
     /// The last finished revision. A running transaction writes at the next.
     revision: i64,
@@ -56,6 +57,14 @@ impl State {
         self.last_lease = self.last_lease.max(1 << 60) + 1;
         self.leases.insert(self.last_lease, BTreeSet::new());
         self.last_lease
+    }
+
+    /// Goes back to `backup`. As on etcd, no lease id is given out a second time.
+    pub(super) fn restore(&mut self, backup: &State) {
+        *self = State {
+            last_lease: self.last_lease.max(backup.last_lease),
+            ..backup.clone()
+        };
     }
 
     pub(super) fn has_lease(&self, lease: i64) -> bool {
