@@ -22,6 +22,7 @@ macro_rules! on_both_back_ends {
 mod acks;
 mod elections;
 mod enqueue;
+mod formats;
 mod guards;
 mod locks;
 mod memory;

@@ -5,6 +5,7 @@ mod connections;
 mod differential;
 mod failures;
 mod fences;
+mod formats;
 mod language;
 mod locks;
 mod loops;
