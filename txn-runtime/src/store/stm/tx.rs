@@ -47,9 +47,8 @@ pub struct Tx {
 /// What [`Tx::put_leased`] takes: an `i64`, a [`LeaseId`](crate::LeaseId), a reference to a
 /// [`Session`](crate::Session), or an `Option` of one of these.
 #[diagnostic::on_unimplemented(
-    message = "`put_leased` cannot take `{Self}` as a lease",
-    label = "expected an `i64`, a `LeaseId`, a `&Session`, or an `Option` of one",
-    note = "a session that is dropped deletes its keys, so keep it in a variable: write `let session = …;`, and pass `&session`"
+    message = "`put_leased` cannot take `{Self}` as a lease; keep a session in a variable for as long as its keys should live, and pass `&session`",
+    label = "expected an `i64`, a `LeaseId`, a `&Session`, or an `Option` of one"
 )]
 pub trait AsLeaseId: AsLease<Owns: OwnsNoSession> {}
 
