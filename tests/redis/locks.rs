@@ -228,20 +228,17 @@ async fn lock_by_a_resend(proxy: &Proxy, store: &Store) -> (Guard, impl Future<O
 }
 
 #[tokio::test]
-async fn a_late_request_does_not_revive_a_lost_guard() -> TestResult {
+async fn a_late_request_takes_no_lock_and_does_not_revive_a_lost_guard() -> TestResult {
     let (server, mut conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     let (former, late_request) = lock_by_a_resend(&proxy, &store).await;
     server.run::<()>("PEXPIRE lock 0").await;
     store.lock("lock", HOUR).await?.unlock().await?;
+    server.take_calls().await;
     late_request.await;
-    assert!(
-        value(&mut conn, "lock").await.is_some(),
-        "the late request ran"
-    );
-    assert!(!is_held(&former, &mut conn).await);
-    former.unlock().await?;
+    assert_eq!(server.take_calls().await["time"], 1, "the late request ran");
     assert_eq!(value(&mut conn, "lock").await, None);
+    assert!(!is_held(&former, &mut conn).await);
     Ok(())
 }
 

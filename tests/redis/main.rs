@@ -8,6 +8,7 @@ mod fences;
 mod language;
 mod locks;
 mod loops;
+mod migrations;
 mod queues;
 mod replicas;
 mod sizes;

@@ -44,7 +44,9 @@ async fn a_burst_on_one_key_takes_two_attempts_a_call() -> TestResult {
 #[tokio::test]
 async fn a_pause_of_the_server_does_not_break_up_the_queue() -> TestResult {
     let (server, mut conn) = redis().await;
-    let store = Store::connect(server.url()).await?;
+    let store = Store::connect(server.url())
+        .await?
+        .with_deadline(Duration::MAX);
     let pause = async {
         eventually("it has begun", async || {
             value(&mut conn, "n").await.is_some()

@@ -12,6 +12,12 @@ use crate::{Error, ErrorKind, Outcome};
 const DENIED: &str = "the Redis user's ACL forbids a command or a key";
 const BAD_LOGIN: &str = "Redis did not accept the user name and password";
 
+const CLUSTER_DOWN: &str = "the Redis cluster is out of service";
+const MIGRATING: &str =
+    "the keys' slot is migrating, and neither node of the Redis cluster has all of them";
+const CROSS_SLOT: &str = "the keys are in different slots of a Redis cluster; give them one hash \
+                          tag, whose braces are doubled in `txn!`, as in \"{{user:{id}}}:name\"";
+
 /// Why a replica is of no use.
 pub(crate) const REPLICA: &str = "the Redis server is a read-only replica";
 
@@ -32,17 +38,6 @@ pub(crate) fn keyed_error<'a>(
     wrong
         .and_then(|(position, _)| key_of(position))
         .map_or_else(|| error(source), wrong_type)
-}
-
-/// [`error`], for a pipeline from `MULTI` to `EXEC`. Only `EXECABORT` proves that none of it ran.
-pub(crate) fn exec_error(source: RedisError) -> Error {
-    let replies = source.clone().into_server_errors().unwrap_or_default();
-    let aborted = replies.iter().any(|(_, reply)| reply.code() == "EXECABORT");
-    if aborted {
-        error(source)
-    } else {
-        error(source).into_unknown()
-    }
 }
 
 /// The server's first error reply, and its command's position.
@@ -80,8 +75,12 @@ fn refusal(reply: &ServerError) -> Option<(ErrorKind, &'static str)> {
         ),
         "READONLY" => (Unavailable, REPLICA),
         "ASK" | "MOVED" => (Other, "a key belongs to another node of a Redis cluster"),
-        "CLUSTERDOWN" => (Other, "the Redis cluster is out of service"),
-        "CROSSSLOT" => (Other, "the keys are in different slots of a Redis cluster"),
+        "TRYAGAIN" => (Unavailable, MIGRATING),
+        // A key expired between the cluster's check of the script and the script's own first reads.
+        "ERR" if says("non local key") => (Unavailable, MIGRATING),
+        "CLUSTERDOWN" => (Unavailable, CLUSTER_DOWN),
+        "ERR" if says("cluster is down") => (Unavailable, CLUSTER_DOWN),
+        "CROSSSLOT" => (Invalid, CROSS_SLOT),
         "EXECABORT" => (Other, "Redis refused a command of the commit"),
         _ => return None,
     })

@@ -5,6 +5,7 @@ pub mod model;
 pub mod network;
 pub mod proxy;
 pub mod redis;
+pub mod redis_cluster;
 pub mod server;
 pub mod spy;
 

@@ -1,6 +1,8 @@
 //! A throw-away Redis.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use txn_redis::redis::aio::MultiplexedConnection;
 use txn_redis::redis::{self, AsyncConnectionConfig, FromRedisValue, InfoDict};
@@ -8,6 +10,8 @@ use txn_runtime::testing::process::{self, Process};
 
 /// A real Redis on loopback, in a locale that does not sort by byte.
 pub struct TestRedis {
+    /// Its address.
+    pub host: Ipv4Addr,
     /// Its port.
     pub port: u16,
     process: Option<Process>,
@@ -36,12 +40,75 @@ async fn spawn(port: u16) -> std::io::Result<Process> {
     Ok(process)
 }
 
+/// A loopback address that no other running process uses, since it holds this one's id.
+fn own_host() -> Ipv4Addr {
+    Ipv4Addr::from_bits(0x7f40_0000 | std::process::id())
+}
+
+/// A port on [`own_host`] that has not been given out before. It is below the ephemeral ports.
+fn own_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(21_000);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// What a server that talks to other servers is.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    Data,
+    ClusterNode,
+    Sentinel,
+}
+
 impl TestRedis {
+    /// Starts a server that others will connect to, with these lines in its configuration.
+    ///
+    /// They go on doing so after it has died, so its address must never pass to another server.
+    pub(crate) async fn member(role: Role, lines: &str) -> TestRedis {
+        let start = || async {
+            let (host, port) = (own_host(), own_port());
+            let data = format!(
+                "save ''\nreplica-announce-ip {host}\nrepl-diskless-sync-delay 0\n\
+                 repl-diskless-load swapdb"
+            );
+            let (settings, ready) = match role {
+                Role::Data => (data, "eady to accept connections"),
+                Role::ClusterNode => {
+                    let bus = own_port();
+                    let cluster = format!(
+                        "cluster-enabled yes\ncluster-port {bus}\ncluster-announce-ip {host}"
+                    );
+                    (format!("{data}\n{cluster}"), "eady to accept connections")
+                }
+                Role::Sentinel => (format!("sentinel announce-ip {host}"), "+monitor"),
+            };
+            let mut process = Process::spawn(|dir| {
+                let file = dir.join("redis.conf");
+                let address = format!("bind {host}\nbind-source-addr {host}\nport {port}");
+                let text = format!("{address}\nprotected-mode no\n{settings}\n{lines}\n");
+                std::fs::write(&file, text).unwrap();
+                let mut command = process::program("REDIS_BIN", "redis-server");
+                command.arg(file).arg("--dir").arg(dir);
+                if let Role::Sentinel = role {
+                    command.arg("--sentinel");
+                }
+                command
+            })?;
+            process.logs(ready).await?;
+            Ok(TestRedis {
+                host,
+                port,
+                process: Some(process),
+            })
+        };
+        process::retrying(start).await.unwrap()
+    }
+
     /// Starts `REDIS_BIN`, or else `redis-server`.
     pub async fn start() -> TestRedis {
         let start = || async {
             let [port] = process::free_ports()?;
             Ok(TestRedis {
+                host: Ipv4Addr::LOCALHOST,
                 port,
                 process: Some(spawn(port).await?),
             })
@@ -54,6 +121,16 @@ impl TestRedis {
     /// Kills the server.
     pub fn stop(&mut self) {
         self.process = None;
+    }
+
+    /// Stops the process where it stands. Its connections stay open.
+    pub fn freeze(&self) {
+        crate::signal(self.process.as_ref().unwrap().id(), "STOP");
+    }
+
+    /// Lets a frozen process go on.
+    pub fn thaw(&self) {
+        crate::signal(self.process.as_ref().unwrap().id(), "CONT");
     }
 
     /// Kills the server, and starts an empty one on the same port.
@@ -73,7 +150,7 @@ impl TestRedis {
 
     /// The URL for clients.
     pub fn url(&self) -> String {
-        url(self.port)
+        format!("redis://{}:{}", self.host, self.port)
     }
 
     /// A new connection.
@@ -107,6 +184,11 @@ impl TestRedis {
             })
         };
         stats.lines().filter_map(call).collect()
+    }
+
+    /// Whether the answer to `command` holds `words`.
+    pub async fn says(&self, command: &str, words: &str) -> bool {
+        self.run::<String>(command).await.contains(words)
     }
 
     /// One number from `INFO`.

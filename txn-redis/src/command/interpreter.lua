@@ -20,6 +20,9 @@ for i = 1, keys do
 end
 call = redis.call
 
+-- While a slot migrates, a cluster fails any call on a missing key, even one that this script has
+-- deleted. So from here on no key is read, and none is written twice.
+local written = {}
 local at, last, out, n = keys + 1, #code, {nil}, 0
 while at <= last do
   local op, key, a, jump
@@ -41,17 +44,21 @@ while at <= last do
   elseif op == MARK then
     n = n + 1
     out[n] = a
-  elseif op == PUT then
-    call('SET', KEYS[key], ARGV[a])
-  elseif op == PUT_KEEP_TTL then
-    call('SET', KEYS[key], ARGV[a], 'KEEPTTL')
-  elseif op == PUT_TTL then
-    call('SET', KEYS[key], ARGV[a], 'PX', ARGV[a + 1])
-  elseif op == DELETE then
-    call('DEL', KEYS[key])
   elseif op == READ then
     n = n + 1
-    if a == 1 then out[n] = call('GET', KEYS[key]) else out[n] = before[key] end
+    if written[key] == nil then out[n] = before[key] else out[n] = written[key] end
+  elseif op == DELETE then
+    if written[key] == nil then call('DEL', KEYS[key]) end
+    written[key] = false
+  elseif op >= PUT then
+    if op == PUT then
+      call('SET', KEYS[key], ARGV[a])
+    elseif op == PUT_KEEP_TTL then
+      call('SET', KEYS[key], ARGV[a], 'KEEPTTL')
+    else
+      call('SET', KEYS[key], ARGV[a], 'PX', ARGV[a + 1])
+    end
+    written[key] = ARGV[a]
   end
   at = at + jump
 end

@@ -27,11 +27,11 @@ opcodes! {
     MARK = 16;
     /// Does nothing but jump.
     JUMP = 17;
-    /// Outputs the value of `key`, which is read anew if `a` says that a step may have written it.
+    /// Outputs the value of `key`, as the earlier steps have left it.
     READ = 18;
     /// Deletes `key`.
     DELETE = 19;
-    /// Puts `ARGV[a]`, and clears the TTL.
+    /// Puts `ARGV[a]`, and clears the TTL. Every op from here on is a put.
     PUT = 20;
     /// Puts `ARGV[a]`, and keeps the TTL.
     PUT_KEEP_TTL = 21;

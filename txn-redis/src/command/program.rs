@@ -45,18 +45,11 @@ fn step(op: u8, key: usize, a: usize) -> Step {
 /// The steps whose jumps are to land at a place not yet reached.
 type Jumps = SmallVec<[usize; 4]>;
 
-/// How the steps so far use a key.
-#[derive(Default)]
-struct Usage {
-    /// The key's byte.
-    before: u8,
-    written: bool,
-}
-
 #[derive(Default)]
 pub(crate) struct Program<'a> {
     pub keys: SmallVec<[&'a [u8]; 4]>,
-    usages: SmallVec<[Usage; 4]>,
+    /// The byte of each key.
+    flags: SmallVec<[u8; 4]>,
     /// Of the keys after the first [`FEW`], which are quicker to search in place.
     numbers: BTreeMap<&'a [u8], usize>,
     arguments: SmallVec<[Argument<'a>; 4]>,
@@ -87,7 +80,7 @@ impl<'a> Program<'a> {
     /// Adds `ARGV` to `command`.
     pub(crate) fn arguments(&self, command: &mut redis::Cmd) {
         let mut code = Vec::with_capacity(self.keys.len() + STEP_BYTES * self.steps.len());
-        code.extend(self.usages.iter().map(|usage| usage.before));
+        code.extend_from_slice(&self.flags);
         for step in &self.steps {
             code.push(step.op);
             let numbers = [step.key, step.a, STEP_BYTES * step.jump];
@@ -120,8 +113,7 @@ impl<'a> Program<'a> {
         let yields = reply == Reply::Yielded;
         let key = self.number(&op.key, yields);
         if yields {
-            self.steps
-                .push(step(READ, key, self.usages[key - 1].written.into()));
+            self.steps.push(step(READ, key, 0));
         }
         let write = match &op.action {
             Action::Get => return,
@@ -138,10 +130,8 @@ impl<'a> Program<'a> {
                 }
             }
         };
-        let usage = &mut self.usages[key - 1];
-        usage.written = true;
         if std::mem::replace(&mut self.after_write, true) {
-            usage.before |= if write.op == DELETE {
+            self.flags[key - 1] |= if write.op == DELETE {
                 CHECK_DELETE
             } else {
                 CHECK_PUT
@@ -239,13 +229,13 @@ impl<'a> Program<'a> {
             .or_else(|| self.numbers.get(key).copied())
             .unwrap_or_else(|| {
                 self.keys.push(key);
-                self.usages.push(Usage::default());
+                self.flags.push(0);
                 if self.keys.len() > FEW {
                     self.numbers.insert(key, self.keys.len());
                 }
                 self.keys.len()
             });
-        self.usages[number - 1].before |= if needed { NEEDS_VALUE } else { 0 };
+        self.flags[number - 1] |= if needed { NEEDS_VALUE } else { 0 };
         number
     }
 

@@ -1,12 +1,14 @@
 //! One call's tries for a lock.
 //!
-//! A request that got no reply may have taken the lock, or may take it at any later time. So:
+//! A request that got no reply may have taken the lock, or may still take it. So:
 //!
 //! 1. Every request names a new random owner, and a guard trusts only the owner of the request that
 //!    was answered. That request has run and cannot run again, so a lost guard stays lost.
 //! 2. A request lists the owners of the call's unanswered requests, and takes over from them. So
 //!    the call does not wait for a lock that it has itself.
 //! 3. A late request lists only owners older than its own, so it cannot take over from the guard.
+//! 4. A request says when its sender gives up, by the server's clock. After that it takes nothing,
+//!    since nobody might be left to release it.
 
 use std::sync::Mutex;
 
@@ -16,7 +18,7 @@ use tokio::time::Instant;
 
 use super::Guard;
 use super::requests::Lock;
-use crate::common::{KeepAlive, Repeat, described, locked};
+use crate::common::{KeepAlive, Repeat, after, described, locked};
 use crate::store::{Store, primary};
 use crate::{Error, ErrorKind, Outcome};
 
@@ -47,12 +49,15 @@ impl Claim {
     /// Takes the lock, unless another holds it.
     pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
         let Store { conn, limits, .. } = &self.lock.store;
-        let take = |conn| primary::checked(conn, Option::is_some, |conn| self.take(conn));
+        let budget = limits.start().for_ttl(self.lock.ttl);
         let send = || {
+            let give_up = after(budget.timeout);
+            let take = move |conn| {
+                primary::checked(conn, Option::is_some, move |conn| self.take(give_up, conn))
+            };
             let answer = conn.send(limits.timeout, take);
             async { answer.await?.map(|taken| self.unexpired(taken)).transpose() }
         };
-        let budget = limits.start().for_ttl(self.lock.ttl);
         Ok(budget
             .retry(Repeat::Idempotent, send)
             .await?
@@ -60,11 +65,15 @@ impl Claim {
     }
 
     /// Sends one request.
-    async fn take(&self, conn: MultiplexedConnection) -> Result<Option<Taken>, Error> {
+    async fn take(
+        &self,
+        give_up: Instant,
+        conn: MultiplexedConnection,
+    ) -> Result<Option<Taken>, Error> {
         let (owner, earlier) = (new_owner()?, locked(&self.owners).clone());
         locked(&self.owners).push(owner.clone());
         let sent = Instant::now();
-        let answer = self.lock.take(&owner, &earlier, conn).await;
+        let answer = self.lock.take(&owner, &earlier, give_up, conn).await;
         let took_nothing = match &answer {
             Ok(token) => token.is_none(),
             Err(error) => error.outcome() == Outcome::NotExecuted,

@@ -1,16 +1,16 @@
 //! The three requests of a lock: take, renew and release.
 
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use redis::aio::MultiplexedConnection;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::common::ttl_millis;
-use crate::common::{Literal, Renewal, Repeat, invalid};
+use crate::common::{Literal, Renewal, Repeat, invalid, refused};
 use crate::send::Script;
 use crate::store::{Store, primary};
-use crate::{Branch, Error, cond, failure, txn};
+use crate::{Branch, Error, ErrorKind, cond, failure, txn};
 
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
 static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("renew.lua")));
@@ -47,27 +47,43 @@ impl Lock {
     }
 
     /// Takes the lock for `owner`, if it is free or one of the `earlier` owners has it. Gives the new token.
+    ///
+    /// The caller stops waiting at `give_up`. A request that arrives later takes nothing.
     pub(crate) async fn take(
         &self,
         owner: &str,
         earlier: &[String],
+        give_up: Instant,
         mut conn: MultiplexedConnection,
     ) -> Result<Option<u64>, Error> {
         let tokens = [&self.name, TOKEN_SUFFIX.as_bytes()].concat();
-        let arguments = |command: &mut redis::Cmd| {
-            command.arg(owner).arg(self.millis).arg(earlier);
-        };
-        match ACQUIRE
-            .run(&[&self.name, &tokens], arguments, &mut conn)
-            .await
-        {
-            Ok(Some(0)) => Err(invalid(format!(
-                "the lock keeps its token at {}, which holds something else",
-                Literal(&tokens)
-            ))),
-            Ok(token) => Ok(token),
-            Err(error) => Err(failure::keyed_error(error, |_| Some(&self.name))),
+        // Our clock is a guess at the server's. If that is ahead, its first answer corrects us.
+        let mut clock = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        for _ in 0..2 {
+            let too_late = clock + give_up.saturating_duration_since(Instant::now());
+            let arguments = |command: &mut redis::Cmd| {
+                command.arg(owner).arg(self.millis);
+                command.arg(too_late.as_micros()).arg(earlier);
+            };
+            let answer: Option<i64> = ACQUIRE
+                .run(&[&self.name, &tokens], arguments, &mut conn)
+                .await
+                .map_err(|error| failure::keyed_error(error, |_| Some(&self.name)))?;
+            match answer {
+                Some(0) => {
+                    return Err(invalid(format!(
+                        "the lock keeps its token at {}, which holds something else",
+                        Literal(&tokens)
+                    )));
+                }
+                Some(time @ ..0) => clock = Duration::from_micros(time.unsigned_abs()),
+                token => return Ok(token.map(i64::unsigned_abs)),
+            }
         }
+        let late = "the request for the lock reached Redis too late";
+        Err(refused(ErrorKind::Timeout, late))
     }
 
     /// Restarts the TTL, if `owner` has the lock.

@@ -63,28 +63,26 @@ impl Attempt {
 
     async fn commit_by_commands(&mut self) -> Result<(), Error> {
         let mut commands = redis::pipe();
-        commands.cmd("MULTI").ignore();
+        commands.cmd("MULTI");
         for (key, write) in &self.writes {
             match write {
                 Pending::Put(value) => commands.cmd("SET").arg(key).arg(value).arg("KEEPTTL"),
                 Pending::Recreate(value) => commands.cmd("SET").arg(key).arg(value),
                 Pending::Delete => commands.cmd("DEL").arg(key),
-            }
-            .ignore();
+            };
         }
         commands.cmd("EXEC");
-        let exec = |mut conn| async move {
-            commands
-                .query_async(&mut conn)
-                .await
-                .map_err(failure::exec_error)
+        let commit = |conn| async {
+            let results = exec(&commands, conn).await?;
+            let checked = results.map(|results| Value::Array(results).extract_error());
+            // The other commands have run.
+            let partly = |error| failure::error(error).into_unknown();
+            checked.transpose().map_err(partly)
         };
         // `EXEC` ends the watches, whatever it answers.
         self.watch.seen.clear();
-        match self.watch.checkout.send(exec).await? {
-            (Value::Nil,) => Err(conflict()),
-            _ => Ok(()),
-        }
+        let committed = self.watch.checkout.send(commit).await?;
+        committed.map(drop).ok_or_else(conflict)
     }
 
     async fn commit_by_script(&mut self) -> Result<(), Error> {
@@ -111,8 +109,16 @@ impl Attempt {
                 .await?;
         }
         seen.clear();
-        let exec = |conn| async { exec_script(&commands, conn).await?.map(read).transpose() };
-        match checkout.send(exec).await? {
+        let commit = |conn| async {
+            let results = exec(&commands, conn).await?;
+            let only = |mut results: Vec<Value>| read(results.pop().ok_or_else(mismatch)?);
+            results.map(only).transpose()
+        };
+        match checkout
+            .send(commit)
+            .await
+            .map_err(Error::into_unknown_if_executed)?
+        {
             Some(branch) if branch.succeeded() => Ok(()),
             Some(_) => Err(fenced(&fences)),
             None if self.fences.is_empty() => Err(conflict()),
@@ -127,21 +133,27 @@ impl Attempt {
     }
 }
 
-/// Sends `MULTI`, a script and `EXEC`. Gives the script's reply, or `None` if a watched key had changed.
-async fn exec_script(
+/// Sends `commands`, from `MULTI` to `EXEC`. Gives the results of those between, or `None` if a
+/// watched key had changed.
+async fn exec(
     commands: &Pipeline,
     mut conn: MultiplexedConnection,
-) -> Result<Option<Value>, Error> {
+) -> Result<Option<Vec<Value>>, Error> {
     let replies = send::replies(commands, &mut conn).await;
-    match <[Value; 3]>::try_from(replies.map_err(failure::error)?) {
-        // With no `MULTI` before it, the script has run by itself.
-        Ok([Value::ServerError(reply), ..]) => Err(failure::error(reply.into()).into_unknown()),
-        Ok([_, Value::ServerError(reply), _] | [_, _, Value::ServerError(reply)]) => {
-            Err(failure::error(reply.into()))
-        }
-        Ok([_, _, Value::Nil]) => Ok(None),
-        Ok([_, _, Value::Array(mut results)]) if results.len() == 1 => Ok(results.pop()),
-        _ => Err(mismatch().into_unknown()),
+    let mut replies = replies.map_err(failure::error)?;
+    let first_error = replies.iter().find_map(|reply| match reply {
+        Value::ServerError(reply) => Some(failure::error(reply.clone().into())),
+        _ => None,
+    });
+    let began = matches!(replies.first(), Some(Value::Okay));
+    match (first_error, replies.pop()) {
+        // An `EXEC` that fails has run nothing. A cluster fails it with `MOVED` and the like.
+        (Some(error), Some(Value::ServerError(_))) if began => Err(error.into_not_executed()),
+        // With no `MULTI` before them, the commands have run one by one.
+        (Some(error), _) => Err(error.into_unknown()),
+        (None, Some(Value::Nil)) => Ok(None),
+        (None, Some(Value::Array(results))) => Ok(Some(results)),
+        (None, _) => Err(mismatch().into_unknown()),
     }
 }
 
