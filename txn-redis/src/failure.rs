@@ -6,7 +6,7 @@
 use redis::{RedisError, ServerError};
 
 use crate::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
-use crate::common::{Literal, SetOutcome, described, invalid};
+use crate::common::{Literal, described, invalid};
 use crate::{Error, ErrorKind, Outcome};
 
 const DENIED: &str = "the Redis user's ACL forbids a command or a key";

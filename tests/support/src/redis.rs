@@ -53,9 +53,12 @@ fn own_port() -> u16 {
 
 /// What a server that talks to other servers is.
 #[derive(Clone, Copy)]
-pub(crate) enum Role {
+pub enum Role {
+    /// A primary or a replica, outside a cluster.
     Data,
+    /// A node of a cluster.
     ClusterNode,
+    /// A sentinel.
     Sentinel,
 }
 
@@ -63,7 +66,7 @@ impl TestRedis {
     /// Starts a server that others will connect to, with these lines in its configuration.
     ///
     /// They go on doing so after it has died, so its address must never pass to another server.
-    pub(crate) async fn member(role: Role, lines: &str) -> TestRedis {
+    pub async fn member(role: Role, lines: &str) -> TestRedis {
         let start = || async {
             let (host, port) = (own_host(), own_port());
             let data = format!(
