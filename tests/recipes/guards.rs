@@ -22,6 +22,7 @@ on_both_back_ends!(
     scope_has_unlocked_when_it_returns_a_value_or_an_error,
     scope_drops_its_body_when_the_lock_is_lost,
     scope_does_not_start_its_body_on_a_lost_guard,
+    a_wait_is_fenced_once_it_needs_a_guard_that_is_lost,
 );
 
 async fn a_key_has_no_namespace_and_a_fence_works_in_every_one(world: World) -> TestResult {
@@ -132,6 +133,30 @@ async fn scope_does_not_start_its_body_on_a_lost_guard(world: World) -> TestResu
     session.close().await?;
     let scope = guard.scope(async |_| txn! { put "/k" = "v" }.commit(&store).await);
     assert_fails(scope.await, Fenced, NotExecuted, "lost");
+    assert_eq!(value(&store, "/k").await, None);
+    Ok(())
+}
+
+async fn a_wait_is_fenced_once_it_needs_a_guard_that_is_lost(world: World) -> TestResult {
+    let (store, session) = (world.store().namespace("/ns"), world.session().await);
+    let (lost, kept) = (session.lock("/a").await?, session.lock("/b").await?);
+    let needs_it = txn! { if lost.held() && "/go" exists => put "/k" = "v" };
+    let mut waiting = Box::pin(store.wait(needs_it.clone()));
+    assert!(waits(&mut waiting).await);
+    world.store().wait(txn! { if lost.held() => delete lost.key() }).await?;
+    assert_fails(waiting.await, Fenced, NotExecuted, "held()");
+    assert_fails(store.wait(needs_it).await, Fenced, NotExecuted, "held()");
+    let negated_twice = store.wait(txn! { if !(!(lost.held()) || "/go" absent) });
+    assert_fails(negated_twice.await, Fenced, NotExecuted, "held()");
+
+    // These can still come true.
+    let either = store.wait(txn! { if (lost.held() || kept.held()) && "/go" exists });
+    let instead = store.wait(txn! { if lost.held() || "/go" exists });
+    let once_lost = store.wait(txn! { if !(lost.held()) && "/go" exists });
+    let mut all = Box::pin(async { tokio::try_join!(either, instead, once_lost) });
+    assert!(waits(&mut all).await);
+    txn! { put "/go" = "" }.commit(&store).await?;
+    all.await?;
     assert_eq!(value(&store, "/k").await, None);
     Ok(())
 }

@@ -13,6 +13,7 @@ use crate::{TTL, World};
 on_both_back_ends!(
     readers_share_and_do_not_starve_a_writer,
     a_try_that_fails_leaves_no_entry,
+    a_try_on_a_full_line_never_stands_in_the_way_of_another,
     a_writer_is_seen_behind_more_readers_than_one_page_holds,
     a_waiter_whose_lease_ends_gets_an_error_and_the_next_enters_alone,
     a_dropped_waiter_gives_up_its_place,
@@ -75,6 +76,19 @@ async fn a_try_that_fails_leaves_no_entry(world: World) -> TestResult {
     let _writer = writer.await??;
     assert!(session.try_lock_shared("/l").await?.is_none());
     assert_invalid(session.lock_shared("").await, "empty");
+    Ok(())
+}
+
+async fn a_try_on_a_full_line_never_stands_in_the_way_of_another(world: World) -> TestResult {
+    let (store, session) = (world.store(), world.session().await);
+    let _permits = (session.permit("/s", 2).await?, session.permit("/s", 2).await?);
+    let _lock = session.lock("/l").await?;
+    let revision = || txn! { count "/l", revision }.commit(&store);
+    let before = revision().await?;
+    assert!(session.try_permit("/s", 2).await?.is_none());
+    assert!(session.try_lock("/l").await?.is_none());
+    assert!(session.try_lock_shared("/l").await?.is_none());
+    assert_eq!(revision().await?, before, "a try has joined the line");
     Ok(())
 }
 

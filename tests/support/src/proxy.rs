@@ -39,6 +39,8 @@ struct Shared {
     armed: Mutex<Vec<(Fault, Vec<u8>)>>,
     held: Mutex<Vec<(ToServer, Vec<u8>)>>,
     requests: Mutex<Vec<Vec<u8>>>,
+    /// The next message of the server's that holds these bytes is dropped.
+    to_lose: Mutex<Option<Vec<u8>>>,
     /// Connections whose first bytes hold these are stalled.
     silenced: watch::Sender<Option<Vec<u8>>>,
     cut: watch::Sender<()>,
@@ -102,6 +104,16 @@ impl Proxy {
     /// Withdraws the faults that no request has met, and counts them.
     pub fn disarm(&self) -> usize {
         std::mem::take(&mut *self.shared.armed.lock().unwrap()).len()
+    }
+
+    /// Drops the server's next message that holds `needle`, such as a watch event. Its stream goes on.
+    pub fn lose_reply_with(&self, needle: &str) {
+        *self.shared.to_lose.lock().unwrap() = Some(needle.into());
+    }
+
+    /// Whether that message has been dropped.
+    pub fn has_lost_reply(&self) -> bool {
+        self.shared.to_lose.lock().unwrap().is_none()
     }
 
     /// Whether a request is being held.
@@ -273,6 +285,10 @@ async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io
             } = piece(&mut from_server, protocol).await?;
             if kind == DATA && doomed.lock().unwrap().contains(&stream) {
                 return Ok(());
+            }
+            let is_met = |needle: &mut Vec<u8>| kind == DATA && contains(&bytes, needle);
+            if shared.to_lose.lock().unwrap().take_if(is_met).is_some() {
+                continue;
             }
             audible().await;
             to_client.write_all(&bytes).await?;

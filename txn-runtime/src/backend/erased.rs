@@ -50,6 +50,10 @@ impl Kv for Erased {
         self.transport.grant(seconds)
     }
 
+    fn txn_lease_keys(&self, lease: i64, _: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+        self.transport.lease_keys(lease)
+    }
+
     fn txn_log_in(&self, _: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
         self.transport.log_in()
     }

@@ -12,10 +12,13 @@ use crate::common::retry::{Budget, Repeat};
 use crate::kv::{Kv, Namespace, Outgoing, Route};
 use crate::wire::Response;
 
+type LeasedKeys = Vec<Vec<u8>>;
+
 /// `Kv` in a form that can stand behind `dyn`.
 trait AnyKv: Send + Sync {
     fn send(&self, outgoing: Outgoing) -> BoxFuture<'_, Result<Response, Error>>;
     fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>>;
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>>;
     fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>>;
 }
 
@@ -26,6 +29,10 @@ impl<K: Kv> AnyKv for K {
 
     fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
         Box::pin(self.txn_grant(seconds, Seal))
+    }
+
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+        Box::pin(self.txn_lease_keys(lease, Seal))
     }
 
     fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>> {
@@ -61,6 +68,11 @@ impl Transport {
     /// Asks for one lease, with no timeout.
     pub(crate) fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
         self.kv.grant(seconds)
+    }
+
+    /// Asks for the keys of a lease, with no timeout. `None` if the lease is gone.
+    pub(crate) fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+        self.kv.lease_keys(lease)
     }
 
     /// Logs in once, with no timeout. False if the `Kv` cannot.

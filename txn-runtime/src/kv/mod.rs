@@ -58,6 +58,12 @@ pub trait Kv: Send + Sync {
         async { Err(invalid("this `Kv` has no leases")) }
     }
 
+    /// The keys that a lease has, or `None` if the lease is gone.
+    #[doc(hidden)]
+    fn txn_lease_keys(&self, _lease: i64, _: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+        async { Err(invalid("this `Kv` has no leases")) }
+    }
+
     /// Gets a new token with the client's user name and password. False if this `Kv` cannot.
     #[doc(hidden)]
     fn txn_log_in(&self, _: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
@@ -137,6 +143,10 @@ macro_rules! pointer {
 
             fn txn_grant(&self, seconds: u64, seal: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
                 (**self).txn_grant(seconds, seal)
+            }
+
+            fn txn_lease_keys(&self, lease: i64, seal: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+                (**self).txn_lease_keys(lease, seal)
             }
 
             fn txn_log_in(&self, seal: Seal) -> impl Future<Output = Result<bool, Error>> + Send {

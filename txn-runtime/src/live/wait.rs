@@ -12,7 +12,7 @@ use super::query::Query;
 use crate::backend::Backend;
 use crate::backend::hub::{Lane, Trigger, Turn, Wake};
 use crate::common::branch::Branch;
-use crate::common::error::{Error, Outcome, invalid, is_transient};
+use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient, refused};
 use crate::common::key_range::Keys;
 use crate::common::plan::{Body, Term};
 use crate::common::retry::pause_after_failure;
@@ -44,8 +44,9 @@ impl<K: Backend> Store<K> {
     /// ```
     ///
     /// # Errors
-    /// - [`Invalid`](crate::ErrorKind::Invalid) if `txn` has ops beside its `if` or a write in its
+    /// - [`Invalid`](ErrorKind::Invalid) if `txn` has ops beside its `if` or a write in its
     ///   `else`, or if its condition can never hold.
+    /// - [`Fenced`](ErrorKind::Fenced) if its condition needs a `held()` that is lost.
     /// - A write whose outcome is [`Unknown`](Outcome::Unknown), unless exactly-once is on.
     ///
     /// # Cancel safety
@@ -55,6 +56,7 @@ impl<K: Backend> Store<K> {
         txn.serializable = false;
         let writes = txn.clone().prepare(store.route())?.size.writes;
         let cond = condition_of(&txn)?;
+        let fences = cond.needed_fences();
         let test = Query::new(&store, txn! { if cond })?;
         // One that only reads is its own test, which saves a round trip.
         let read = if writes {
@@ -66,12 +68,13 @@ impl<K: Backend> Store<K> {
         loop {
             let _turn = match &read {
                 Some(read) => {
-                    return waiter
-                        .until_then(read, Lane::Waits)
-                        .await
-                        .map(|(output, _)| output);
+                    let holds = waiter.until_then(read, Lane::Waits);
+                    return Ok(unless_fenced(&store, fences.as_ref(), holds).await?.0);
                 }
-                None => waiter.until_then::<()>(&test, Lane::Waits).await?.1,
+                None => {
+                    let holds = waiter.until_then::<()>(&test, Lane::Waits);
+                    unless_fenced(&store, fences.as_ref(), holds).await?.1
+                }
             };
             match store.commit_once_if_on(txn.clone()).await {
                 Ok(Branch::Then(output)) => return Ok(output),
@@ -107,6 +110,25 @@ fn never_ends() -> Error {
     invalid(
         "this wait would never end: its condition is false, and depends on no key that can change",
     )
+}
+
+/// Runs `waiting`, which writes nothing, unless the `fences` that it needs are lost first.
+async fn unless_fenced<T>(
+    store: &Store,
+    fences: Option<&Cond>,
+    waiting: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let Some(fences) = fences else {
+        return waiting.await;
+    };
+    tokio::select! {
+        biased;
+        result = waiting => result,
+        lost = Box::pin(until_false(store, fences)) => lost.and(Err(refused(
+            ErrorKind::Fenced,
+            format!("this wait would never end: its condition needs a `held()` that is lost ({fences})"),
+        ))),
+    }
 }
 
 /// Waits, through any outage, until the claim `cond` no longer holds.

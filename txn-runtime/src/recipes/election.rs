@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::line::{FEW, Line, Rule};
-use super::{Guard, Session};
+use super::guard::Guard;
+use super::session::Session;
 use crate::backend::Backend;
 use crate::backend::hub::Wake;
 use crate::common::codec::{self, Encode};

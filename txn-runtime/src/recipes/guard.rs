@@ -48,7 +48,7 @@ impl Guard {
     /// A number that is greater for each later holder of this lock. Readers and permits hold side by
     /// side, so their tokens fence nothing.
     pub fn token(&self) -> Revision {
-        self.0.hold.token
+        self.0.hold.token()
     }
 
     /// The key of this acquisition, without the namespace.

@@ -1,13 +1,15 @@
 //! Locks, read-write locks and semaphores. Each is a ticket in a line, and a [`Rule`].
 
 use super::hold::with_key_in_doubt;
-use super::line::{Line, Rule};
+use super::guard::Guard;
+use super::line::{FEW, Line, Rule};
+use super::session::Session;
 use super::ticket::Ticket;
-use super::{Guard, Session};
 use crate::common::error::{Error, invalid};
 use crate::common::key::{AsKey, bytes_of};
 use crate::common::printing::Literal;
 use crate::common::trace::Span;
+use crate::txn;
 
 impl Session {
     /// Waits for the lock `name`, first come, first served, with `etcdctl lock` too. The store's
@@ -145,6 +147,10 @@ impl Session {
 
     async fn try_acquire(&self, line: Line, rule: Rule) -> Result<Option<Guard>, Error> {
         self.in_line(&line, async {
+            // An entry that is sure to leave again would meanwhile make other tries fail.
+            if self.is_full(&line, rule).await? {
+                return Ok(None);
+            }
             let mut ticket = Ticket::join(self, line.clone(), rule, Vec::new()).await?;
             if ticket.is_admitted().await? {
                 return Ok(Some(Guard::new(ticket)));
@@ -156,6 +162,17 @@ impl Session {
                 .map_err(with_key_in_doubt)
         })
         .await
+    }
+
+    /// Whether a few of the keys in `line` are enough to keep a new entry waiting.
+    async fn is_full(&self, line: &Line, rule: Rule) -> Result<bool, Error> {
+        let limit = match rule {
+            Rule::Permits(permits) => permits.saturating_add(FEW),
+            Rule::Exclusive | Rule::Shared => FEW,
+        };
+        let look = txn! { keys prefix line.prefix limit limit };
+        let page = self.0.store.call().read(look).await?;
+        Ok(!rule.admits(line.count(page.iter())))
     }
 
     /// Runs `steps`, unless the session ends first.

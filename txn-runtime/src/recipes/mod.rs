@@ -26,7 +26,9 @@ mod lock;
 mod queue;
 mod registration;
 mod session;
+mod sweeper;
 mod ticket;
+mod waiters;
 
 pub use guard::Guard;
 pub use queue::{Job, Queue};

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::Session;
+use super::session::Session;
 use crate::backend::Backend;
 use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
 use crate::common::branch::Branch;

@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
+use super::sweeper::Sweeper;
 use crate::backend::Backend;
 use crate::common::error::{Error, ErrorKind, SetOutcome, invalid, refused};
 use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
@@ -26,9 +26,9 @@ pub struct Session(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     id: LeaseId,
-    acquisitions: AtomicU64,
     pub(super) store: Store,
-    pub(super) keep_alive: KeepAlive,
+    keep_alive: Arc<KeepAlive>,
+    sweeper: Arc<Sweeper>,
 }
 
 impl<K: Backend> Store<K> {
@@ -74,15 +74,15 @@ impl<K: Backend> Store<K> {
             })
             .await?;
         let (renewing, revoking) = (store.clone(), store.clone());
-        let keep_alive = KeepAlive::start(
+        let keep_alive = Arc::new(KeepAlive::start(
             ttl,
             sent,
             move || renew(renewing.clone(), id),
             move || revoke(revoking.clone(), id),
-        );
+        ));
         let inner = Inner {
             id: id.into(),
-            acquisitions: AtomicU64::new(0),
+            sweeper: Arc::new(Sweeper::new(store.clone(), id, ttl, &keep_alive)),
             store,
             keep_alive,
         };
@@ -194,11 +194,11 @@ impl Session {
 
     /// The last part of a key that no other acquisition has.
     pub(super) fn next_name(&self) -> String {
-        format!(
-            "{:x}-{:x}",
-            self.0.id.get(),
-            self.0.acquisitions.fetch_add(1, Ordering::Relaxed)
-        )
+        self.0.sweeper.next_name()
+    }
+
+    pub(super) fn sweeper(&self) -> &Arc<Sweeper> {
+        &self.0.sweeper
     }
 }
 

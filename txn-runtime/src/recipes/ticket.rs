@@ -1,22 +1,25 @@
 //! One entry in a line: join, wait to be admitted, and leave.
 //!
 //! Entries are ordered by the revision that created them, and nothing can be put ahead of one. So
-//! whatever was ahead of an entry at any revision includes all that is ahead of it later. A ticket
-//! that a stale view admits is therefore rightly admitted, as long as its own key is still there.
+//! once etcd has shown that an entry's rule admits it, that stays true for as long as the entry lasts.
+//! Nothing else admits a ticket. etcd shows it in one of three replies:
+//!
+//! - that of the join, which reads the line's first few keys;
+//! - that of a release by the same store, which reads the line for the waiters next in turn;
+//! - that of a read, which is sent when the local copy of the line says that it is worth asking.
 
 use std::sync::Arc;
 
-use super::Session;
 use super::hold::{Hold, with_key_in_doubt};
-use super::line::{Ahead, Entries, FEW, Line, Rule, SHARED_SUFFIX, Verdict};
-use crate::backend::hub::Lane;
+use super::line::{FEW, Line, Place, Rule, SHARED_SUFFIX, Standing};
+use super::session::Session;
+use super::waiters::{self, Entries};
 use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind, refused, runtime_gone};
+use crate::common::error::{Error, ErrorKind, refused};
 use crate::common::printing::Literal;
 use crate::common::retry::pause_after_failure;
 use crate::common::trace;
 use crate::live::mirror::Mirror;
-use crate::live::wait::ride_out;
 use crate::txn;
 use crate::txn::output::Page;
 
@@ -50,28 +53,28 @@ impl Ticket {
             suffix.as_bytes(),
         ]
         .concat();
-        let copy = line.copy_in_use(store);
+        let copy = waiters::copy_in_use(store, &line);
         // The keys are not sorted, as etcd would then load the whole line.
         let join = txn! {
             if key absent => put key = value lease session, revision, when copy.is_none() { keys prefix line.prefix limit FEW };
             else => get key
         };
-        let (hold, joined) = Hold::new(session, store, key, None).put(join).await?;
         let mut ticket = Ticket {
-            hold,
+            hold: Hold::new(session, store, key, None),
             line,
             rule,
             copy,
             was_admitted: None,
         };
-        match joined {
+        match ticket.hold.put(join).await? {
             Branch::Then((revision, page)) => {
-                ticket.hold.token = revision;
+                ticket.hold.note_created(revision);
                 ticket.was_admitted = page.and_then(|page| ticket.admitted_by(&page));
             }
             // Our first copy made it, and its reply was lost.
             Branch::Else(entry) => {
-                ticket.hold.token = entry.ok_or_else(|| ticket.removed())?.create_revision
+                let entry = entry.ok_or_else(|| ticket.removed())?;
+                ticket.hold.note_created(entry.create_revision);
             }
         }
         Ok(ticket)
@@ -79,13 +82,14 @@ impl Ticket {
 
     /// Whether the rule admits us, unless that depends on keys that `page` has cut off.
     fn admitted_by(&self, page: &Page<()>) -> Option<bool> {
-        let ahead = page
-            .iter()
-            .filter(|entry| entry.create_revision < self.hold.token && self.line.has(&entry.key));
-        let admits = self
-            .rule
-            .admits(ahead.fold(Ahead::default(), |ahead, entry| ahead.with(&entry.key)));
+        let token = self.hold.token();
+        let older = page.iter().filter(|entry| entry.create_revision < token);
+        let admits = self.rule.admits(self.line.count(older));
         (!admits || !page.more).then_some(admits)
+    }
+
+    fn place(&self) -> Place {
+        (self.hold.token().get(), self.hold.key.clone())
     }
 
     /// Whether we are admitted now.
@@ -94,22 +98,13 @@ impl Ticket {
         if let Some(admitted) = self.was_admitted {
             return Ok(admitted);
         }
-        for limit in [FEW, usize::MAX] {
-            let look = txn! { if self.hold.held() => keys prefix self.line.prefix where createrev < self.hold.token limit limit };
-            let looked = self
-                .hold
-                .store
-                .call()
-                .read(look)
-                .await
-                .map_err(with_key_in_doubt)?;
-            if let Some(admitted) =
-                self.admitted_by(&looked.into_result().map_err(|()| self.removed())?)
-            {
-                return Ok(admitted);
-            }
+        let (call, place) = (self.hold.store.call(), self.place());
+        let page = call.read(self.line.read_up_to(place.0)).await;
+        let head = self.line.head(page.map_err(with_key_in_doubt)?);
+        match head.standing(&place, self.rule) {
+            Standing::Gone => Err(self.removed()),
+            standing => Ok(standing == Standing::Admitted),
         }
-        Ok(false)
     }
 
     /// Waits until we are admitted.
@@ -123,48 +118,36 @@ impl Ticket {
     async fn wait(&mut self) -> Result<(), Error> {
         // It lasts from one round to the next, so that the line is not listed again for each.
         let mut copy;
+        let mut was_misled = false;
         loop {
-            copy = self.line.copy(&self.hold.store);
+            copy = waiters::copy(&self.hold.store, &self.line);
             self.copy = None;
             copy.keep_current();
-            let verdict = {
+            let answer = {
                 let view = &mut *copy.view().lock();
-                view.digest.wait(
-                    (self.hold.token.get(), self.hold.key.clone()),
-                    self.rule,
-                    view.revision,
-                )
+                view.digest.wait(self.place(), self.rule, view.revision)
             };
             let warned = async {
                 self.warn_if_behind_unleased_key(&copy).await;
                 std::future::pending().await
             };
-            let verdict = tokio::select! {
+            let answer = tokio::select! {
                 biased;
-                verdict = verdict => verdict.map_err(|_| runtime_gone())?,
+                answer = answer => answer,
                 never = warned => never,
             };
-            match verdict {
-                Verdict::HandedOver => return Ok(()),
-                Verdict::Admitted => return self.confirm().await,
-                Verdict::Missing => self.confirm().await?,
-                Verdict::Failed(error) => return Err(error),
-            }
-            if copy.view().lock().revision >= self.hold.token.get() {
-                pause_after_failure().await;
-            }
-        }
-    }
-
-    /// Fails unless etcd still has our key.
-    async fn confirm(&self) -> Result<(), Error> {
-        let store = &self.hold.store;
-        loop {
-            let _turn = store.hub().turn(Lane::Claims, &store.call().budget).await;
-            if let Some(held) =
-                ride_out(store.call().read(txn! { if self.hold.held() }).await).await?
-            {
-                return held.into_result().map_err(|()| self.removed());
+            // With no answer, a release has failed or the copy was discarded.
+            let Ok(standing) = answer else { continue };
+            match standing? {
+                Standing::Admitted => return Ok(()),
+                Standing::Gone => return Err(self.removed()),
+                // The copy may only have been listed before we joined.
+                Standing::Behind if !was_misled => was_misled = true,
+                Standing::Behind => {
+                    copy.view().lock().digest.discard();
+                    was_misled = false;
+                    pause_after_failure().await;
+                }
             }
         }
     }
@@ -189,12 +172,25 @@ impl Ticket {
         }
     }
 
-    /// Removes our entry.
+    /// Removes our entry. If waiters of this store are next, the same request asks about them.
     pub(super) async fn leave(self) -> Result<(), Error> {
-        if let Some(copy) = self.line.copy_in_use(&self.hold.store) {
-            copy.view().lock().digest.note_release(&self.hold.key);
-        }
-        self.hold.release().await
+        let Some(copy) = waiters::copy_in_use(&self.hold.store, &self.line) else {
+            return self.hold.release().await;
+        };
+        let place = self.place();
+        let Some(next) = copy.view().lock().digest.take_next_after(&place) else {
+            return self.hold.release().await;
+        };
+        let call = self.hold.store.call().idempotent();
+        let release = txn! { delete self.hold.key, run next.question() };
+        let hand_over = async move {
+            let page = release.commit(call).await?;
+            // The next may release before our event comes, and must then find its own successors.
+            copy.view().lock().digest.forget(&place);
+            next.answer(Ok(page));
+            Ok(())
+        };
+        self.hold.release_by(hand_over).await
     }
 
     fn removed(&self) -> Error {

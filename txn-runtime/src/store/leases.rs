@@ -35,10 +35,18 @@ pub(super) struct LeaseClass {
     pub(super) granted: u64,
 }
 
-/// The leases that still take keys, each with how many it has.
+struct Pooled {
+    lease: Granted,
+    /// How many keys it has been handed out for.
+    keys: usize,
+    /// Whether etcd has missed some lease since this one was last known to be there.
+    is_in_doubt: bool,
+}
+
+/// The leases that still take keys.
 #[derive(Default)]
 pub(super) struct LeasePool {
-    open: Mutex<HashMap<LeaseClass, (Granted, usize)>>,
+    open: Mutex<HashMap<LeaseClass, Pooled>>,
     granting: KeyQueues<()>,
 }
 
@@ -63,6 +71,7 @@ impl LeasePool {
         let queue = [&class.needed.to_be_bytes(), class.namespace.prefix()].concat();
         let budget = call.budget.clone().for_shared_request();
         let _permit = self.granting.acquire(&queue, &budget).await?;
+        self.settle_doubt(call, &class).await;
         if let Some(lease) = self.share(&class, keys) {
             return Ok(lease);
         }
@@ -71,23 +80,39 @@ impl LeasePool {
         if open.len() == MAX_POOLED {
             open.clear();
         }
-        open.insert(class, (lease, keys));
+        open.insert(class, Pooled { lease, keys, is_in_doubt: false });
         Ok(lease)
     }
 
     fn share(&self, class: &LeaseClass, more: usize) -> Option<Granted> {
         let needed = after(Duration::from_secs(class.needed) + MARGIN);
         let mut open = locked(&self.open);
-        let (lease, keys) = open
-            .get_mut(class)
-            .filter(|(lease, keys)| lease.expiry >= needed && keys + more <= KEYS_PER_LEASE)?;
-        *keys += more;
-        Some(*lease)
+        let pooled = open.get_mut(class).filter(|pooled| {
+            !pooled.is_in_doubt && pooled.lease.expiry >= needed && pooled.keys + more <= KEYS_PER_LEASE
+        })?;
+        pooled.keys += more;
+        Some(pooled.lease)
     }
 
-    /// Forgets every lease, because etcd has said of one that it is gone.
-    pub(super) fn forget_all(&self) {
-        locked(&self.open).clear();
+    /// Has every lease checked before its next use, because etcd has said of some lease that it is
+    /// gone. That may be the user's, and replacing ours at each such call would leave a lease each time.
+    pub(super) fn doubt_all(&self) {
+        for pooled in locked(&self.open).values_mut() {
+            pooled.is_in_doubt = true;
+        }
+    }
+
+    /// Trusts the lease of `class` again, if it is in doubt and etcd still has it.
+    async fn settle_doubt(&self, call: &Call, class: &LeaseClass) {
+        let id = match locked(&self.open).get(class) {
+            Some(pooled) if pooled.is_in_doubt => pooled.lease.id,
+            _ => return,
+        };
+        if let Ok(Some(_)) = call.retry(|| call.transport().lease_keys(id)).await
+            && let Some(pooled) = locked(&self.open).get_mut(class)
+        {
+            pooled.is_in_doubt = false;
+        }
     }
 }
 
@@ -98,15 +123,15 @@ pub(super) fn may_be_revoked(error: &Error) -> bool {
 
 /// Gives the `ttl` puts of `outgoing` their leases, and sends it. Each send checks them afresh.
 pub(super) async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, Error> {
-    let mut has_new_leases = false;
+    let mut has_checked_leases = false;
     loop {
         match call.offer(with_leases(call, outgoing.clone()).await?).await {
             Ok(Answer::Replied(response)) => return Ok(response),
             Ok(Answer::SendAlone(_)) => outgoing.needs_own_revision = true,
-            // If it happens with new leases too, the missing lease is the user's.
-            Err(error) if may_be_revoked(&error) && !has_new_leases => {
-                call.core.shared.ttl_leases.forget_all();
-                has_new_leases = true;
+            // If it happens with checked leases too, the missing lease is the user's.
+            Err(error) if may_be_revoked(&error) && !has_checked_leases => {
+                call.core.shared.ttl_leases.doubt_all();
+                has_checked_leases = true;
             }
             Err(error) => return Err(error),
         }

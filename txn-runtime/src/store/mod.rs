@@ -313,6 +313,10 @@ impl<K: Kv> Kv for Store<K> {
         self.kv.txn_grant(seconds, seal)
     }
 
+    fn txn_lease_keys(&self, lease: i64, seal: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+        self.kv.txn_lease_keys(lease, seal)
+    }
+
     fn txn_log_in(&self, seal: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
         self.kv.txn_log_in(seal)
     }

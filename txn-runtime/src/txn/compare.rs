@@ -20,6 +20,8 @@ pub struct Compare {
     pub(crate) range_end: Vec<u8>,
     /// Whether these are full keys, as those of a guard are, which no namespace is put before.
     pub(crate) has_full_keys: bool,
+    /// Whether it is part of a `held()`, and so stays false once it is false.
+    pub(crate) is_fence: bool,
 }
 
 impl Compare {
@@ -36,6 +38,7 @@ impl Compare {
             key,
             range_end,
             has_full_keys: false,
+            is_fence: false,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::compare::Term;
+use crate::common::plan::{all, any};
 use crate::kv::Namespace;
 
 /// A condition for use in any number of transactions. [`cond!`](crate::cond!) makes one.
@@ -22,6 +23,33 @@ impl Cond {
             Err(error) => self.0 = Term::Failed(error),
         }
         self
+    }
+
+    /// The condition as a `held()`: each of its compares stays false once it is false.
+    pub(crate) fn into_fence(mut self) -> Cond {
+        self.0.for_each_compare(&mut |compare| compare.is_fence = true);
+        self
+    }
+
+    /// What the condition needs of its fences, if anything. Once that is false, it can never hold.
+    pub(crate) fn needed_fences(&self) -> Option<Cond> {
+        let needed = fences_for(&self.0, true);
+        (!matches!(needed, Term::Const(_))).then_some(Cond(needed))
+    }
+}
+
+/// The fences that must hold for `term` to be `wanted`, if every other compare turns out as it needs.
+fn fences_for(term: &Term, wanted: bool) -> Term {
+    match term {
+        Term::Compare(compare) if compare.is_fence && wanted => term.clone(),
+        Term::Not(inner) => fences_for(inner, !wanted),
+        Term::All(terms) | Term::Any(terms) => {
+            let needs_each = matches!(term, Term::All(_)) == wanted;
+            let join = if needs_each { all } else { any };
+            let parts = terms.iter().map(|term| fences_for(term, wanted));
+            parts.fold(Term::Const(needs_each), |joined, part| join([joined, part]))
+        }
+        Term::Compare(_) | Term::Const(_) | Term::Failed(_) => Term::Const(true),
     }
 }
 

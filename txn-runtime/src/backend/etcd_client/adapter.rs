@@ -1,8 +1,10 @@
 //! `Kv` and `Backend` for one version of etcd-client, which is `etcd` here.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::time::timeout;
 
 use super::convert::key_value;
 use super::{etcd, quirks};
@@ -15,6 +17,9 @@ use crate::common::key::Seal;
 use crate::kv::{Kv, Outgoing, Route, ttl};
 use crate::txn::lower::{Exposure, encoded_len};
 use crate::wire::{Request, Response};
+
+/// How long etcd has to end the stream of a renewal that it has answered.
+const STREAM_END: Duration = Duration::from_secs(5);
 
 /// Takes replies of any size.
 impl Kv for etcd::Client {
@@ -40,6 +45,13 @@ impl Kv for etcd::Client {
     async fn txn_grant(&self, seconds: u64, _: Seal) -> Result<i64, Error> {
         let reply = self.lease_client().grant(seconds.cast_signed(), None).await;
         reply.map(|lease| lease.id()).map_err(error)
+    }
+
+    async fn txn_lease_keys(&self, lease: i64, _: Seal) -> Result<Option<Vec<Vec<u8>>>, Error> {
+        let options = etcd::LeaseTimeToLiveOptions::new().with_keys();
+        let reply = self.lease_client().time_to_live(lease, Some(options)).await;
+        let found = reply.map_err(error)?.0;
+        Ok((found.ttl >= 0).then_some(found.keys))
     }
 
     async fn txn_log_in(&self, _: Seal) -> Result<bool, Error> {
@@ -81,7 +93,13 @@ impl Raw for etcd::Client {
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
         Box::pin(async move {
             match self.lease_client().keep_alive(lease).await {
-                Ok(_) => Ok(Renewal::Confirmed),
+                Ok((requests, mut replies)) => {
+                    // etcd counts a stream that we drop as a failed request. So we close our half,
+                    // and let it end its own.
+                    drop(requests);
+                    tokio::spawn(timeout(STREAM_END, async move { replies.message().await.is_ok() }));
+                    Ok(Renewal::Confirmed)
+                }
                 Err(etcd::Error::LeaseKeepAliveError(why)) if why == "lease not found" => {
                     Ok(Renewal::Gone)
                 }

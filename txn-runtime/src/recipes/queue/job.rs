@@ -182,7 +182,7 @@ impl<V> Job<V> {
     /// # Cancel safety
     /// If the future is dropped, the release goes on in the background.
     pub async fn release(self) -> Result<(), Error> {
-        let claimed = self.claim.token;
+        let claimed = self.claim.token();
         self.claim.release().await?;
         if let Some(queue) = self.queue.upgrade() {
             queue

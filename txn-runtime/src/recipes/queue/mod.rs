@@ -281,21 +281,18 @@ impl Shared {
             => put job keep value returning prev, put claim = owner lease session, revision;
             else => get job, get claim
         };
-        let (mut hold, taken) = Hold::new(session, &self.store, claim, Some(owner.clone()))
-            .put(take)
-            .await?;
+        let mut hold = Hold::new(session, &self.store, claim, Some(owner.clone()));
+        let taken = hold.put(take).await?;
         pick.is_spent = true;
-        // The job is no longer at that `modrev` without a claim, so no late copy can claim it.
-        hold.note_settled();
         let (stored, attempt) = match taken {
             Branch::Then((Some(before), revision)) => {
-                hold.token = revision;
+                hold.note_created(revision);
                 let attempt = before.version.get();
                 (before, attempt)
             }
             // Our first copy made the claim, and its reply was lost.
             Branch::Else((Some(after), Some(claim))) if claim.value == owner.as_bytes() => {
-                hold.token = claim.create_revision;
+                hold.note_created(claim.create_revision);
                 let attempt = after.version.get() - 1;
                 (after, attempt)
             }

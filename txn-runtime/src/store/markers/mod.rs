@@ -124,9 +124,9 @@ impl Markers {
             .send_marked(call, prepared.outgoing.clone(), prefix)
             .await
         {
-            // If it happens with a new lease for the marker too, the missing lease is the user's.
+            // If it happens once the marker's lease is checked too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) => {
-                self.leases.forget_all();
+                self.leases.doubt_all();
                 self.send_marked(call, prepared.outgoing.clone(), prefix)
                     .await
             }

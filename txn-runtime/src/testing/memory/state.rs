@@ -62,6 +62,10 @@ impl State {
         self.leases.contains_key(&lease)
     }
 
+    pub(super) fn keys_of(&self, lease: i64) -> Option<Vec<Vec<u8>>> {
+        Some(self.leases.get(&lease)?.iter().cloned().collect())
+    }
+
     /// Deletes the keys of `lease` in one revision.
     pub(super) fn revoke(&mut self, lease: i64) {
         for key in self.leases.remove(&lease).unwrap_or_default() {

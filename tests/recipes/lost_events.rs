@@ -1,0 +1,88 @@
+//! Lines whose local copy is wrong, because an event of a real etcd never arrived.
+
+use support::proxy::Proxy;
+use support::server::metric;
+use support::{TestResult, eventually, waits, within};
+use txn_runtime::etcd_client::Client;
+use txn_runtime::{Error, Guard, Session, Store, txn};
+
+use crate::{TTL, World};
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Lock,
+    Reader,
+    Permit,
+    Lead,
+}
+
+async fn take(session: Session, kind: Kind) -> Result<Guard, Error> {
+    match kind {
+        Kind::Lock => session.lock("/l").await,
+        Kind::Reader => session.lock_shared("/l").await,
+        Kind::Permit => session.permit("/l", 1).await,
+        Kind::Lead => session.campaign("/l", "me").await,
+    }
+}
+
+/// A session whose store reaches etcd through a proxy.
+async fn proxied(world: &World) -> TestResult<(Proxy, Session)> {
+    let proxy = Proxy::before(world.endpoint()).await;
+    let store = Store::new(Client::connect([proxy.endpoint()], None).await?);
+    Ok((proxy, store.session(TTL).await?))
+}
+
+/// Waits until a waiter has watched its line, and has had time to list it.
+async fn until_watching(world: &World) {
+    let watches = || metric(world.endpoint(), "etcd_debugging_mvcc_watcher_total");
+    eventually("the line is watched", async || watches().await > 0).await;
+    waits(std::future::pending::<()>()).await;
+}
+
+/// The line is: a holder, our first waiter, a rival of whom we never hear, and our last waiter.
+async fn line_with_unseen_rival(kind: Kind, first_gives_up: bool) -> TestResult {
+    let world = World::on_etcd().await;
+    let (proxy, ours) = proxied(&world).await?;
+    let holder = world.session().await.lock("/l").await?;
+    let first = world.line_up("/l/", take(ours.clone(), kind)).await;
+    until_watching(&world).await;
+
+    let theirs = world.session().await;
+    proxy.lose_reply_with(&format!("/l/{:x}-", theirs.id().get()));
+    let rival = world.line_up("/l/", take(theirs, Kind::Lock)).await;
+    eventually("the event is lost", async || proxy.has_lost_reply()).await;
+    let mut last = world.line_up("/l/", take(ours, kind)).await;
+
+    if first_gives_up {
+        first.abort();
+        world.until_count("/l/", 3).await;
+        holder.unlock().await?;
+    } else {
+        holder.unlock().await?;
+        within(first).await??.unlock().await?;
+    }
+    let rival = within(rival).await??;
+    assert!(waits(&mut last).await, "two hold it: {kind:?}");
+
+    rival.unlock().await?;
+    let last = within(last).await??;
+    let held = txn! { if last.held() }.commit(world.store()).await?;
+    assert!(held.succeeded());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_release_does_not_admit_a_waiter_past_a_key_whose_event_was_lost() -> TestResult {
+    for kind in [Kind::Lock, Kind::Permit, Kind::Lead] {
+        line_with_unseen_rival(kind, false).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_event_does_not_admit_a_waiter_past_a_key_whose_event_was_lost() -> TestResult {
+    for kind in [Kind::Lock, Kind::Reader] {
+        line_with_unseen_rival(kind, true).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Removes the keys that a session's locks and claims have left behind.
+//!
+//! Such a *stray* key would block others for as long as the session lives. It has three causes: a
+//! release that failed, a request that arrived after its release, and a restore from backup. A client
+//! cannot always tell that the last two have happened. So once a session has let go of any key, one
+//! task asks etcd from time to time which keys the lease has, and deletes those whose owners are gone.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use crate::common::error::{Error, is_transient};
+use crate::common::keep_alive::KeepAlive;
+use crate::common::sync::Signal;
+use crate::store::Store;
+use crate::txn;
+
+/// The pause before a sweep that is expected to find something. It then doubles.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+/// How often etcd may refuse to remove a key before the session is ended instead.
+const MAX_REFUSALS: usize = 3;
+
+/// Knows which keys of one session are in use.
+pub(super) struct Sweeper {
+    store: Store,
+    lease: i64,
+    keep_alive: Weak<KeepAlive>,
+    /// The pause between routine sweeps.
+    longest_pause: Duration,
+    names_given: AtomicU64,
+    started: Once,
+    ledger: Signal<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// Each key in use, and how many owners it has. Two claims may race for one key.
+    in_use: HashMap<Vec<u8>, usize>,
+    /// The folders that such keys have ever been in, so that a key of the user's is not taken for
+    /// one. They are kept as short hashes, which bounds the memory of a session with many names.
+    folders: HashSet<u16>,
+    is_hurried: bool,
+    /// Whether a release has failed since the last sweep that succeeded.
+    has_failed_release: bool,
+}
+
+impl Sweeper {
+    pub(super) fn new(store: Store, lease: i64, ttl: Duration, owner: &Arc<KeepAlive>) -> Sweeper {
+        let timeouts = store.core.settings.limits.timeout.saturating_mul(2);
+        Sweeper {
+            store,
+            lease,
+            keep_alive: Arc::downgrade(owner),
+            // A stray key blocks others for no longer than the key of a dead process does.
+            longest_pause: timeouts.max(FIRST_PAUSE).min(ttl),
+            names_given: AtomicU64::new(0),
+            started: Once::new(),
+            ledger: Signal::default(),
+        }
+    }
+
+    /// A name that no other acquisition has. A key is swept only if its last segment or its value
+    /// starts with one.
+    pub(super) fn next_name(&self) -> String {
+        let number = self.names_given.fetch_add(1, Relaxed);
+        format!("{:x}-{number:x}", self.lease)
+    }
+
+    /// Spares `key` until [`let_go`](Self::let_go). It must be called before the key is put.
+    pub(super) fn spare(&self, key: &[u8]) {
+        let mut ledger = self.ledger.lock();
+        *ledger.in_use.entry(key.to_vec()).or_default() += 1;
+        ledger.folders.insert(split(key).0);
+    }
+
+    /// Notes that one owner of `key` has no more use for it.
+    pub(super) fn let_go(self: &Arc<Self>, key: &[u8]) {
+        {
+            let in_use = &mut self.ledger.lock().in_use;
+            match in_use.get_mut(key) {
+                Some(owners @ 2..) => *owners -= 1,
+                _ => drop(in_use.remove(key)),
+            }
+        }
+        self.started.call_once(|| self.start());
+    }
+
+    /// Sweeps soon, because a request that puts a key may still be on its way.
+    pub(super) fn hurry(&self) {
+        self.ledger.update(|ledger| ledger.is_hurried = true);
+    }
+
+    /// Takes over a release that has failed.
+    pub(super) fn note_failed_release(&self) {
+        self.ledger.lock().has_failed_release = true;
+        self.hurry();
+    }
+
+    fn start(self: &Arc<Self>) {
+        let Some(keep_alive) = self.keep_alive.upgrade() else {
+            return;
+        };
+        let (sweeper, liveness) = (Arc::clone(self), keep_alive.liveness().clone());
+        keep_alive.runtime().spawn(async move {
+            tokio::select! {
+                biased;
+                _ = liveness.lost() => {}
+                () = sweeper.sweep_until_refused() => {
+                    // Renewals need no permission, so they would keep the key for ever.
+                    if let Some(keep_alive) = sweeper.keep_alive.upgrade() {
+                        let _ = keep_alive.close().await;
+                    }
+                }
+            }
+        });
+    }
+
+    /// Returns only if etcd keeps refusing to let a failed release be made up for.
+    async fn sweep_until_refused(&self) {
+        let (mut pause, mut refusals) = (self.longest_pause, 0);
+        while refusals < MAX_REFUSALS {
+            let hurried = self
+                .ledger
+                .wait_for(|ledger| std::mem::take(&mut ledger.is_hurried).then_some(()));
+            if timeout(pause, hurried).await.is_ok() {
+                pause = FIRST_PAUSE;
+                sleep(pause).await;
+            }
+            pause = (2 * pause).min(self.longest_pause);
+
+            let is_owed = std::mem::take(&mut self.ledger.lock().has_failed_release);
+            let Err(error) = self.sweep().await else {
+                refusals = 0;
+                continue;
+            };
+            self.ledger.lock().has_failed_release |= is_owed;
+            if is_transient(&error) {
+                pause = 2 * FIRST_PAUSE;
+            } else if is_owed {
+                refusals += 1;
+            }
+        }
+    }
+
+    async fn sweep(&self) -> Result<(), Error> {
+        let call = self.store.call();
+        let keys = call.retry(|| call.transport().lease_keys(self.lease));
+        for key in keys.await?.unwrap_or_default() {
+            if self.may_be_stray(&key) {
+                self.remove_if_stray(&key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn may_be_stray(&self, key: &[u8]) -> bool {
+        let ledger = self.ledger.lock();
+        !ledger.in_use.contains_key(key) && ledger.folders.contains(&split(key).0)
+    }
+
+    async fn remove_if_stray(&self, key: &[u8]) -> Result<(), Error> {
+        let call = self.store.call().idempotent();
+        let Some(entry) = call.read(txn! { get key }).await? else {
+            return Ok(());
+        };
+        let ours = format!("{:x}-", self.lease);
+        let has_our_name = [split(key).1, &entry.value]
+            .iter()
+            .any(|text| text.starts_with(ours.as_bytes()));
+        // The key may have got a new owner since it was listed. One that comes after the read will
+        // change its `modrev`.
+        if has_our_name && self.may_be_stray(key) {
+            let remove = txn! { if key modrev == entry.mod_revision && key lease == self.lease => delete key };
+            let _ = remove.commit(call).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The hash of a key's folder, and its last segment.
+fn split(key: &[u8]) -> (u16, &[u8]) {
+    let slash = key.iter().rposition(|byte| *byte == b'/');
+    let (folder, last) = key.split_at(slash.map_or(0, |slash| slash + 1));
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(folder);
+    (hash as u16, last)
+}
