@@ -143,7 +143,10 @@ async fn a_wait_is_fenced_once_it_needs_a_guard_that_is_lost(world: World) -> Te
     let needs_it = txn! { if lost.held() && "/go" exists => put "/k" = "v" };
     let mut waiting = Box::pin(store.wait(needs_it.clone()));
     assert!(waits(&mut waiting).await);
-    world.store().wait(txn! { if lost.held() => delete lost.key() }).await?;
+    world
+        .store()
+        .wait(txn! { if lost.held() => delete lost.key() })
+        .await?;
     assert_fails(waiting.await, Fenced, NotExecuted, "held()");
     assert_fails(store.wait(needs_it).await, Fenced, NotExecuted, "held()");
     let negated_twice = store.wait(txn! { if !(!(lost.held()) || "/go" absent) });

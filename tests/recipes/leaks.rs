@@ -28,7 +28,9 @@ async fn a_released_lock_or_claim_that_a_restore_brings_back_is_removed() -> Tes
     let job = queue.claim(&session).await?;
     // The user's own key and value, which only look like those of a lock and a claim.
     let name = format!("{:x}-0", session.id().get());
-    txn! { put "/mine/{name}" = name lease session }.commit(&store).await?;
+    txn! { put "/mine/{name}" = name lease session }
+        .commit(&store)
+        .await?;
     server.back_up();
     released.unlock().await?;
     job.ack().await?;
@@ -50,13 +52,20 @@ async fn etcd_counts_no_renewal_as_a_failed_request() -> TestResult {
     let _session = world.store().session(3 * SECOND).await?;
     let ended = async |code: &str| {
         let labels = format!(r#"grpc_code="{code}",grpc_method="LeaseKeepAlive""#);
-        metric(world.endpoint(), &format!("grpc_server_handled_total{{{labels}")).await
+        metric(
+            world.endpoint(),
+            &format!("grpc_server_handled_total{{{labels}"),
+        )
+        .await
     };
     eventually("three renewals have ended", async || {
         ended("OK").await + ended("Unavailable").await + ended("Canceled").await >= 3
     })
     .await;
-    assert_eq!((ended("Unavailable").await, ended("Canceled").await), (0, 0));
+    assert_eq!(
+        (ended("Unavailable").await, ended("Canceled").await),
+        (0, 0)
+    );
     Ok(())
 }
 
@@ -89,7 +98,7 @@ async fn calls_with_a_dead_lease_of_the_users_still_share_the_stores_leases() ->
     let (_etcd, mut client) = support::etcd().await;
     let store = Store::new(client.clone()).with_exactly_once("/markers/");
     for _ in 0..40 {
-        let with_ttl = txn! { put "/a" = 1 ttl TTL, put "/b" = 1 lease 404 }.commit(&store);
+        let with_ttl = txn! { put "/a" = 1 ttl 100 * TTL, put "/b" = 1 lease 404 }.commit(&store);
         assert_fails(with_ttl.await, LeaseNotFound, NotExecuted, "lease");
         let with_marker = store.commit_once(txn! { put "/b" = 1 lease 404 });
         assert_fails(with_marker.await, LeaseNotFound, NotExecuted, "lease");
@@ -122,7 +131,10 @@ async fn the_release_of_a_dropped_guard_does_not_slow_down_during_an_outage() ->
     let world = World::on_etcd().await;
     let proxy = Proxy::before(world.endpoint()).await;
     let store = Store::new(Client::connect([proxy.endpoint()], None).await?);
-    let session = store.with_deadline(Duration::ZERO).session(10 * TTL).await?;
+    let session = store
+        .with_deadline(Duration::ZERO)
+        .session(10 * TTL)
+        .await?;
     let guard = session.lock("/l").await?;
     proxy.refuse(true);
     drop(guard);

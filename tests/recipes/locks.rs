@@ -81,7 +81,10 @@ async fn a_try_that_fails_leaves_no_entry(world: World) -> TestResult {
 
 async fn a_try_on_a_full_line_never_stands_in_the_way_of_another(world: World) -> TestResult {
     let (store, session) = (world.store(), world.session().await);
-    let _permits = (session.permit("/s", 2).await?, session.permit("/s", 2).await?);
+    let _permits = (
+        session.permit("/s", 2).await?,
+        session.permit("/s", 2).await?,
+    );
     let _lock = session.lock("/l").await?;
     let revision = || txn! { count "/l", revision }.commit(&store);
     let before = revision().await?;

@@ -50,7 +50,11 @@ impl Kv for Erased {
         self.transport.grant(seconds)
     }
 
-    fn txn_lease_keys(&self, lease: i64, _: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+    fn txn_lease_keys(
+        &self,
+        lease: i64,
+        _: Seal,
+    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
         self.transport.lease_keys(lease)
     }
 

@@ -71,7 +71,10 @@ impl Transport {
     }
 
     /// Asks for the keys of a lease, with no timeout. `None` if the lease is gone.
-    pub(crate) fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+    pub(crate) fn lease_keys(
+        &self,
+        lease: i64,
+    ) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
         self.kv.lease_keys(lease)
     }
 

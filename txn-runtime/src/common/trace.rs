@@ -75,13 +75,6 @@ impl Span {
         }
     }
 
-    /// `future`, run inside the span that is current now.
-    pub(crate) fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
-        #[cfg(feature = "tracing")]
-        let future = tracing::Instrument::in_current_span(future);
-        future
-    }
-
     /// `future`, run inside the span.
     pub(crate) fn around<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         #[cfg(feature = "tracing")]

@@ -60,7 +60,11 @@ pub trait Kv: Send + Sync {
 
     /// The keys that a lease has, or `None` if the lease is gone.
     #[doc(hidden)]
-    fn txn_lease_keys(&self, _lease: i64, _: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+    fn txn_lease_keys(
+        &self,
+        _lease: i64,
+        _: Seal,
+    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
         async { Err(invalid("this `Kv` has no leases")) }
     }
 

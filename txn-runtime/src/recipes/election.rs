@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::line::{FEW, Line, Rule};
 use super::guard::Guard;
+use super::line::{FEW, Line, Rule};
 use super::session::Session;
 use crate::backend::Backend;
 use crate::backend::hub::Wake;

@@ -1,7 +1,7 @@
 //! Locks, read-write locks and semaphores. Each is a ticket in a line, and a [`Rule`].
 
-use super::hold::with_key_in_doubt;
 use super::guard::Guard;
+use super::hold::with_key_in_doubt;
 use super::line::{FEW, Line, Rule};
 use super::session::Session;
 use super::ticket::Ticket;

@@ -80,7 +80,14 @@ impl LeasePool {
         if open.len() == MAX_POOLED {
             open.clear();
         }
-        open.insert(class, Pooled { lease, keys, is_in_doubt: false });
+        open.insert(
+            class,
+            Pooled {
+                lease,
+                keys,
+                is_in_doubt: false,
+            },
+        );
         Ok(lease)
     }
 
@@ -88,7 +95,9 @@ impl LeasePool {
         let needed = after(Duration::from_secs(class.needed) + MARGIN);
         let mut open = locked(&self.open);
         let pooled = open.get_mut(class).filter(|pooled| {
-            !pooled.is_in_doubt && pooled.lease.expiry >= needed && pooled.keys + more <= KEYS_PER_LEASE
+            !pooled.is_in_doubt
+                && pooled.lease.expiry >= needed
+                && pooled.keys + more <= KEYS_PER_LEASE
         })?;
         pooled.keys += more;
         Some(pooled.lease)

@@ -313,7 +313,11 @@ impl<K: Kv> Kv for Store<K> {
         self.kv.txn_grant(seconds, seal)
     }
 
-    fn txn_lease_keys(&self, lease: i64, seal: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+    fn txn_lease_keys(
+        &self,
+        lease: i64,
+        seal: Seal,
+    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
         self.kv.txn_lease_keys(lease, seal)
     }
 

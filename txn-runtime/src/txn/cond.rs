@@ -27,7 +27,8 @@ impl Cond {
 
     /// The condition as a `held()`: each of its compares stays false once it is false.
     pub(crate) fn into_fence(mut self) -> Cond {
-        self.0.for_each_compare(&mut |compare| compare.is_fence = true);
+        self.0
+            .for_each_compare(&mut |compare| compare.is_fence = true);
         self
     }
 

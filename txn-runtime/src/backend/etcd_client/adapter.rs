@@ -97,7 +97,9 @@ impl Raw for etcd::Client {
                     // etcd counts a stream that we drop as a failed request. So we close our half,
                     // and let it end its own.
                     drop(requests);
-                    tokio::spawn(timeout(STREAM_END, async move { replies.message().await.is_ok() }));
+                    tokio::spawn(timeout(STREAM_END, async move {
+                        replies.message().await.is_ok()
+                    }));
                     Ok(Renewal::Confirmed)
                 }
                 Err(etcd::Error::LeaseKeepAliveError(why)) if why == "lease not found" => {

@@ -213,8 +213,13 @@ impl Kv for MemoryKv {
             .call(move |server| server.grant(Duration::from_secs(seconds)))
     }
 
-    fn txn_lease_keys(&self, lease: i64, _: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
-        self.0.call(move |server| server.act(|state| state.keys_of(lease)))
+    fn txn_lease_keys(
+        &self,
+        lease: i64,
+        _: Seal,
+    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+        self.0
+            .call(move |server| server.act(|state| state.keys_of(lease)))
     }
 }
 
