@@ -209,22 +209,47 @@ async fn errors_keep_their_meaning_through_grpc_proxy() -> TestResult {
 }
 
 #[tokio::test]
-async fn a_refused_read_with_no_room_for_a_witness_is_unknown() -> TestResult {
+async fn too_many_ops_counts_the_witnesses_and_packing_leaves_room_for_them() -> TestResult {
     let (_etcd, client) = etcd().await;
-    let full = |revision: i64| txn! { for n in 0..127 { put "/k/{n}" = n }, get "/k" at revision };
+    let past = txn! { for n in 0..126 { put "/k/{n}" = n }, count "/k" at 1 };
+    let words = "at least 129, of which 2 keep a refused read from splitting the cluster; or call `packed()`";
     assert_fails(
-        full(1000).commit(&client).await,
-        FutureRevision,
-        Unknown,
-        "may have applied those writes",
+        past.clone().commit(&client).await,
+        TooManyOps,
+        NotExecuted,
+        words,
     );
-    assert_fails(
-        client.execute(full(1000).into_request()?.0).await,
-        FutureRevision,
-        Unknown,
-        "",
-    );
-    assert_eq!(full(1).commit(&client).await?, None);
+    assert_eq!(past.packed().commit(&client).await?, 0);
+
+    for (compares, reads) in [(1, 64), (60, 60), (100, 127), (120, 5), (120, 200)] {
+        let uncompared = txn! {
+            if for n in 0..compares { "/c/{n}" absent } => put "/k" = 1, for n in 0..reads { count "/a/{n}" };
+            else => for n in 0..reads { count "/b/{n}" }
+        };
+        assert_fails(
+            uncompared.clone().commit(&client).await,
+            TooManyOps,
+            NotExecuted,
+            "`packed()`",
+        );
+        assert!(uncompared.packed().commit(&client).await?.succeeded());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_write_under_the_corruption_alarm_is_not_executed() -> TestResult {
+    use etcd_client::{AlarmAction, AlarmType};
+    let (_etcd, mut client) = etcd().await;
+    client
+        .alarm(AlarmAction::Activate, AlarmType::Corrupt, None)
+        .await?;
+    let refused = txn! { put "/k" = 1 }.commit(&client).await;
+    assert_fails(refused, Other, NotExecuted, "`etcdctl alarm list`");
+    client
+        .alarm(AlarmAction::Deactivate, AlarmType::Corrupt, None)
+        .await?;
+    assert_eq!(value(&client, "/k").await, None);
     Ok(())
 }
 

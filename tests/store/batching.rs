@@ -266,7 +266,7 @@ async fn entries_of_a_line_and_commits_that_are_not_flat_keep_their_own_revision
         distinct(nested.into_iter().map(|answer| Ok(answer?.1)).collect()),
         4
     );
-    // Sent by hand, as a commit would nest a witness beside its read.
+    // Sent by hand, so that its witness is not what keeps it out of a batch.
     let past = (0..4).map(async |n| {
         let (mut request, _) = txn! { put "/{n}" = 1 }.into_request()?;
         request

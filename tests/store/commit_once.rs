@@ -160,23 +160,6 @@ async fn a_marker_skips_no_permission_check() -> TestResult {
     Ok(())
 }
 
-/// The serving member's marker says nothing of what the other members have done.
-#[tokio::test]
-async fn a_refusal_that_may_have_split_the_cluster_is_not_settled() -> TestResult {
-    let server = Server::with_flags(&[]).await;
-    secure(server.client().await).await?;
-    let store = Store::new(server.log_in("app").await).with_exactly_once("/app/once/");
-    let denied_span = txn! { put "/app/k" = 1, get range "/app/".."/other" };
-    let words = "may have applied those writes";
-    assert_fails(
-        store.commit_once(denied_span).await,
-        ErrorKind::Auth,
-        Outcome::Unknown,
-        words,
-    );
-    Ok(())
-}
-
 #[tokio::test]
 async fn packing_leaves_room_for_the_marker() -> TestResult {
     let (_etcd, client) = etcd().await;

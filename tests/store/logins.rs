@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use support::server::{Server, secure};
-use support::{TestResult, assert_fails, count, race, waits};
+use support::{TestResult, assert_fails, count, race, waits, within};
 use tokio::time::timeout;
 use txn_runtime::{ErrorKind, Outcome, Store, txn};
 
@@ -85,5 +85,42 @@ async fn a_password_that_no_longer_works_is_named_as_the_cause() -> TestResult {
         Outcome::NotExecuted,
         "refuses the user name or the password",
     );
+    Ok(())
+}
+
+/// A simple token names a place in the Raft log, and etcd waits for that before it answers.
+#[tokio::test]
+async fn a_login_from_after_the_backup_is_replaced_after_a_restore() -> TestResult {
+    let mut server = Server::with_flags(&[]).await;
+    secure(server.client().await).await?;
+    server.back_up();
+    let root = server.log_in("root").await;
+    for n in 0..200 {
+        txn! { put "/lost" = n }.commit(&root).await?;
+    }
+    let log_in = async || {
+        let store = Store::new(server.log_in("app").await);
+        store.with_timeout(Duration::from_secs(1))
+    };
+    let (reader, writer, watcher) = (log_in().await, log_in().await, log_in().await);
+    let mut watch = watcher.watch(txn! { get "/app/k" });
+    watch.recv().await?;
+    server.restore().await;
+
+    assert_eq!(txn! { count "/app/k" }.commit(&reader).await?, 0);
+    // A write that has timed out is not sent again, but a later one must get through.
+    let mut timeouts = 0;
+    while let Err(error) = (txn! { put "/app/k" = 1 }).commit(&writer).await {
+        timeouts += 1;
+        assert!(timeouts < 10, "{error}");
+    }
+    let sees_the_put = async {
+        while !watch
+            .recv()
+            .await
+            .is_ok_and(|changes| !changes.events.is_empty())
+        {}
+    };
+    within(sees_the_put).await;
     Ok(())
 }

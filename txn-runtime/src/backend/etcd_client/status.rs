@@ -145,6 +145,7 @@ mod tests {
                 "rpc not supported for learner",
                 "no leader",
                 "too many requests",
+                "not capable",
             ] {
                 assert_eq!(
                     of(code, &format!("etcdserver: {text}")),
@@ -182,6 +183,11 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn a_member_whose_raft_has_stopped_may_have_passed_the_request_on() {
+        assert_eq!(of(Code::Unknown, "raft: stopped"), (Unavailable, Unknown));
     }
 
     #[test]
