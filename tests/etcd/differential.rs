@@ -9,7 +9,7 @@ use support::model::{Bytes, Event, Program, Row, etcd};
 use support::setting;
 use txn_runtime::etcd_client::{self, Client, LeaseGrantOptions};
 use txn_runtime::testing::{MemoryKv, TestEtcd};
-use txn_runtime::wire::{Request, RequestOp};
+use txn_runtime::wire::{CompareResult, CompareTarget, Request, RequestOp};
 use txn_runtime::{Error, ErrorKind, Kv, Store, Txn, txn};
 
 /// An etcd and a `MemoryKv` that have the same leases.
@@ -301,8 +301,13 @@ fn the_flat_way_to_lower_makes_the_same_request_as_the_general_way() {
         assert_eq!(request, general, "{case:?}");
         let Ok(request) = request else { continue };
         let ops = || request.success.iter().chain(&request.failure);
-        // In the conversion, a bare `if` loses its hidden op, and `if false` gains a compare.
-        if let (Ok(converted), 2.., false) = (converted, ops().count(), is_constant) {
+        let takes_detour = request.compare.first().is_some_and(|first| {
+            (first.result, &first.target) == (CompareResult::Less, &CompareTarget::Version(-1))
+        });
+        // In the conversion, a bare `if` loses its hidden op, `if false` gains a compare, and
+        // witnesses take no detour.
+        if let (Ok(converted), 2.., false) = (converted, ops().count(), is_constant || takes_detour)
+        {
             flat += u64::from(ops().all(|op| !matches!(op, RequestOp::Txn(_))));
             assert_eq!(
                 converted,
@@ -311,7 +316,7 @@ fn the_flat_way_to_lower_makes_the_same_request_as_the_general_way() {
             );
         }
     }
-    assert!(flat > cases / 4, "only {flat} were flat");
+    assert!(flat > cases / 8, "only {flat} were flat");
 }
 
 #[test]

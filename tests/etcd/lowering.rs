@@ -159,3 +159,41 @@ fn a_request_that_compares_all_that_it_reads_gets_no_witness() {
         (1, 3, 0)
     );
 }
+
+/// The compares that etcd evaluates: those up to one that never holds.
+fn evaluated(request: &Request) -> impl Iterator<Item = &Compare> {
+    let is_never = |compare: &Compare| {
+        compare.result == CompareResult::Less && compare.target == CompareTarget::Version(-1)
+    };
+    request
+        .compare
+        .iter()
+        .take_while(move |compare| !is_never(compare))
+}
+
+#[test]
+fn the_witness_of_a_span_does_not_make_etcd_load_it() {
+    let value = "v".repeat(1000);
+    for lowered in [
+        request(txn! { for n in 0..127 { put "/k/{n}" = value }, count prefix "/p/" }),
+        request(
+            txn! { if "/k" absent => put "/k" = value, count prefix "/p/"; else => put "/k" = value },
+        ),
+        request(
+            txn! { if "/k" absent => for n in 0..60 { put "/k/{n}" = value }; else => count prefix "/p/" },
+        ),
+    ] {
+        assert!(
+            lowered
+                .compare
+                .iter()
+                .any(|compare| compare.range_end == b"/p0")
+        );
+        assert_eq!(evaluated(&lowered).count(), 0);
+        let is_value = |op: &RequestOp| matches!(op, RequestOp::Put(put) if !put.value.is_empty());
+        assert!(
+            !lowered.success.iter().any(is_value),
+            "a value is sent twice"
+        );
+    }
+}

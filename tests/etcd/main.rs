@@ -1,7 +1,6 @@
 //! The language, on a real etcd.
 
 mod access;
-mod allocations;
 mod choices;
 mod compares;
 mod conversions;

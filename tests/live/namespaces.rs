@@ -207,14 +207,24 @@ async fn a_guard_fences_writes_through_every_store_and_client() -> TestResult {
 }
 
 #[tokio::test]
-async fn a_users_own_kv_around_a_namespace_fails_a_fence() -> TestResult {
+async fn a_users_own_kv_around_a_namespace_is_invalid() -> TestResult {
     let root = Store::new(MemoryKv::new());
     let tenant = root.namespace("/a");
     for holder in [&root, &tenant] {
         let guard = holder.session(TTL).await?.lock("/lock").await?;
         assert!(passes(&guard.held(), Spy::on(root.clone())).await);
-        assert!(!passes(&guard.held(), Spy::on(tenant.clone())).await);
-        assert!(!passes(&guard.held(), Store::new(Spy::on(tenant.clone()))).await);
+        let usurp = txn! { if !(guard.held()) => put "/fenced" = 2 };
+        let wrapper = Spy::on(tenant.clone());
+        assert_invalid(
+            usurp.clone().commit(&wrapper).await,
+            "put the namespace outside",
+        );
+        assert_invalid(
+            usurp.clone().commit(Store::new(wrapper)).await,
+            "put the namespace outside",
+        );
+        let outside = Store::new(Spy::on(root.clone())).namespace("/a");
+        assert!(!usurp.commit(outside).await?.succeeded());
     }
     Ok(())
 }

@@ -1,6 +1,5 @@
 //! `Store`, on a real etcd.
 
-mod allocations;
 mod batching;
 mod commit_once;
 mod counter;

@@ -54,13 +54,24 @@ impl Transport {
     }
 
     /// Sends one request, with no timeout.
-    pub(crate) fn send(&self, outgoing: Outgoing) -> BoxFuture<'_, Result<Response, Error>> {
-        self.kv.send(outgoing)
+    pub(crate) fn send(
+        &self,
+        outgoing: Outgoing,
+    ) -> impl Future<Output = Result<Response, Error>> + Send {
+        self.logged_in(self.kv.send(outgoing))
     }
 
     /// Asks for one lease, with no timeout.
-    pub(crate) fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
-        self.kv.grant(seconds)
+    pub(crate) fn grant(&self, seconds: u64) -> impl Future<Output = Result<i64, Error>> + Send {
+        self.logged_in(self.kv.grant(seconds))
+    }
+
+    /// Runs a request that carries the client's token. See [`Logins::around`].
+    pub(crate) fn logged_in<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        self.logins.around(|| self.kv.log_in(), request)
     }
 
     /// Logs in once, with no timeout. False if the `Kv` cannot.

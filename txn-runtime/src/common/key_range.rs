@@ -51,18 +51,6 @@ impl<'a> KeyRange<'a> {
         !self.contains(self.key)
     }
 
-    /// Whether the two are written alike.
-    #[inline]
-    pub(crate) fn is(self, other: KeyRange<'_>) -> bool {
-        // `==` would call `memcmp` on two empty ends. Their pointers dangle, and with AVX-512 that
-        // call then takes longer than several allocations.
-        let same_end = match (self.range_end, other.range_end) {
-            ([], []) => true,
-            (ours, theirs) => ours == theirs,
-        };
-        self.key == other.key && same_end
-    }
-
     /// Orders spans by how far they reach: the greater holds every later key that the lesser does.
     pub fn reach(self) -> (bool, &'a [u8], bool) {
         match self.range_end {

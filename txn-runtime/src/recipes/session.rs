@@ -93,7 +93,11 @@ impl<K: Backend> Store<K> {
 /// One renewal. If it fails for a stale login, the next finds a new one.
 async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
     let (call, sent) = (store.call(), Instant::now());
-    match call.budget.once(store.kv.raw.renew(lease)).await {
+    match call
+        .budget
+        .once(call.transport().logged_in(store.kv.raw.renew(lease)))
+        .await
+    {
         Err(error) => Err(call
             .transport()
             .mend_login(error, sent, &call.budget)
@@ -104,7 +108,9 @@ async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
 }
 
 async fn revoke(store: Store, lease: i64) -> Result<(), Error> {
-    store.call().retry(|| store.kv.raw.revoke(lease)).await
+    let call = store.call();
+    call.retry(|| call.transport().logged_in(store.kv.raw.revoke(lease)))
+        .await
 }
 
 impl Session {

@@ -289,12 +289,17 @@ impl Store {
 }
 
 impl<K: Kv> Kv for Store<K> {
-    async fn execute(&self, mut request: Request) -> Result<Response, Error> {
+    async fn execute(&self, request: Request) -> Result<Response, Error> {
         self.namespace.check()?;
-        self.namespace.qualify_request(&mut request);
-        let mut response = self.call().send(request.into()).await?;
-        self.namespace.strip_response(&mut response);
-        Ok(response)
+        // A request does not say which of its keys are full keys already, as those of a fence are.
+        if !self.namespace.is_root() {
+            return Err(invalid(
+                "a namespaced `Store` cannot `execute` a request, since a fence in it would get the prefix twice; \
+                 wrap the store that has no namespace, and put the namespace outside: \
+                 `Store::new(your_kv).namespace(…)`",
+            ));
+        }
+        self.call().send(request.into()).await
     }
 
     fn txn_route(&self, _: Seal) -> Route<'_> {

@@ -1,9 +1,7 @@
 //! From a `Txn` to its output: route, validate, lower, send, and read the reply.
 
 use super::Txn;
-use super::lower::{
-    Exposure, Lowered, Options, RequestSize, add_witnesses, flat, lower, ttl_needs_backend,
-};
+use super::lower::{Lowered, Options, RequestSize, add_witnesses, flat, lower, ttl_needs_backend};
 use super::output::{Output, Shape};
 use crate::common::error::Error;
 use crate::common::key::Seal;
@@ -127,8 +125,8 @@ pub(crate) async fn send(
     size: RequestSize,
 ) -> Result<Response, Error> {
     let witnesses = add_witnesses(&mut outgoing.request);
-    let exposure = Exposure::of(&outgoing.request);
-    let explain = |error| exposure.explain(size.explain(error));
+    let needed = RequestSize::of(&outgoing.request).budget.ops;
+    let explain = |error| size.explain(error, needed);
     let mut response = kv.txn_send(outgoing, Seal).await.map_err(explain)?;
     witnesses.strip(&mut response)?;
     Ok(response)

@@ -97,7 +97,10 @@ impl<R> Txn<R> {
     /// # Errors
     /// What [`commit`](Txn::commit) would refuse before sending.
     pub fn into_request(self) -> Result<(Request, Decoder<R>), Error> {
-        let lowered = self.routed(Route::PLAIN)?.lower()?.for_any_sender()?;
+        let lowered = self
+            .routed(Route::PLAIN)?
+            .lower()?
+            .for_any_sender(lower::add_witnesses)?;
         Ok((lowered.request, Decoder::new(lowered.shape)))
     }
 }

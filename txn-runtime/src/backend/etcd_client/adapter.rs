@@ -13,7 +13,7 @@ use crate::common::error::{Error, ErrorKind, Outcome, described};
 use crate::common::keep_alive::Renewal;
 use crate::common::key::Seal;
 use crate::kv::{Kv, Outgoing, Route, ttl};
-use crate::txn::lower::{Exposure, encoded_len};
+use crate::txn::lower::{add_witnesses, encoded_len};
 use crate::wire::{Request, Response};
 
 /// Takes replies of any size.
@@ -61,12 +61,14 @@ impl Kv for etcd::KvClient {
     }
 }
 
-async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, Error> {
-    let (exposure, len) = (Exposure::of(&request), encoded_len::of(&request));
+async fn send(mut client: etcd::KvClient, mut request: Request) -> Result<Response, Error> {
+    // Only a request that was made by hand still lacks them.
+    let witnesses = add_witnesses(&mut request);
+    let len = encoded_len::of(&request);
     let reply = client.txn(request.into()).await;
-    reply
-        .map(Response::from)
-        .map_err(|source| exposure.explain(error_of_request(source, Some(len))))
+    let mut response = Response::from(reply.map_err(|source| error_of_request(source, Some(len)))?);
+    witnesses.strip(&mut response)?;
+    Ok(response)
 }
 
 #[diagnostic::do_not_recommend]

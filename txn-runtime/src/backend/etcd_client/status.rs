@@ -67,10 +67,14 @@ const KNOWN: &[(&str, Meaning)] = &[
     ("not supported for learner", means(Unavailable, NotExecuted, "the member is a learner, which serves no client")),
     ("etcdserver: no leader", means(Unavailable, NotExecuted, "the member is without a leader")),
     ("etcdserver: too many requests", means(Unavailable, NotExecuted, "the member is overloaded")),
+    ("etcdserver: not capable", means(Unavailable, NotExecuted, "the member has not yet finished starting")),
+    // Only an operator can end this, so it is not worth sending again.
+    ("etcdserver: corrupt cluster", means(Other, NotExecuted, "etcd refuses this while its corruption alarm is on; see `etcdctl alarm list`")),
     ("etcdserver: request timed out", means(Unavailable, Unknown, "the member could not reach a quorum in time")),
     ("etcdserver: leader changed", means(Unavailable, Unknown, "the cluster elected a new leader meanwhile")),
     ("etcdserver: not leader", means(Unavailable, Unknown, "the cluster elected a new leader meanwhile")),
     ("etcdserver: server stopped", means(Unavailable, Unknown, "the member is shutting down")),
+    ("raft: stopped", means(Unavailable, Unknown, "the member is shutting down")),
     ("proposal dropped", means(Unavailable, Unknown, "the member could not pass the request to a leader")),
     // The write that fills the quota is applied, and still gets this error.
     ("database space exceeded", means(NoSpace, Unknown, "space exceeded: etcd's quota is used up")),

@@ -13,6 +13,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::common::error::{Error, mismatch};
+use crate::common::key_range::Keys;
 use crate::kv::{Outgoing, Route};
 use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize, always_holds, writes};
 use crate::wire::{Request, RequestOp, Response, ResponseOp};
@@ -178,7 +179,12 @@ impl<T> Batch<T> {
             return (std::mem::take(only), self.members);
         }
         let request = Request {
-            compare: self.footprint.reads.into_iter().map(always_holds).collect(),
+            compare: self
+                .footprint
+                .reads
+                .iter()
+                .map(|key| always_holds(Keys::one(key)))
+                .collect(),
             success: self
                 .members
                 .iter()

@@ -152,7 +152,7 @@ impl Markers {
                     .unmark(&mut response)
                     .map(|()| Fate::Replied(response));
             }
-            Err(error) if error.outcome() == Outcome::NotExecuted || may_have_split(&error) => {
+            Err(error) if error.outcome() == Outcome::NotExecuted => {
                 return Err(error);
             }
             Err(error) => error,
@@ -181,15 +181,6 @@ impl Markers {
         };
         Ok(self.leases.lease(call, class, 1).await?.id)
     }
-}
-
-/// Whether a refusal that is in doubt is one that the other members may not have shared. One
-/// member's marker cannot settle that.
-fn may_have_split(error: &Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::Auth | ErrorKind::Compacted | ErrorKind::FutureRevision
-    )
 }
 
 /// The way of a transaction in `namespace` that will get a marker.

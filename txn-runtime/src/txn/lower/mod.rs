@@ -12,7 +12,7 @@ mod size;
 mod tree;
 
 pub(crate) use budget::{DEFAULT_MAX_REQUEST_BYTES, DEFAULT_MAX_TXN_OPS};
-pub(crate) use replicas::{Exposure, add_witnesses, always_holds};
+pub(crate) use replicas::{add_witnesses, always_holds};
 pub(crate) use size::{RequestSize, writes};
 
 use budget::{HEADROOM, OpBudget};
@@ -24,7 +24,7 @@ use crate::common::error::{Error, invalid};
 use crate::common::plan::{Body, If, List, Note};
 use crate::common::printing::Literal;
 use crate::txn::compare::Term;
-use crate::txn::output::{Exit, Fork, Layout, Root, Shape, Slot};
+use crate::txn::output::{Additions, Exit, Fork, Layout, Root, Shape, Slot};
 use crate::wire::{RangeRequest, Request, RequestOp};
 
 /// A request that lacks only its witnesses, which are added last. See [`replicas`].
@@ -37,13 +37,17 @@ pub(crate) struct Lowered {
 impl Lowered {
     /// The finished request, for a sender that knows nothing of ours.
     #[inline]
-    pub(crate) fn for_any_sender(mut self) -> Result<Lowered, Error> {
+    pub(crate) fn for_any_sender(
+        mut self,
+        add_witnesses: fn(&mut Request) -> Additions,
+    ) -> Result<Lowered, Error> {
         if self.size.has_ttl {
             return Err(ttl_needs_backend());
         }
-        let witnesses = add_witnesses(&mut self.request);
-        self.shape.hidden.success |= witnesses.success;
-        self.shape.hidden.failure |= witnesses.failure;
+        // A request that already has an op of ours writes nothing, and so needs no witness.
+        if self.size.writes {
+            self.shape.additions = add_witnesses(&mut self.request);
+        }
         Ok(self)
     }
 }
@@ -84,7 +88,7 @@ pub(crate) fn lower(body: Body<RequestOp>, options: Options) -> Result<Lowered, 
         make_serializable(request)?;
     } else if request.success.is_empty() && request.failure.is_empty() {
         request.success.push(linearizing_op(request));
-        shape.hidden.success = true;
+        shape.additions.success = true;
         *size = RequestSize::of(request);
     }
     tree::check_limits(size.compares + size.ops, size.budget.levels - 1)?;
@@ -100,13 +104,19 @@ fn as_written(body: Body<RequestOp>, long_arms: LongArms) -> Result<Lowered, Err
     })
 }
 
-/// Packs `body`, unless it fits as it is with `spare` ops left over.
+/// Packs `body`, unless it fits as it is, with its witnesses and `spare` more ops.
 fn packed(body: Body<RequestOp>, spare: usize) -> Result<Lowered, Error> {
     let unpacked = as_written(body.clone(), LongArms::Wrapped)?;
     // A transaction that only reads gets no marker.
     let spare = if unpacked.size.writes { spare } else { 0 };
-    if unpacked.size.budget.ops + spare <= DEFAULT_MAX_TXN_OPS {
-        return Ok(unpacked);
+    let fits =
+        |request: &Request| RequestSize::of(request).budget.ops + spare <= DEFAULT_MAX_TXN_OPS;
+    if fits(&unpacked.request) {
+        let mut witnessed = unpacked.request.clone();
+        replicas::add_witnesses_in_place(&mut witnessed);
+        if fits(&witnessed) {
+            return Ok(unpacked);
+        }
     }
     drop(unpacked);
     // An arm that was wrapped whole would have no put left at the top level.

@@ -9,6 +9,7 @@
 //! 3. The ops are moved as the plan says. The same plan undoes the groups in the reply.
 
 use super::budget::{DEFAULT_MAX_TXN_OPS, HEADROOM};
+use super::size::writes;
 use crate::txn::output::{Packed, Packing};
 use crate::wire::{Request, RequestOp};
 
@@ -47,6 +48,8 @@ struct Weight {
     cost: usize,
     /// Whether it must stay out of every group.
     stays_flat: bool,
+    /// Whether it is a read that may need a compare as its witness. In a group it needs none.
+    needs_witness: bool,
 }
 
 /// The groups of one list.
@@ -59,19 +62,23 @@ struct Grouping {
 
 /// The cheapest packing of `request` that has at most `levels` of groups in a list, and its cost.
 fn plan(request: &Request, levels: usize, place: Place) -> (Packing, usize) {
-    let (success, success_weights) = weigh(&request.success, levels, place);
-    let (failure, failure_weights) = weigh(&request.failure, levels, place);
+    let has_witnesses =
+        place == Place::Top && (writes(&request.success) || writes(&request.failure));
+    let (success, success_weights) = weigh(&request.success, levels, place, has_witnesses);
+    let (failure, failure_weights) = weigh(&request.failure, levels, place, has_witnesses);
     let compares = request.compare.len();
     let with_room = |room| {
         let arms = [&success_weights, &failure_weights];
         let mut grouped = arms.map(|arm| Grouping::of(arm, room, levels));
+        let all_compares =
+            compares + witnesses(&grouped[0].weights) + witnesses(&grouped[1].weights);
         let width = grouped
             .iter()
             .map(|arm| arm.weights.len())
-            .fold(compares, usize::max);
+            .fold(all_compares, usize::max);
         // An arm that is no longer than its neighbours gains nothing from groups.
         for (grouping, arm) in grouped.iter_mut().zip(arms) {
-            if arm.len() <= width {
+            if arm.len() <= width && witnesses(arm) == witnesses(&grouping.weights) {
                 *grouping = Grouping::of(arm, 0, 0);
             }
         }
@@ -98,7 +105,12 @@ fn plan(request: &Request, levels: usize, place: Place) -> (Packing, usize) {
 }
 
 /// Plans the transactions that are nested in `ops`, and gives each op's weight.
-fn weigh(ops: &[RequestOp], levels: usize, place: Place) -> (Vec<Packed>, Vec<Weight>) {
+fn weigh(
+    ops: &[RequestOp],
+    levels: usize,
+    place: Place,
+    has_witnesses: bool,
+) -> (Vec<Packed>, Vec<Weight>) {
     let flat_put = largest_put(ops).filter(|_| place == Place::Top);
     let one = |(index, op): (usize, &RequestOp)| {
         let (packed, cost) = match op {
@@ -108,8 +120,12 @@ fn weigh(ops: &[RequestOp], levels: usize, place: Place) -> (Vec<Packed>, Vec<We
             }
             _ => (Packed::Plain, 0),
         };
-        let stays_flat = flat_put == Some(index);
-        (packed, Weight { cost, stays_flat })
+        let weight = Weight {
+            cost,
+            stays_flat: flat_put == Some(index),
+            needs_witness: has_witnesses && matches!(op, RequestOp::Range(_)),
+        };
+        (packed, weight)
     };
     ops.iter().enumerate().map(one).unzip()
 }
@@ -121,6 +137,10 @@ fn largest_put(ops: &[RequestOp]) -> Option<usize> {
         _ => None,
     });
     sizes.max().map(|(_, index)| index)
+}
+
+fn witnesses(weights: &[Weight]) -> usize {
+    weights.iter().filter(|weight| weight.needs_witness).count()
 }
 
 fn dearest(weights: &[Weight]) -> usize {
@@ -152,9 +172,13 @@ impl Grouping {
                 }
                 (len, nested) = (len + 1, nested.max(next.cost));
             }
-            let cost = if len == 1 { nested } else { len + nested };
+            let group = Weight {
+                cost: len + nested,
+                stays_flat: false,
+                needs_witness: false,
+            };
             runs.push(len);
-            weights.push(Weight { cost, ..*first });
+            weights.push(if len == 1 { *first } else { group });
             rest = &rest[len..];
         }
         self.runs.push(runs);

@@ -5,7 +5,8 @@ use crate::common::plan::{Body, If, Item, PlanOp, Relation};
 use crate::kv::{Route, ttl};
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
-use crate::txn::lower::{add_witnesses, flat, lower};
+use crate::txn::lower::replicas::add_witnesses_in_place;
+use crate::txn::lower::{flat, lower};
 use crate::txn::output::{Exit, Fork, Root, Slot};
 use crate::wire::{CompareTarget, Request, RequestOp};
 
@@ -19,7 +20,7 @@ pub(crate) fn request<R>(mut txn: Txn<R>) -> Result<Request, Error> {
         && !has_ttl(&conditional.otherwise.ops)
     {
         let mut request = flat::request(conditional);
-        add_witnesses(&mut request);
+        add_witnesses_in_place(&mut request);
         return Ok(request);
     }
     any_request(Txn {
@@ -52,7 +53,7 @@ fn any_request(txn: Txn<()>) -> Result<Request, Error> {
         let never = Compare::new(key, Vec::new(), Relation::Lt, CompareTarget::Version(0));
         conditional.cond = Term::Compare(never);
     }
-    let mut lowered = lower(body, options)?.for_any_sender()?;
+    let mut lowered = lower(body, options)?.for_any_sender(add_witnesses_in_place)?;
     // etcd-client lets each arm be set once, so the hidden op of a bare `if` would leave no room for
     // the caller's own `and_then`.
     let Request {
@@ -60,7 +61,7 @@ fn any_request(txn: Txn<()>) -> Result<Request, Error> {
         success,
         failure,
     } = &mut lowered.request;
-    if lowered.shape.hidden.success
+    if lowered.shape.additions.success
         && success.len() == 1
         && failure.is_empty()
         && !compare.is_empty()

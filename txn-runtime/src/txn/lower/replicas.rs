@@ -10,132 +10,68 @@
 //! | The read may be refused for | Its witness |
 //! |---|---|
 //! | its revision | a nested `count` at that revision, in the same arm |
-//! | permission on one key | a compare of that key, which always holds |
-//! | permission on a span | the same for its first key, and a copy in a nested arm that never runs |
+//! | permission | a compare of the same keys, which always holds |
 //!
-//! A compare of a whole span would make every member load it. The nested copy costs nothing, but old
-//! servers do not check it. So the refusal of a span stays in doubt.
+//! Witnesses are sent even if they take the request past the op budget. etcd checks that before it
+//! passes the request to the other members.
+//!
+//! To evaluate the compare of a span, every member loads the whole span. But etcd checks the
+//! permission of every compare, and evaluates only up to the first false one. So such a request takes
+//! a *detour*: its first compare never holds, and its work is in the `else` arm.
 
 use std::collections::BTreeSet;
 
 use super::budget::DEFAULT_MAX_TXN_OPS;
 use super::size::{RequestSize, writes};
-use crate::common::error::{Error, ErrorKind, Hint, Outcome, SetOutcome};
-use crate::common::key_range::KeyRange;
-use crate::txn::output::HiddenOps;
-use crate::wire::{Compare, CompareResult, CompareTarget, RangeRequest, Request, RequestOp};
+use super::tree::MAX_DEPTH;
+use crate::common::key_range::{KeyRange, Keys};
+use crate::txn::output::{Additions, Detour};
+use crate::wire::{
+    Compare, CompareResult, CompareTarget, PutRequest, RangeRequest, Request, RequestOp,
+};
 
-/// Which refusals of a request the other members may not share.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Exposure {
-    /// Of a read at a compacted or a future revision.
-    revision: bool,
-    /// Of a read that the user may not make.
-    permission: bool,
-    /// Of a login that is out of date. Old servers check it only with a top-level compare or op.
-    login: bool,
-}
-
-/// Adds the witnesses that the op budget has room for. It must be given the final request.
-#[inline]
-pub(crate) fn add_witnesses(request: &mut Request) -> HiddenOps {
-    if reads_beside_writes(request) {
-        add_missing_witnesses(request)
-    } else {
-        HiddenOps::default()
-    }
-}
-
-fn add_missing_witnesses(request: &mut Request) -> HiddenOps {
-    let mut hidden = HiddenOps::default();
-    // A request past the default is for a server whose limit we do not know, so it must not grow.
-    let limit = RequestSize::of(request).budget.ops.max(DEFAULT_MAX_TXN_OPS);
-    let fits = |request: &Request| RequestSize::of(request).budget.ops <= limit;
-
-    let counts = [&request.success, &request.failure].map(|arm| unwitnessed_revisions(arm));
-    for ((held, hides), counts) in [(true, &mut hidden.success), (false, &mut hidden.failure)]
-        .into_iter()
-        .zip(counts)
-    {
-        if !counts.is_empty() {
-            arm(request, held).push(RequestOp::Txn(Request {
-                success: counts,
-                ..Request::default()
-            }));
-            *hides = fits(request);
-            if !*hides {
-                arm(request, held).pop();
-            }
-        }
-    }
-
-    let compared = Compared::by(request);
-    let (mut keys, mut spans) = (BTreeSet::new(), BTreeSet::new());
-    for read in
-        reads(request).filter(|read| !compared.covers(KeyRange::new(&read.key, &read.range_end)))
-    {
-        if !compared.covers(KeyRange::new(&read.key, &[])) {
-            keys.insert(read.key.clone());
-        }
-        if !read.range_end.is_empty() {
-            spans.insert((read.key.clone(), read.range_end.clone()));
-        }
-    }
+/// Adds the witnesses that `request` lacks, and a detour if one is a span. Nothing may be added later.
+pub(crate) fn add_witnesses(request: &mut Request) -> Additions {
     let users_compares = request.compare.len();
-    request.compare.extend(keys.into_iter().map(always_holds));
-    if !fits(request) {
-        request.compare.truncate(users_compares);
+    let mut additions = add_witnesses_in_place(request);
+    let is_span = |witness: &&Compare| !witness.range_end.is_empty();
+    if let Some(span) = request.compare[users_compares..].iter().find(is_span) {
+        // The key is one that is read, because the user may have no right to any other.
+        let never = never_holds(span.key.clone());
+        additions.detour = match users_compares {
+            0 => swap_arms(request, never),
+            _ => nest(request, users_compares, never),
+        };
     }
-
-    // Permissions are checked in both arms, so the copies go where they are least in the way.
-    let held = hidden.success || !hidden.failure && request.success.len() < request.failure.len();
-    let hides = if held {
-        &mut hidden.success
-    } else {
-        &mut hidden.failure
-    };
-    if !spans.is_empty() {
-        let copies = spans
-            .into_iter()
-            .map(|(key, range_end)| count(key, range_end, 0))
-            .collect();
-        let before = arm(request, held).len();
-        if !*hides {
-            arm(request, held).push(RequestOp::Txn(Request::default()));
-        }
-        set_unused_arm(arm(request, held), copies);
-        if fits(request) {
-            *hides = true;
-        } else {
-            set_unused_arm(arm(request, held), Vec::new());
-            arm(request, held).truncate(before);
-        }
-    }
-    hidden
+    additions
 }
 
-/// Fills the `failure` arm of the hidden op that `arm` ends in. With no compares, that never runs.
-fn set_unused_arm(arm: &mut [RequestOp], ops: Vec<RequestOp>) {
-    if let Some(RequestOp::Txn(hidden)) = arm.last_mut() {
-        hidden.failure = ops;
+/// Adds the witnesses with no detour, so the reply has the arms and the ops that the user wrote.
+pub(super) fn add_witnesses_in_place(request: &mut Request) -> Additions {
+    let has_reads = reads(request).next().is_some();
+    if !has_reads || !(writes(&request.success) || writes(&request.failure)) {
+        return Additions::default();
     }
-}
-
-fn arm(request: &mut Request, held: bool) -> &mut Vec<RequestOp> {
-    if held {
-        &mut request.success
-    } else {
-        &mut request.failure
+    let compared = Compared::by(request);
+    let uncompared: BTreeSet<Keys> = reads(request)
+        .map(|read| KeyRange::new(&read.key, &read.range_end))
+        .filter(|keys| !compared.covers(*keys))
+        .map(|keys| Keys::new(keys.key, keys.range_end))
+        .collect();
+    request
+        .compare
+        .extend(uncompared.into_iter().map(always_holds));
+    Additions {
+        success: witness_revisions(&mut request.success),
+        failure: witness_revisions(&mut request.failure),
+        detour: None,
     }
 }
 
 fn reads_of(arm: &[RequestOp]) -> impl Iterator<Item = &RangeRequest> {
-    arm.iter().filter_map(|op| {
-        if let RequestOp::Range(read) = op {
-            Some(read)
-        } else {
-            None
-        }
+    arm.iter().filter_map(|op| match op {
+        RequestOp::Range(read) => Some(read),
+        _ => None,
     })
 }
 
@@ -143,54 +79,125 @@ fn reads(request: &Request) -> impl Iterator<Item = &RangeRequest> {
     reads_of(&request.success).chain(reads_of(&request.failure))
 }
 
-/// The quick test that lets most requests through. It skips those that compare each key they read.
-fn reads_beside_writes(request: &Request) -> bool {
-    const FEW: usize = 4;
-    let is_plainly_safe = |read: &RangeRequest| {
-        let keys = KeyRange::new(&read.key, &read.range_end);
-        let same = |compare: &Compare| keys.is(KeyRange::new(&compare.key, &compare.range_end));
-        read.revision == 0 && request.compare.iter().take(FEW).any(same)
-    };
-    let is_safe = |arm: &[RequestOp]| reads_of(arm).all(is_plainly_safe);
-    !(is_safe(&request.success) && is_safe(&request.failure))
-        && (writes(&request.success) || writes(&request.failure))
-}
-
-/// The `count`s that `arm` still needs. If its oldest and newest revision can be read, all can.
-fn unwitnessed_revisions(arm: &[RequestOp]) -> Vec<RequestOp> {
+/// Ends `arm` in the witness of its reads at a revision, and says whether it needed one. If its
+/// oldest and its newest revision can be read, all can.
+fn witness_revisions(arm: &mut Vec<RequestOp>) -> bool {
     let past = || reads_of(arm).filter(|read| read.revision > 0);
-    let oldest = past()
-        .min_by_key(|read| read.revision)
-        .filter(|_| writes(arm));
-    let newest = past()
-        .max_by_key(|read| read.revision)
-        .filter(|newest| oldest.is_some_and(|oldest| oldest.revision < newest.revision));
-    let witnesses = match arm.last() {
-        Some(RequestOp::Txn(last)) if last.compare.is_empty() => &last.success[..],
-        _ => &[],
+    let oldest = past().min_by_key(|read| read.revision);
+    let newest = past().max_by_key(|read| read.revision);
+    let count = |read: &RangeRequest| {
+        RequestOp::Range(RangeRequest {
+            key: read.key.clone(),
+            revision: read.revision,
+            count_only: true,
+            ..RangeRequest::default()
+        })
     };
-    oldest
-        .into_iter()
-        .chain(newest)
-        .filter(|read| reads_of(witnesses).all(|witness| witness.revision != read.revision))
-        .map(|read| count(read.key.clone(), Vec::new(), read.revision))
-        .collect()
+    let mut ends: Vec<_> = oldest.into_iter().chain(newest).collect();
+    ends.dedup_by_key(|read| read.revision);
+    if ends.is_empty() || !writes(arm) {
+        return false;
+    }
+    let witness = RequestOp::Txn(Request {
+        success: ends.into_iter().map(count).collect(),
+        ..Request::default()
+    });
+    let is_missing = arm.last() != Some(&witness);
+    if is_missing {
+        arm.push(witness);
+    }
+    is_missing
 }
 
-fn count(key: Vec<u8>, range_end: Vec<u8>, revision: i64) -> RequestOp {
-    RequestOp::Range(RangeRequest {
-        key,
-        range_end,
-        revision,
-        count_only: true,
-        ..RangeRequest::default()
-    })
+/// The detour of a request whose compares are all witnesses, unless the op budget has no room for it.
+fn swap_arms(request: &mut Request, never: Compare) -> Option<Detour> {
+    request.compare.insert(0, never);
+    if RequestSize::of(request).budget.ops > DEFAULT_MAX_TXN_OPS {
+        request.compare.remove(0);
+        return None;
+    }
+    std::mem::swap(&mut request.success, &mut request.failure);
+    Some(Detour::Swapped)
 }
 
-/// A compare that changes no result, but makes etcd check the right to read `key`.
-pub(crate) fn always_holds(key: Vec<u8>) -> Compare {
+/// The detour of a request with a condition, unless it cannot take one.
+///
+/// ```text
+/// if   never, the user's compares, the witnesses
+/// then a stand-in for each write
+/// else { the user's request }
+/// ```
+///
+/// Old servers check neither permissions nor their quota for a nested transaction. They do check the
+/// compares and the `then` arm, although neither runs.
+fn nest(request: &mut Request, users_compares: usize, never: Compare) -> Option<Detour> {
+    let nested = RequestSize::of(request).budget;
+    let top_level_writes = || {
+        let ops = request.success.iter().chain(&request.failure);
+        ops.filter_map(stand_in)
+    };
+    let width = top_level_writes().count().max(request.compare.len() + 1);
+    if width + nested.ops > DEFAULT_MAX_TXN_OPS || nested.levels > MAX_DEPTH {
+        return None;
+    }
+    let mut stand_ins = Vec::new();
+    for op in top_level_writes() {
+        if !stand_ins.contains(&op) {
+            if stand_ins.iter().any(|other| collide(&op, other)) {
+                return None;
+            }
+            stand_ins.push(op);
+        }
+    }
+    let mut users = std::mem::take(request);
+    request.compare = std::iter::once(never)
+        .chain(users.compare.clone())
+        .collect();
+    users.compare.truncate(users_compares);
+    request.success = stand_ins;
+    request.failure = vec![RequestOp::Txn(users)];
+    Some(Detour::Nested)
+}
+
+/// A write that needs the same permission as `op`. A put loses its value, which would double the
+/// request's size.
+fn stand_in(op: &RequestOp) -> Option<RequestOp> {
+    match op {
+        RequestOp::Put(put) => Some(RequestOp::Put(PutRequest {
+            key: put.key.clone(),
+            prev_kv: put.prev_kv,
+            ..PutRequest::default()
+        })),
+        RequestOp::DeleteRange(_) => Some(op.clone()),
+        RequestOp::Range(_) | RequestOp::Txn(_) => None,
+    }
+}
+
+/// Whether etcd refuses these two writes in one arm.
+fn collide(one: &RequestOp, other: &RequestOp) -> bool {
+    match (one, other) {
+        (RequestOp::Put(one), RequestOp::Put(other)) => one.key == other.key,
+        (RequestOp::Put(put), RequestOp::DeleteRange(delete))
+        | (RequestOp::DeleteRange(delete), RequestOp::Put(put)) => {
+            KeyRange::new(&delete.key, &delete.range_end).contains(&put.key)
+        }
+        _ => false,
+    }
+}
+
+/// A compare that changes no result, but makes etcd check the right to read `keys`.
+pub(crate) fn always_holds(Keys { key, range_end }: Keys) -> Compare {
     Compare {
         result: CompareResult::Greater,
+        target: CompareTarget::Version(-1),
+        key,
+        range_end,
+    }
+}
+
+fn never_holds(key: Vec<u8>) -> Compare {
+    Compare {
+        result: CompareResult::Less,
         target: CompareTarget::Version(-1),
         key,
         range_end: Vec::new(),
@@ -224,46 +231,5 @@ impl<'a> Compared<'a> {
         earlier
             .last()
             .is_some_and(|(_, furthest)| furthest.reach() >= keys.reach())
-    }
-}
-
-impl Exposure {
-    /// What `request` has no sure witness for.
-    pub(crate) fn of(request: &Request) -> Exposure {
-        if !reads_beside_writes(request) {
-            return Exposure::default();
-        }
-        let compared = Compared::by(request);
-        let is_flat_write =
-            |op: &RequestOp| matches!(op, RequestOp::Put(_) | RequestOp::DeleteRange(_));
-        let arms = [&request.success, &request.failure];
-        Exposure {
-            revision: arms
-                .iter()
-                .any(|arm| !unwitnessed_revisions(arm).is_empty()),
-            permission: reads(request)
-                .any(|read| !compared.covers(KeyRange::new(&read.key, &read.range_end))),
-            login: request.compare.is_empty() && !arms.into_iter().flatten().any(is_flat_write),
-        }
-    }
-
-    /// Corrects the outcome of a refusal that the other members may not have shared.
-    pub(crate) fn explain(self, error: Error) -> Error {
-        let (exposed, cause) = match (error.kind(), error.hint()) {
-            (ErrorKind::Compacted | ErrorKind::FutureRevision, _) => {
-                (self.revision, "a read at a revision")
-            }
-            (ErrorKind::Auth, Some(Hint::StaleLogin)) => (self.login, "a read"),
-            (ErrorKind::Auth, _) => (self.permission, "a read"),
-            _ => return error,
-        };
-        if !exposed || error.outcome() != Outcome::NotExecuted {
-            return error;
-        }
-        error.adding(format_args!(
-            "if what etcd refused was {cause} beside this transaction's writes, then on an old etcd \
-             the other members may have applied those writes, and the cluster is split; compare the \
-             members with `etcdctl endpoint hashkv --cluster`"
-        )).into_unknown()
     }
 }

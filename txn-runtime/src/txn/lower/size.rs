@@ -85,8 +85,9 @@ impl RequestSize {
         }
     }
 
-    /// Adds these counts, and the flag that sets the limit, to a server's refusal.
-    pub(crate) fn explain(self, error: Error) -> Error {
+    /// Adds these counts, and the flag that sets the limit, to a server's refusal. With its witnesses,
+    /// the request took `needed` of the op budget.
+    pub(crate) fn explain(self, error: Error, needed: usize) -> Error {
         let RequestSize {
             compares,
             ops,
@@ -96,9 +97,12 @@ impl RequestSize {
         } = self;
         match (error.kind(), error.outcome()) {
             (ErrorKind::TooManyOps, _) => error.adding(format_args!(
-                "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {}{}",
-                budget.ops,
-                if budget.needs_packing() { USE_PACKED } else { "" },
+                "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {needed}{}{}",
+                match needed.saturating_sub(budget.ops) {
+                    0 => String::new(),
+                    ours => format!(", of which {ours} keep a refused read from splitting the cluster"),
+                },
+                if (OpBudget { ops: needed, ..budget }).needs_packing() { USE_PACKED } else { "" },
             )),
             (ErrorKind::TooLarge, Outcome::NotExecuted) => error.adding(format_args!(
                 "this request has {bytes} bytes of keys and values in {compares} compares and {ops} ops, \

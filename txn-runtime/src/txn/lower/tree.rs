@@ -9,7 +9,7 @@ use crate::txn::output::{Exit, Exits};
 use crate::wire::{Compare, Request, RequestOp};
 
 /// A reply with more nested levels than this exceeds the protobuf decoder's recursion limit.
-const MAX_DEPTH: usize = 48;
+pub(super) const MAX_DEPTH: usize = 48;
 
 /// How many bytes of keys and values lowering may copy. etcd takes requests of 1.5 MiB by default, and
 /// warns at start-up when that is raised past 10 MiB.

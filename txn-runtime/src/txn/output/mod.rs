@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 pub(crate) use packing::{Packed, Packing};
 pub use read::Output;
 pub(crate) use read::Parts;
-pub(crate) use shape::{Exit, Exits, Fork, HiddenOps, Layout, Root, Shape, Slot};
+pub(crate) use shape::{Additions, Detour, Exit, Exits, Fork, Layout, Root, Shape, Slot};
 pub(crate) use values::decode_at;
 pub use values::{Entry, Page};
 

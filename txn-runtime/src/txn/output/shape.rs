@@ -9,16 +9,29 @@ use crate::wire::{Response, ResponseOp};
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
     pub root: Root,
-    pub hidden: HiddenOps,
+    pub additions: Additions,
     /// How `packed()` regrouped the ops. `root` describes the request as it was before that.
     pub packing: Option<Box<Packing>>,
 }
 
-/// Which arms end in an op that is no part of the user's transaction.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct HiddenOps {
+/// What a request has that is no part of the user's transaction, and shows in its reply.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Additions {
+    /// Whether the success arm ends in an op of ours.
     pub success: bool,
+    /// Whether the failure arm does.
     pub failure: bool,
+    /// Where the request went after that.
+    pub detour: Option<Detour>,
+}
+
+/// How a request's work was moved behind a compare that never holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Detour {
+    /// Its arms were swapped.
+    Swapped,
+    /// It became the one op of the failure arm.
+    Nested,
 }
 
 /// What the request as a whole stands for.
@@ -84,9 +97,20 @@ impl Default for Exits {
     }
 }
 
-impl HiddenOps {
-    /// Removes the reply to the hidden op, if the arm that ran has one.
+impl Additions {
+    /// Makes `response` the reply to the request as it was without them.
     pub(crate) fn strip(self, response: &mut Response) -> Result<(), Error> {
+        match (self.detour, response.succeeded, &mut response.responses[..]) {
+            (None, ..) => {}
+            (Some(Detour::Swapped), false, _) => response.succeeded = true,
+            (Some(Detour::Nested), false, [ResponseOp::Txn(nested)]) => {
+                *response = Response {
+                    header: response.header,
+                    ..std::mem::take(nested)
+                }
+            }
+            _ => return Err(mismatch()),
+        }
         let is_hidden = if response.succeeded {
             self.success
         } else {
@@ -105,7 +129,7 @@ impl Shape {
     pub(crate) fn new(root: Root) -> Shape {
         Shape {
             root,
-            hidden: HiddenOps::default(),
+            additions: Additions::default(),
             packing: None,
         }
     }
@@ -113,7 +137,7 @@ impl Shape {
     /// Takes the parts of the output from `response`, in the order in which `Output` reads them.
     pub(crate) fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
         let revision = response.header.revision;
-        self.hidden.strip(&mut response)?;
+        self.additions.strip(&mut response)?;
         if let Some(packing) = &self.packing {
             response = packing.undo(response)?;
         }
