@@ -113,7 +113,7 @@ impl Referee {
 
 #[tokio::test]
 async fn the_model_etcd_and_memory_agree() {
-    let cases = setting("TXN_CASES", 4000);
+    let cases = support::random_cases();
     let (_etcd, client, memory, mut random) = servers().await;
     let mut referee = Referee::of(Model::new(&random.leases));
     for number in 0..cases {
@@ -149,7 +149,7 @@ async fn the_model_etcd_and_memory_agree() {
 
 #[tokio::test]
 async fn they_agree_on_long_transactions_that_are_packed() {
-    let cases = setting("TXN_CASES", 4000) / 25;
+    let cases = support::random_cases() / 25;
     let (_etcd, client, memory, mut random) = servers().await;
     let mut referee = Referee::of(Model::new(&random.leases));
     let mut needed_packing = 0;
@@ -220,7 +220,7 @@ async fn they_agree_inside_a_namespace_and_nothing_outside_it_is_read_or_changed
         b"a/\xff\xff",
         b"\xfe\xff",
     ];
-    let cases = setting("TXN_CASES", 4000) / 50;
+    let cases = support::random_cases() / 50;
     let (_etcd, client, memory, mut random) = servers().await;
     let mut decided = 0;
     for round in 0..2 * PARTS.len() {
@@ -288,7 +288,7 @@ fn requests<R>(txn: Txn<R>) -> (Result<Request, String>, Result<String, String>)
 
 #[test]
 fn the_flat_way_to_lower_makes_the_same_request_as_the_general_way() {
-    let cases = setting("TXN_CASES", 4000);
+    let cases = support::random_cases();
     let (mut random, mut flat) = (random(vec![7, 8]), 0);
     random.revision = 20;
     for _ in 0..cases {

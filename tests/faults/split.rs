@@ -56,7 +56,8 @@ async fn every_member_refuses_a_write_beside_a_read_at_a_bad_revision() -> TestR
     refused!(Compacted, get "/a" at 2, { if "/a" exists => put "/x" = 1 });
 
     let by_hand = txn! { put "/x" = 1, get "/a" at 2 }.try_into()?;
-    assert!(client.txn(by_hand).await.is_err());
+    let refusal = client.txn(by_hand).await.unwrap_err();
+    assert!(refusal.to_string().contains("compacted"), "{refusal}");
     assert_eq!(revisions(&cluster, None).await?, [now; 3]);
 
     let old = txn! { put "/a" = 3, get "/a" as u8 at now }
@@ -177,7 +178,8 @@ async fn every_member_refuses_a_span_of_which_only_the_start_may_be_read() -> Te
         ($($txn:tt)*) => {
             let txn = txn! { $($txn)* };
             let ends = [txn.clone().commit(&app).await, store.commit_once(txn.clone()).await];
-            assert!(app.txn(txn.try_into()?).await.is_err());
+            let refusal = app.txn(txn.try_into()?).await.unwrap_err();
+            assert!(refusal.to_string().contains("permission denied"), "{refusal}");
             assert_eq!(revisions(&cluster, root.clone()).await?, before, "{}", stringify!($($txn)*));
             for end in ends {
                 assert_fails(end, Auth, NotExecuted, "permission");

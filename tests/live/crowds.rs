@@ -72,11 +72,12 @@ async fn served(mut tasks: JoinSet<Result<(), Error>>) -> TestResult<usize> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn ten_thousand_waits_share_a_stream_and_cost_nothing_while_idle() -> TestResult {
+async fn thousands_of_waits_share_a_stream_and_cost_nothing_while_idle() -> TestResult {
     let rig = Rig::start(Scope::Root).await;
     let mut waits = JoinSet::new();
     let mut handles = Vec::new();
-    for n in 0..10_000 {
+    let crowd = support::load(10_000);
+    for n in 0..crowd {
         let (store, all) = view(&rig, n);
         handles.push(waits.spawn(async move {
             let found = store.wait(txn! { if "{all}/{n}" exists => get "{all}/{n}" as usize });
@@ -85,18 +86,19 @@ async fn ten_thousand_waits_share_a_stream_and_cost_nothing_while_idle() -> Test
         }));
     }
     // Each tests its condition before it watches, and once more after.
-    until_metric_reaches(&rig, ANSWERED_TXNS, 20_000).await;
-    assert_idle_on_one_stream(&rig, 10_000).await;
+    until_metric_reaches(&rig, ANSWERED_TXNS, 2 * crowd as i64).await;
+    assert_idle_on_one_stream(&rig, crowd as i64).await;
 
-    handles[9_000..].iter().for_each(|handle| handle.abort());
-    rig.until_watches(9_000).await;
-    for hundred in 0..90_usize {
+    let staying = crowd / 10 * 9;
+    handles[staying..].iter().for_each(|handle| handle.abort());
+    rig.until_watches(staying as i64).await;
+    for hundred in 0..staying / 100 {
         let keys = 100 * hundred..100 * (hundred + 1);
         txn! { for n in keys { put "/all/{n}" = n } }
             .commit(&rig.writer)
             .await?;
     }
-    assert_eq!(served(waits).await?, 9_000);
+    assert_eq!(served(waits).await?, staying);
     rig.until_watches(0).await;
     eventually("the stream is closed", async || {
         rig.metric(STREAMS).await == 0
@@ -106,7 +108,7 @@ async fn ten_thousand_waits_share_a_stream_and_cost_nothing_while_idle() -> Test
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn three_thousand_lock_waiters_share_a_watch_and_are_all_served() -> TestResult {
+async fn a_crowd_of_lock_waiters_shares_a_watch_and_is_served() -> TestResult {
     let rig = Rig::start(Scope::Root).await;
     let sessions = [
         view(&rig, 0).0.session(TTL).await?,
@@ -115,7 +117,8 @@ async fn three_thousand_lock_waiters_share_a_watch_and_are_all_served() -> TestR
     let first = sessions[0].lock("/all/lock").await?;
     let is_held = Arc::new(AtomicBool::new(true));
     let mut waiters = JoinSet::new();
-    for n in 0..3_000 {
+    let crowd = support::load(3_000);
+    for n in 0..crowd {
         let (session, all) = (sessions[n % 2].clone(), view(&rig, n).1);
         let is_held = Arc::clone(&is_held);
         waiters.spawn(async move {
@@ -126,12 +129,12 @@ async fn three_thousand_lock_waiters_share_a_watch_and_are_all_served() -> TestR
             guard.unlock().await
         });
     }
-    until_metric_reaches(&rig, "etcd_debugging_mvcc_keys_total", 3_001).await;
+    until_metric_reaches(&rig, "etcd_debugging_mvcc_keys_total", crowd as i64 + 1).await;
     assert_idle_on_one_stream(&rig, 1).await;
 
     is_held.store(false, SeqCst);
     first.unlock().await?;
-    assert_eq!(served(waiters).await?, 3_000);
+    assert_eq!(served(waiters).await?, crowd);
     assert_eq!(count(&rig.writer, "/all/lock/").await, 0);
     rig.until_watches(0).await;
     Ok(())

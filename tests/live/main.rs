@@ -1,15 +1,19 @@
 //! Waiting, watching and namespaces, on a real etcd unless a module says otherwise.
 
-/// Makes two tests of each function that takes a [`Scope`](rig::Scope).
+/// Makes a test in a namespace of each function that takes a [`Scope`](rig::Scope). A store at the
+/// root runs the same code with an empty prefix, so only the first function is also run there.
 macro_rules! in_each_scope {
-    ($($name:ident),* $(,)?) => {
-        mod at_the_root {$(
+    ($first:ident $(, $name:ident)* $(,)?) => {
+        mod at_the_root {
             #[tokio::test]
-            async fn $name() -> support::TestResult {
-                super::$name(crate::rig::Scope::Root).await
+            async fn $first() -> support::TestResult {
+                super::$first(crate::rig::Scope::Root).await
             }
-        )*}
+        }
 
+        in_each_scope!(@namespace $first $($name)*);
+    };
+    (@namespace $($name:ident)*) => {
         mod in_a_namespace {$(
             #[tokio::test]
             async fn $name() -> support::TestResult {

@@ -127,7 +127,7 @@ fn values_only(event: Event) -> Event {
 
 #[tokio::test]
 async fn redis_and_etcd_agree() {
-    let (seed, cases) = (setting("TXN_SEED", 1), setting("TXN_CASES", 3000));
+    let (seed, cases) = (setting("TXN_SEED", 1), support::random_cases());
     let ((_etcd, client), (_redis, mut conn)) = (support::etcd().await, crate::redis().await);
     let mut random = Random {
         rng: fastrand::Rng::with_seed(seed),

@@ -35,9 +35,10 @@ async fn a_burst_on_one_key_takes_two_attempts_a_call() -> TestResult {
     let store = Store::connect(server.url())
         .await?
         .with_deadline(Duration::MAX);
-    let attempts = burst(&store, 10_000).await;
-    assert!(attempts < 21_000, "{attempts} attempts");
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("10000"));
+    let calls = support::load(10_000);
+    let attempts = burst(&store, calls).await;
+    assert!(attempts < calls * 21 / 10, "{attempts} attempts");
+    assert_eq!(value(&mut conn, "n").await, Some(calls.to_string()));
     Ok(())
 }
 

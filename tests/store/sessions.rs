@@ -126,7 +126,11 @@ async fn a_close_that_failed_can_be_tried_again() -> TestResult {
         .session(100 * TTL)
         .await?;
     proxy.refuse(true);
-    assert!(session.close().await.is_err());
+    // The first try may go out on the connection that has just been cut, so its outcome is open.
+    assert_eq!(
+        session.close().await.unwrap_err().kind(),
+        ErrorKind::Unavailable
+    );
 
     proxy.refuse(false);
     session.close().await?;

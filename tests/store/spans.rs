@@ -10,7 +10,7 @@ use tracing::dispatcher::DefaultGuard;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
-use txn_runtime::{Error, Store, txn};
+use txn_runtime::{Error, ErrorKind, Outcome, Store, txn};
 
 use crate::TTL;
 
@@ -61,7 +61,8 @@ async fn trouble_in_the_background_leaves_events() -> TestResult {
     }
 
     drop(etcd);
-    assert!(txn! { get "/k" }.commit(&store).await.is_err());
+    let outage = txn! { get "/k" }.commit(&store).await.unwrap_err();
+    assert_eq!(outage.kind(), ErrorKind::Unavailable);
     within(session.lost()).await;
     let text = log.text();
     for expected in [
@@ -99,7 +100,7 @@ async fn spans_have_counts_attempts_and_the_arm_but_no_value() -> TestResult {
         .campaign("/election", "secret")
         .await?;
     let failed: Result<_, Error> = txn! { get "/k" as u8 }.commit(&store).await;
-    assert!(failed.is_err());
+    support::assert_fails(failed, ErrorKind::Decode, Outcome::Executed, "/k");
 
     let text = log.text();
     for expected in [

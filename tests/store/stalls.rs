@@ -67,7 +67,7 @@ async fn a_burst_of_stm_calls_keeps_its_order() {
     let store = Store::new(spy.clone())
         .with_timeout(Duration::from_secs(60))
         .with_deadline(Duration::from_secs(80));
-    let calls = usize::try_from(support::setting("TXN_BURST", 4000)).unwrap();
+    let calls = support::load(4000);
     assert!(
         race(calls, |_| add(store.clone(), true))
             .await

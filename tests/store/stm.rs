@@ -26,7 +26,7 @@ async fn transfers_keep_the_total_on_one_store_or_four() -> TestResult {
         txn! { for account in 0..6 { put "/bank/{account}" = 100 } }
             .commit(&client)
             .await?;
-        let transfers = race(64, |task| {
+        let transfers = race(support::load(64), |task| {
             let store = stores[task % stores.len()].clone();
             async move {
                 let mut rng = fastrand::Rng::with_seed(task as u64);

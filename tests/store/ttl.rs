@@ -121,7 +121,13 @@ async fn a_put_that_is_sent_again_without_its_batch_gets_a_new_lease() -> TestRe
         txn! { put "/k" = 1 ttl ttl }.commit(&store),
         txn! { put "/other" = 1 lease 404 }.commit(&store)
     );
-    assert!(put.is_ok() && neighbour.is_err());
+    put?;
+    assert_fails(
+        neighbour,
+        ErrorKind::LeaseNotFound,
+        Outcome::NotExecuted,
+        "lease",
+    );
     sleep(ttl).await;
     assert!(value(&kv, "/k").await.is_some());
     Ok(())
@@ -151,8 +157,21 @@ async fn a_slow_grant_is_made_up_for_by_a_longer_lease() -> TestResult {
 
 #[tokio::test]
 async fn the_longest_ttl_works() -> TestResult {
-    let (_etcd, client) = etcd().await;
-    let put = txn! { put "/k" = 1 ttl Duration::from_secs(u32::MAX.into()) };
-    put.clone().commit(&client).await?;
-    Ok(put.commit(Store::new(client)).await?)
+    let (_etcd, mut client) = etcd().await;
+    let longest = Duration::from_secs(u32::MAX.into());
+    txn! { put "/bare" = 1 ttl longest }.commit(&client).await?;
+    let store = Store::new(client.clone());
+    txn! { put "/shared" = 1 ttl longest }
+        .commit(&store)
+        .await?;
+    for key in ["/bare", "/shared"] {
+        let lease = entry(&store, key).await.unwrap().lease.unwrap().get();
+        let granted = client.lease_time_to_live(lease, None).await?.granted_ttl();
+        let asked = i64::from(u32::MAX);
+        assert!(
+            (asked..=asked + asked / 20).contains(&granted),
+            "{key}: {granted}"
+        );
+    }
+    Ok(())
 }

@@ -116,6 +116,20 @@ pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |number| number.parse().unwrap())
 }
 
+/// The size of a heavy load: `full` if `TXN_FULL` is set, as it is in `.ci/run`, and else a fifth of it.
+pub fn load(full: usize) -> usize {
+    full / if std::env::var_os("TXN_FULL").is_some() {
+        1
+    } else {
+        5
+    }
+}
+
+/// How many random cases to try: `TXN_CASES`, or else the [`load`] of 4,000.
+pub fn random_cases() -> u64 {
+    setting("TXN_CASES", load(4000) as u64)
+}
+
 /// Sends a signal, such as `STOP`, to a process that the test started.
 pub fn signal(id: u32, name: &str) {
     let kill = std::process::Command::new("sh")
