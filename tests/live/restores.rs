@@ -1,9 +1,14 @@
 //! A restore from an older backup, which takes the store's revision back.
 
-use support::{TestResult, eventually, waits, within};
-use txn_runtime::{Error, txn};
+use std::time::Duration;
 
-use crate::rig::{Rig, Scope, TTL, contents, next};
+use support::cluster::Cluster;
+use support::server::Server;
+use support::{TestResult, eventually, waits, within};
+use txn_runtime::testing::MemoryKv;
+use txn_runtime::{Error, Store, txn};
+
+use crate::rig::{Rig, Scope, TTL, contents, despite_outages, next, put};
 
 in_each_scope!(
     a_watch_is_reset,
@@ -143,4 +148,96 @@ async fn a_lock_still_excludes_when_the_revision_has_caught_up(scope: Scope) -> 
     assert!(waits(&mut last).await, "two hold the lock");
     rival.unlock().await?;
     Ok(within(last).await?.map(drop)?)
+}
+
+#[tokio::test]
+async fn a_restore_is_noticed_even_if_only_a_value_tells_the_histories_apart() -> TestResult {
+    let mut rig = backed_up(Scope::Root).await;
+    let listing = txn! { get prefix "/k/" as u32 };
+    let start = rig.put("/k/b", 2).await;
+    rig.put("/k/c", 3).await;
+    let cache = within(rig.store.cache(listing.clone())).await?;
+    let mut listed = rig.store.watch(listing.clone());
+    assert_eq!(next(&mut listed).await, "reset /k/a=1 /k/b=2 /k/c=3");
+    let mut unlisted = rig.store.watch(listing).after(start);
+    assert_eq!(next(&mut unlisted).await, "/k/c=3");
+    let store = rig.store.clone();
+    let until_restored = tokio::spawn(async move {
+        let body = async |tx: &mut txn_runtime::Tx| {
+            Ok::<_, Error>(tx.get::<u32>("/k/b").await?.filter(|b| *b == 20))
+        };
+        store.stm_until(body).await
+    });
+    rig.until_watches(4).await;
+
+    rig.disconnect().await;
+    rig.restore().await;
+    assert_eq!(rig.put("/k/b", 20).await, start);
+    rig.put("/k/c", 3).await;
+    pass_revisions(&rig).await;
+    rig.reconnect();
+    let restored = "/k/a=1 /k/b=20 /k/c=3";
+    assert_eq!(contents(&despite_outages!(cache.sync())), restored);
+    assert_eq!(next(&mut listed).await, format!("reset {restored}"));
+    assert_eq!(next(&mut unlisted).await, format!("reset {restored}"));
+    assert_eq!(within(until_restored).await??, 20);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn sync_is_right_before_the_cache_has_heard_that_its_stream_broke() -> TestResult {
+    let kv = MemoryKv::new();
+    let (connection, delays) = support::network::slow(&kv, 0);
+    let backup = kv.back_up();
+    put(&kv, "/k", 1).await;
+    let cache = Store::new(connection)
+        .cache(txn! { get "/k" as u32 })
+        .await?;
+    // The news of the break waits behind this event.
+    delays.next([2000]);
+    put(&kv, "/k", 2).await;
+    tokio::time::sleep(Duration::from_millis(100)).await;
+
+    kv.restore(&backup);
+    put(&kv, "/k", 10).await;
+    assert_eq!(contents(&within(cache.sync()).await?), "/k=10");
+    Ok(())
+}
+
+#[tokio::test]
+async fn caches_leave_a_survivor_of_the_old_cluster() -> TestResult {
+    let mut cluster = Cluster::start().await;
+    let writer = Store::new(cluster.members[0].client().await);
+    for n in 0..20 {
+        despite_outages!(txn! { put "/k/old" = n }.commit(&writer));
+    }
+    let mut caches = Vec::new();
+    for _ in 0..8 {
+        let store = Store::new(cluster.client().await).with_timeout(Duration::from_secs(1));
+        caches.push(despite_outages!(
+            store.cache(txn! { get prefix "/k/" as u32 })
+        ));
+    }
+
+    let successor = Server::with_flags(&[]).await;
+    put(successor.client().await, "/k/new", 1).await;
+    let port = successor.endpoint.rsplit(':').next().unwrap().parse()?;
+    for member in &mut cluster.members[1..] {
+        member.front.as_ref().unwrap().redirect(port);
+        member.kill();
+    }
+    eventually("every cache has the new cluster's keys", async || {
+        caches
+            .iter()
+            .all(|cache| contents(&cache.snapshot()) == "/k/new=1")
+    })
+    .await;
+    put(successor.client().await, "/k/new", 2).await;
+    eventually("every cache follows the new cluster", async || {
+        caches
+            .iter()
+            .all(|cache| contents(&cache.snapshot()) == "/k/new=2")
+    })
+    .await;
+    Ok(())
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use support::network::slow;
 use support::{TestResult, waits, within};
 use tokio::time::{Instant, sleep, timeout};
@@ -195,5 +196,19 @@ async fn one_sync_wakes_another_that_it_has_overtaken() -> TestResult {
     txn! { delete "/k/a" }.commit(&kv).await?;
     assert!(cache.sync().await?.is_empty());
     assert!(timeout(TIMEOUT, first).await???.is_empty());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn waits_that_nobody_polls_hold_up_no_other_reader() -> TestResult {
+    let kv = MemoryKv::new();
+    put(&kv, "/k", 1).await;
+    let (store, _) = store_on_network(&kv);
+    let mut waits: FuturesUnordered<_> = (0..300)
+        .map(|n| store.wait(txn! { if "/k" exists => put "/done/{n}" = 1 }))
+        .collect();
+    within(waits.next()).await.unwrap()?;
+    let mut follow = store.follow(txn! { count "/k" });
+    assert_eq!(timeout(SECOND, follow.recv()).await??, 1);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! One run: a calm, a storm, time to recover, a second calm, and then the checks.
+//! One run: a calm, a storm, time to recover, a second calm, the checks, and then some restores.
 
 use std::cell::RefCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,7 +15,7 @@ use txn_runtime::{Error, Outcome, Store, txn};
 use crate::history::{History, Id};
 use crate::process::{NAMESPACE, Process, TTL};
 use crate::truth::Truth;
-use crate::{check, faults, work};
+use crate::{check, faults, restores, work};
 
 const PROCESSES: usize = 3;
 const CALM: Duration = Duration::from_secs(2);
@@ -69,6 +69,9 @@ pub(crate) async fn run(options: Options) -> Summary {
     let count = auditor.counter(work::COUNTER).get().await.unwrap();
     check::everything(&history, &truth.borrow(), count);
     check::progress(&history, before.clone(), after);
+    restores::every_view_comes_right(&kv, &auditor, &processes)
+        .await
+        .unwrap();
 
     drop(processes);
     // Markers last twice the longest deadline, and a little more.

@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::{Instant, sleep_until};
 
 /// What the proxy understands of the bytes.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +38,9 @@ type ToServer = mpsc::UnboundedSender<Vec<u8>>;
 struct Shared {
     upstream: AtomicU16,
     refusing: AtomicBool,
+    /// The most bytes of replies that a connection carries in a second. 0 is no limit.
+    rate: AtomicU64,
+    reply_bytes: AtomicU64,
     armed: Mutex<Vec<(Fault, Vec<u8>)>>,
     held: Mutex<Vec<(ToServer, Vec<u8>)>>,
     requests: Mutex<Vec<Vec<u8>>>,
@@ -140,6 +145,16 @@ impl Proxy {
     /// Stalls every connection that opens with `needle` among its first bytes. `""` stalls all.
     pub fn silence(&self, needle: &str) {
         self.shared.silenced.send_replace(Some(needle.into()));
+    }
+
+    /// Limits each connection to so many bytes of replies in a second. 0 lifts the limit.
+    pub fn throttle(&self, rate: u64) {
+        self.shared.rate.store(rate, Relaxed);
+    }
+
+    /// How many bytes of replies it has passed on.
+    pub fn reply_bytes(&self) -> u64 {
+        self.shared.reply_bytes.load(Relaxed)
     }
 
     /// Ends a silence.
@@ -277,6 +292,7 @@ async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io
         Ok(())
     };
     let replies = async {
+        let mut line_is_free = Instant::now();
         loop {
             let Piece {
                 bytes,
@@ -291,7 +307,17 @@ async fn relay(client: TcpStream, protocol: Protocol, shared: Arc<Shared>) -> io
                 continue;
             }
             audible().await;
+            let length = bytes.len() as u64;
+            if let Some(micros) = (length * 1_000_000).checked_div(shared.rate.load(Relaxed)) {
+                // A timer is too coarse for one frame, so the line may make up a little lost time.
+                let start = line_is_free.max(Instant::now() - Duration::from_millis(10));
+                line_is_free = start + Duration::from_micros(micros);
+                if line_is_free > Instant::now() {
+                    sleep_until(line_is_free).await;
+                }
+            }
             to_client.write_all(&bytes).await?;
+            shared.reply_bytes.fetch_add(length, Relaxed);
         }
     };
     tokio::select! {

@@ -48,6 +48,8 @@ pub(crate) enum Action {
     Create {
         keys: Keys,
         start: i64,
+        /// Whether a large reply is to come as [`News::Fragment`]s.
+        in_fragments: bool,
     },
     Cancel(i64),
 }
@@ -60,6 +62,7 @@ impl Command {
         Command(Action::Create {
             keys: Keys::new(NO_KEYS.0, NO_KEYS.1),
             start: 0,
+            in_fragments: false,
         })
     }
 }
@@ -80,6 +83,8 @@ pub(crate) enum News {
     Refused(String),
     /// Whole revisions, in order.
     Events(i64, Vec<Change>),
+    /// Events whose last revision the next reply may continue.
+    Fragment(i64, Vec<Change>),
     /// The watch has ended, because its next events were compacted.
     Compacted(i64),
     Cancelled(i64),

@@ -1,15 +1,18 @@
 //! Work in tasks of its own.
 
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
-use std::pin::Pin;
-use std::sync::Mutex;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::runtime::{self, Handle};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
-use super::sync::locked;
+use super::sync::{Signal, locked};
 use crate::common::error::{Error, ErrorKind, Outcome, described, runtime_gone};
 
 /// Turns a panic in `work` into an error. In a background task there is no caller to unwind into.
@@ -109,5 +112,117 @@ impl TaskPerRuntime {
     /// Ends every copy.
     pub(crate) fn stop(&self) {
         locked(&self.0).clear();
+    }
+}
+
+/// How long the runtime of a [`RoamingTask`] may leave a roll call unanswered.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// Work that runs on one runtime at a time. Each other runtime that needs it stands by, and starts
+/// it anew if that one is idle or gone. It ends when this is dropped.
+#[derive(Default)]
+pub(crate) struct RoamingTask {
+    candidates: TaskPerRuntime,
+    post: Arc<Signal<Post>>,
+}
+
+#[derive(Default)]
+struct Post {
+    holder: Option<runtime::Id>,
+    /// Whether the work is being polled. Work that is slow is not idle, and must never overlap.
+    is_working: bool,
+    is_called: bool,
+    answers: u64,
+}
+
+impl RoamingTask {
+    /// Makes the caller's runtime a candidate. If it is a new one, `prepare` gives its way to start the work.
+    pub(crate) fn ensure<S, F>(&self, prepare: impl FnOnce() -> S)
+    where
+        S: Fn() -> F + Send + 'static,
+        F: Future<Output = ()> + Send,
+    {
+        let runtime = Handle::current();
+        self.candidates.ensure(&runtime, || {
+            let start = prepare();
+            let candidate = Candidate {
+                post: Arc::clone(&self.post),
+                runtime: runtime.id(),
+            };
+            async move {
+                loop {
+                    candidate.take_over().await;
+                    let work = start();
+                    if candidate.hold(work).await == Tenure::Finished {
+                        return;
+                    }
+                }
+            }
+        });
+    }
+}
+
+#[derive(PartialEq)]
+enum Tenure {
+    Finished,
+    Replaced,
+}
+
+struct Candidate {
+    post: Arc<Signal<Post>>,
+    runtime: runtime::Id,
+}
+
+impl Candidate {
+    /// Waits until the post is vacant, or its holder misses a roll call.
+    async fn take_over(&self) {
+        loop {
+            let answers = self.post.update(|post| {
+                post.is_called = true;
+                post.answers
+            });
+            let vacant = self
+                .post
+                .wait_for(|post| post.holder.is_none().then_some(()));
+            let _ = timeout(PATIENCE, vacant).await;
+            let mut post = self.post.lock();
+            if post.holder.is_none() || post.answers == answers && !post.is_working {
+                post.holder = Some(self.runtime);
+                post.answers += 1;
+                return;
+            }
+        }
+    }
+
+    /// Runs `work` and answers roll calls, for as long as the post is ours.
+    async fn hold(&self, work: impl Future<Output = ()>) -> Tenure {
+        let mut work = pin!(work);
+        let mut called = pin!(self.post.wait_for(|post| {
+            if std::mem::take(&mut post.is_called) {
+                post.answers += 1;
+            }
+            None::<()>
+        }));
+        poll_fn(|cx| {
+            {
+                let mut post = self.post.lock();
+                if post.holder != Some(self.runtime) {
+                    return Poll::Ready(Tenure::Replaced);
+                }
+                post.is_working = true;
+            }
+            let polled = work.as_mut().poll(cx);
+            let _ = called.as_mut().poll(cx);
+            self.post.lock().is_working = false;
+            polled.map(|()| Tenure::Finished)
+        })
+        .await
+    }
+}
+
+impl Drop for Candidate {
+    fn drop(&mut self) {
+        self.post
+            .update(|post| post.holder.take_if(|holder| *holder == self.runtime));
     }
 }

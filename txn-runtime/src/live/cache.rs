@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::feed::Update;
+use super::fingerprint::Fingerprint;
 use super::listing::{EntryReader, Listed, Listing};
 use super::mirror::{Digest, Mirror, Stamp, View};
 use super::snapshot::Snapshot;
@@ -31,19 +32,43 @@ struct Contents<V> {
     snapshot: Snapshot<V>,
     updates: u64,
     reader: Arc<EntryReader<V>>,
+    /// Of the snapshot. It keeps a list that shows nothing new from counting as a change.
+    fingerprint: Option<Fingerprint>,
+    keys_only: bool,
 }
 
 impl<V: Send + Sync + 'static> Digest for Contents<V> {
     fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
-        let (mut snapshot, reader) = {
-            let contents = &view.lock().digest;
-            (contents.snapshot.clone(), Arc::clone(&contents.reader))
+        let (mut snapshot, reader, mut fingerprint, keys_only) = {
+            let contents = &mut view.lock().digest;
+            let (snapshot, reader) = (contents.snapshot.clone(), Arc::clone(&contents.reader));
+            (
+                snapshot,
+                reader,
+                contents.fingerprint.take(),
+                contents.keys_only,
+            )
+        };
+        let is_change = match &update {
+            Update::Reset { entries, .. } => {
+                let before = fingerprint.replace(Fingerprint::of(entries, keys_only));
+                before != fingerprint
+            }
+            Update::Changes(changes) => {
+                fingerprint
+                    .iter_mut()
+                    .for_each(|known| known.apply(changes));
+                true
+            }
         };
         // Decoding the new values and dropping the old ones is the user's code, and may be slow.
-        snapshot.apply(update, &reader);
+        if is_change {
+            snapshot.apply(update, &reader);
+        }
         let _old = view.update(|view| {
             view.advance(stamp);
-            view.digest.updates += 1;
+            view.digest.updates += u64::from(is_change);
+            view.digest.fingerprint = fingerprint;
             std::mem::replace(&mut view.digest.snapshot, snapshot)
         });
     }
@@ -91,11 +116,13 @@ impl<K: Backend> Store<K> {
         let reader = Arc::new(EntryReader::of::<L>(&self.namespace));
         let mirror = Mirror::new(
             self.erased(),
-            listed,
+            listed.clone(),
             Contents {
                 snapshot: Snapshot::empty(),
                 updates: 0,
                 reader,
+                fingerprint: None,
+                keys_only: listed.keys_only,
             },
         );
         let seen = mirror.wait_for(|view| Some(view.digest.updates)).await?;

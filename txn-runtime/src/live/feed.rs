@@ -3,26 +3,31 @@
 //! | State | What it does | Then |
 //! |---|---|---|
 //! | `Listing` | Starts a watch, and then lists the keys. Events up to the list's revision are skipped. | `Watching` |
-//! | `Watching` | Hands out events. | `Resuming` if the watch ends, `Listing` if it was compacted |
-//! | `Resuming` | Watches from its position, and checks that the store has not gone back. | `Watching`, or `Listing` after a restore |
+//! | `Watching` | Hands out events. | `Resuming` if the watch ends, `Listing` if events may be lost |
+//! | `Resuming` | Watches from its position, if that is still in the same history. | `Watching`, or else `Listing` |
 //!
-//! A restore that has caught up with the position cannot be told from an outage. A feed that must
-//! not miss one goes to `Listing` instead of `Resuming`. See [`AfterBreak`].
+//! A restore from backup starts another history, which uses the same revisions again. It also breaks
+//! every stream. So a feed keeps a *witness* on the shared stream from before its list. While that
+//! lasts, the history is the same. Once it has ended, only another list can tell. See [`AfterBreak`].
 //!
-//! The *position* is the revision of the last event or list, and never that of a reply's header,
-//! which may be ahead of the events.
+//! The *position* is the revision up to which every change has been handed out. It is never taken
+//! from a reply's header, which may be ahead of the events.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use super::fingerprint::Fingerprint;
 use super::listing::Listed;
 use super::pages::Pages;
 use super::steps::Cursor;
-use crate::backend::hub::{End, Subscription};
+use crate::backend::hub::{Carrier, End, Subscription};
 use crate::backend::raw::Change;
 use crate::common::error::{Error, ErrorKind};
+use crate::common::sync::locked;
 use crate::store::Store;
-use crate::txn;
 use crate::wire::KeyValue;
+
+/// Where a backlog of unknown size is fetched.
+const FOR_A_BACKLOG: Carrier = Carrier::Own { in_fragments: true };
 
 /// What a feed hands out. Keys are full keys.
 pub(crate) enum Update {
@@ -45,19 +50,22 @@ impl Update {
     }
 }
 
-/// What a feed does when its watch has broken.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum AfterBreak {
-    /// It takes what it missed from etcd's history.
-    Resume,
-    /// It trusts nothing that it knew.
+/// The keys as a reader has them. If it has had no list, the feed fills this in when it starts.
+pub(super) type Known = Arc<Mutex<Option<Fingerprint>>>;
+
+/// What a feed does when its witness has ended.
+pub(super) enum AfterBreak {
+    /// It lists the keys at its position. If they are as its reader has them, it takes what it
+    /// missed from etcd's history.
+    Resume(Known),
+    /// It lists the keys as they are now. That is enough for a reader that needs no single events.
     ListAgain,
 }
 
 enum State {
     Listing,
     Watching(Arc<Subscription>),
-    Resuming,
+    Resuming(Carrier),
 }
 
 pub(super) struct Feed {
@@ -65,10 +73,8 @@ pub(super) struct Feed {
     listed: Listed,
     after_break: AfterBreak,
     state: State,
-    /// Every change up to this revision has been handed out.
-    pub(super) position: i64,
-    /// Whether the store may have been restored from backup, so that the next list overrules the position.
-    pub(super) may_be_rewound: bool,
+    position: i64,
+    witness: Option<Arc<Subscription>>,
 }
 
 impl Feed {
@@ -79,49 +85,21 @@ impl Feed {
         after: Option<i64>,
         after_break: AfterBreak,
     ) -> Feed {
-        let state = if after.is_some() {
-            State::Resuming
-        } else {
-            State::Listing
-        };
         Feed {
             store,
             listed,
             after_break,
-            state,
-            position: after.unwrap_or(0),
-            may_be_rewound: false,
+            state: after.map_or(State::Listing, |_| State::Resuming(FOR_A_BACKLOG)),
+            // Revision 1 is the empty store, and to etcd 0 would mean the latest.
+            position: after.unwrap_or(0).max(1),
+            witness: None,
         }
     }
 
-    /// `None` if the revision was compacted before its last page was read.
-    async fn list(&self) -> Result<Option<(i64, Vec<KeyValue>)>, Error> {
-        let (mut pages, mut entries) = (Pages::new(self.listed.clone(), None), Vec::new());
-        while !pages.is_done() {
-            match pages.next(&self.store.call()).await {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::Compacted | ErrorKind::FutureRevision
-                    ) =>
-                {
-                    return Ok(None);
-                }
-                page => entries.append(&mut page?),
-            }
-        }
-        Ok(pages.revision.map(|revision| (revision, entries)))
-    }
-
-    async fn subscribe(&self, start: i64) -> Result<Arc<Subscription>, Error> {
-        self.store
-            .hub()
-            .events(&self.listed.keys, start, &self.store.call().budget)
-            .await
-    }
-
-    pub(super) fn is_watching(&self) -> bool {
-        matches!(self.state, State::Watching(_))
+    /// While it is watching, its witness. Each list has a new one.
+    pub(super) fn witness(&self) -> Option<Arc<Subscription>> {
+        let is_watching = matches!(self.state, State::Watching(_));
+        self.witness.clone().filter(|_| is_watching)
     }
 
     /// Does the work of the present state, and moves on to the next. After an error, the next call
@@ -131,28 +109,21 @@ impl Feed {
             State::Listing => return self.reset().await,
             State::Watching(watch) => match watch.next().await {
                 Ok(changes) => return Ok(self.news_in(changes)),
-                Err(End::Compacted) => self.state = State::Listing,
-                Err(_) => self.note_break(),
+                Err(end) => {
+                    self.position = self.position.max(watch.final_position());
+                    self.state = match end {
+                        End::Compacted => State::Listing,
+                        End::CaughtUp => State::Resuming(Carrier::Shared),
+                        End::SlowFragments => State::Resuming(Carrier::Own {
+                            in_fragments: false,
+                        }),
+                        _ => State::Resuming(FOR_A_BACKLOG),
+                    };
+                }
             },
-            State::Resuming if self.names_no_key() => std::future::pending().await,
-            State::Resuming => {
-                self.state = self.resume().await.inspect_err(|_| self.note_break())?
-            }
+            State::Resuming(carrier) => self.state = self.resume(*carrier).await?,
         }
         Ok(None)
-    }
-
-    /// Notes that no watch vouches for the time since the position.
-    fn note_break(&mut self) {
-        match self.after_break {
-            AfterBreak::Resume => self.state = State::Resuming,
-            AfterBreak::ListAgain => self.state = State::Listing,
-        }
-    }
-
-    /// Nothing can ever be in an empty range, and etcd refuses to watch one.
-    fn names_no_key(&self) -> bool {
-        self.listed.keys.range().is_empty()
     }
 
     fn news_in(&mut self, mut changes: Vec<Change>) -> Option<Update> {
@@ -162,38 +133,85 @@ impl Feed {
     }
 
     async fn reset(&mut self) -> Result<Option<Update>, Error> {
-        let watch = if self.names_no_key() {
-            None
-        } else {
-            Some(self.subscribe(0).await?)
-        };
-        let Some((revision, entries)) = self.list().await? else {
+        let witness = self.new_witness().await?;
+        let watch = self.subscribe(0, Carrier::Shared).await?;
+        let mut entries = Vec::new();
+        let Some(revision) = self.list(None, |page| entries.extend(page)).await? else {
             return Ok(None);
         };
-        self.may_be_rewound |=
-            revision < self.position || self.after_break == AfterBreak::ListAgain;
         self.position = revision;
-        // A watch that has ended meanwhile may hold events from before a restore.
-        match watch.filter(|watch| watch.is_live()) {
-            Some(watch) => self.state = State::Watching(watch),
-            None => self.note_break(),
-        }
+        // If the stream has broken meanwhile, the watch may hold events of another history.
+        self.state = match witness.is_live() {
+            true => State::Watching(watch),
+            false => State::Resuming(FOR_A_BACKLOG),
+        };
+        self.witness = Some(witness);
         Ok(Some(Update::Reset { revision, entries }))
     }
 
-    async fn resume(&mut self) -> Result<State, Error> {
+    async fn resume(&mut self, carrier: Carrier) -> Result<State, Error> {
+        let Some(witness) = self.witness.as_ref().filter(|witness| witness.is_live()) else {
+            return self.compare_histories().await;
+        };
         // The watch starts at the revision that we have, not after it. If the next was compacted,
         // old servers would lose its deletes in silence. This way they report the compaction.
-        let watch = self.subscribe(self.position.max(1)).await?;
-        // etcd accepts a start in the future, so the watch itself would not show a restore.
-        let key = &self.listed.keys.key;
-        let (_, revision) = self.store.call().read(txn! { count key, revision }).await?;
-        self.may_be_rewound = revision.get() < self.position;
-        Ok(if self.may_be_rewound {
-            State::Listing
-        } else {
-            State::Watching(watch)
+        let watch = self.subscribe(self.position, carrier).await?;
+        Ok(match witness.vouches_for(0).await {
+            true => State::Watching(watch),
+            false => State::Resuming(carrier),
         })
+    }
+
+    /// Gets a new witness, if the keys at the position are still as the reader has them.
+    async fn compare_histories(&mut self) -> Result<State, Error> {
+        let AfterBreak::Resume(known) = &self.after_break else {
+            return Ok(State::Listing);
+        };
+        let witness = self.new_witness().await?;
+        let mut found = Fingerprint::of(&[], self.listed.keys_only);
+        let add = |page: Vec<KeyValue>| page.iter().for_each(|entry| found.put(entry));
+        if self.list(Some(self.position), add).await?.is_none() {
+            return Ok(State::Listing);
+        }
+        match &mut *locked(known) {
+            Some(known) if *known != found => return Ok(State::Listing),
+            known => *known = Some(found),
+        }
+        self.witness = Some(witness);
+        Ok(State::Resuming(FOR_A_BACKLOG))
+    }
+
+    /// Reads the keys page by page, and gives their revision. `None` if etcd does not have that.
+    async fn list(
+        &self,
+        revision: Option<i64>,
+        mut take: impl FnMut(Vec<KeyValue>),
+    ) -> Result<Option<i64>, Error> {
+        use ErrorKind::{Compacted, FutureRevision};
+        let mut pages = Pages::new(self.listed.clone(), revision);
+        while !pages.is_done() {
+            match pages.next(&self.store.call()).await {
+                Err(error) if matches!(error.kind(), Compacted | FutureRevision) => {
+                    return Ok(None);
+                }
+                page => take(page?),
+            }
+        }
+        Ok(pages.revision)
+    }
+
+    async fn new_witness(&self) -> Result<Arc<Subscription>, Error> {
+        let budget = self.store.call().budget;
+        self.store.hub().witness(&self.listed.keys, &budget).await
+    }
+
+    async fn subscribe(&self, start: i64, carrier: Carrier) -> Result<Arc<Subscription>, Error> {
+        let (keys, budget) = (&self.listed.keys, self.store.call().budget);
+        // Nothing can ever be in an empty range, and etcd refuses to watch one.
+        if keys.range().is_empty() {
+            return self.new_witness().await;
+        }
+        self.store.hub().events(keys, start, carrier, &budget).await
     }
 }
 

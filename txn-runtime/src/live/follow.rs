@@ -11,8 +11,9 @@ use futures_util::future::BoxFuture;
 
 use super::query::Query;
 use super::steps::{Cursor, Steps, is_last};
+use super::waiter::{Waiter, Wake};
 use crate::backend::Backend;
-use crate::backend::hub::{Lane, Trigger, Wake};
+use crate::backend::hub::Lane;
 use crate::common::error::Error;
 use crate::common::key_range::Keys;
 use crate::store::Store;
@@ -73,7 +74,7 @@ impl Subject for Query {
 struct Follower {
     store: Store,
     subject: Arc<dyn Subject>,
-    trigger: Option<Trigger>,
+    waiter: Waiter,
     last: Option<Arc<Response>>,
     /// The revision of the latest read, unless a read is due.
     read_at: Option<i64>,
@@ -85,25 +86,13 @@ impl Cursor for Follower {
 
     async fn step(&mut self) -> Result<Arc<Response>, Error> {
         loop {
-            if let (Some(trigger), Some(revision)) = (&self.trigger, self.read_at) {
-                self.wake = trigger.changed_after(revision).await;
+            if let Some(revision) = self.read_at {
+                self.wake = self.waiter.try_sleep(revision).await?;
                 self.read_at = None;
-                self.trigger.take_if(|_| self.wake == Wake::Disarmed);
             }
-            if self.trigger.is_none() {
-                self.trigger = Some(
-                    self.store
-                        .hub()
-                        .trigger(self.subject.keys(), &self.store.call().budget)
-                        .await?,
-                );
-            }
-            let _turn = self
-                .store
-                .hub()
-                .turn(Lane::Waits, &self.store.call().budget)
-                .await;
-            let new = self.subject.read(&self.store.call()).await?;
+            let (subject, store) = (Arc::clone(&self.subject), self.store.clone());
+            let read = async move { subject.read(&store.call()).await };
+            let new = self.waiter.look(Lane::Waits, read).await?;
             self.read_at = Some(new.header.revision);
             if self
                 .last
@@ -176,10 +165,10 @@ impl<R> Follow<R> {
         let start = || Follower {
             store: self.store.clone(),
             subject: Arc::clone(subject),
-            trigger: None,
+            waiter: Waiter::new(&self.store, subject.keys().to_vec()),
             last: self.last.clone(),
-            read_at: None,
-            wake: Wake::Disarmed,
+            read_at: Some(0),
+            wake: Wake::Started,
         };
         let reply = ready!(self.steps.poll(cx, start))?;
         let reply = Response::clone(self.last.insert(reply));

@@ -1,17 +1,17 @@
 //! A local digest of some keys, kept current in the background. A cache is one, and so are a lock's
 //! line and a queue's backlog.
 //!
-//! Each runtime that waits on a mirror feeds it too, since another runtime may be idle. The feeds
-//! overlap, so an update is applied only as far as it is news.
+//! It has one writer, which applies a feed's updates. That feed has no gaps: after a broken stream,
+//! or whenever events may have been lost, it lists the keys again.
 
 use std::sync::{Arc, Mutex};
 
-use tokio::runtime::Handle;
 use tokio::time::timeout_at;
 
 use super::feed::{AfterBreak, Feed, Update};
 use super::listing::Listed;
-use crate::common::background::{TaskPerRuntime, catch_panic};
+use crate::backend::hub::Subscription;
+use crate::common::background::{RoamingTask, catch_panic};
 use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, mismatch, refused};
 use crate::common::retry::{jitter, pause_after_failure};
 use crate::common::sync::{Signal, locked};
@@ -24,9 +24,6 @@ const FIRST_REFUSAL_ROUND: usize = 7;
 
 /// What a mirror keeps.
 pub(crate) trait Digest: Sized + Send + 'static {
-    /// How its feeds get over a broken watch.
-    const AFTER_BREAK: AfterBreak = AfterBreak::Resume;
-
     /// Applies an update. No other update is applied meanwhile.
     ///
     /// It takes the lock itself, so that it can do slow work outside it. It must pass `stamp` to
@@ -44,8 +41,8 @@ pub(crate) trait Digest: Sized + Send + 'static {
 pub(crate) struct View<D> {
     /// The digest is the store at this revision. 0 until it is filled.
     pub(crate) revision: i64,
-    /// How often it has been reset.
-    resets: u64,
+    /// That of the feed, while the feed is watching.
+    witness: Option<Arc<Subscription>>,
     /// Why it is not current.
     failure: Option<Error>,
     /// How many failures have been reported.
@@ -56,18 +53,24 @@ pub(crate) struct View<D> {
 /// Where an update leaves a view.
 pub(crate) struct Stamp {
     revision: i64,
-    resets: u64,
 }
 
 impl<D> View<D> {
     pub(crate) fn advance(&mut self, stamp: Stamp) {
-        (self.revision, self.resets, self.failure) = (stamp.revision, stamp.resets, None);
+        self.revision = stamp.revision;
+        self.failure = None;
+    }
+
+    fn has_witness(&self, witness: &Arc<Subscription>) -> bool {
+        self.witness
+            .as_ref()
+            .is_some_and(|own| Arc::ptr_eq(own, witness))
     }
 }
 
 struct Shared<D> {
     view: Signal<View<D>>,
-    /// Held by the feed that is applying an update.
+    /// Held while an update is being applied.
     applying: Mutex<()>,
 }
 
@@ -76,7 +79,7 @@ pub(crate) struct Mirror<D> {
     store: Store,
     listed: Listed,
     shared: Arc<Shared<D>>,
-    feeds: TaskPerRuntime,
+    writer: RoamingTask,
 }
 
 impl<D: Digest> Mirror<D> {
@@ -84,7 +87,7 @@ impl<D: Digest> Mirror<D> {
     pub(crate) fn new(store: Store, listed: Listed, digest: D) -> Self {
         let view = Signal::new(View {
             revision: 0,
-            resets: 0,
+            witness: None,
             failure: None,
             failures: 0,
             digest,
@@ -96,18 +99,16 @@ impl<D: Digest> Mirror<D> {
                 view,
                 applying: Default::default(),
             }),
-            feeds: TaskPerRuntime::default(),
+            writer: RoamingTask::default(),
         }
     }
 
-    /// Makes sure that the caller's runtime feeds it.
+    /// Makes sure that it is kept current for as long as the caller's runtime runs.
     pub(crate) fn keep_current(&self) {
-        self.feeds.ensure(&Handle::current(), || {
-            feed(
-                self.store.clone(),
-                self.listed.clone(),
-                Arc::clone(&self.shared),
-            )
+        self.writer.ensure(|| {
+            let (store, listed) = (self.store.clone(), self.listed.clone());
+            let shared = Arc::clone(&self.shared);
+            move || write(store.clone(), listed.clone(), Arc::clone(&shared))
         });
     }
 
@@ -147,44 +148,73 @@ impl<D: Digest> Mirror<D> {
     /// A quiet watch cannot tell "nothing has changed" from "the change is still on its way". So we
     /// ask etcd for the newest put among the keys, and for their number. Once the digest has that
     /// put, only deletes can be missing, and each of those would show in the number.
+    ///
+    /// Revisions can be compared only within one history, so the feed's witness must outlast the read.
     pub(crate) async fn sync(&self) -> Result<(), Error> {
-        let call = self.store.call();
+        let watched = |view: &mut View<D>| {
+            let witness = view.witness.clone().filter(|witness| witness.is_live())?;
+            Some((view.revision, witness))
+        };
+        let late = |_| {
+            refused(
+                ErrorKind::Timeout,
+                "the watch did not catch up with etcd before the deadline",
+            )
+        };
+        let budget = self.store.call().budget;
         loop {
-            let (had, resets) = self
-                .wait_for(|view| Some((view.revision, view.resets)))
-                .await?;
-            let (now, newest, total) = self.summary(had).await.map_err(Error::into_not_executed)?;
-            let is_current = |view: &View<D>| {
-                let has_all =
-                    view.revision >= now || view.revision >= newest && view.digest.keys() == total;
-                // If the store is behind what we had, it was restored, and a reset is on its way.
-                view.resets == resets && now >= had && has_all
-            };
-            let late = |_| {
-                refused(
-                    ErrorKind::Timeout,
-                    "the watch did not catch up with etcd before the deadline",
-                )
-            };
-            let caught_up =
-                self.wait_for(|view| (view.resets != resets || is_current(view)).then_some(()));
-            timeout_at(call.budget.wait_limit(), caught_up)
-                .await
-                .map_err(late)??;
-            // A feed may have applied more meanwhile, such as the put of a key whose delete it has
-            // yet to see. So the test is made again, with the feeds held off.
-            let _applying = locked(&self.shared.applying);
-            if is_current(&self.view().lock()) {
-                // What we lack has left the keys as they were, so they are also the store's at `now`.
-                self.view()
-                    .update(|view| view.revision = view.revision.max(now));
+            let (had, witness) = self.wait_for(watched).await?;
+            let shown = had.max(witness.member_revision());
+            let summary = self.summary(had).await.map_err(Error::into_not_executed)?;
+            if summary.revision < shown {
+                witness.disown_stream();
+            }
+            let caught_up = timeout_at(budget.wait_limit(), self.catch_up(summary, shown, witness));
+            if caught_up.await.map_err(late)?? {
                 return Ok(());
             }
         }
     }
 
-    /// The store's revision, that of the newest put after `revision` (or 0), and the number of keys.
-    async fn summary(&self, revision: i64) -> Result<(i64, i64, usize), Error> {
+    /// Waits until the digest matches `summary`. False if it has been listed again, or has to be.
+    async fn catch_up(
+        &self,
+        summary: Summary,
+        shown: i64,
+        witness: Arc<Subscription>,
+    ) -> Result<bool, Error> {
+        let is_same_history = tokio::select! {
+            biased;
+            replaced = self.wait_for(|view| (!view.has_witness(&witness)).then_some(false)) => replaced?,
+            vouches = witness.vouches_for(summary.revision), if summary.revision >= shown => vouches,
+        };
+        if !is_same_history {
+            return Ok(false);
+        }
+        let is_current = |view: &View<D>| {
+            view.revision >= summary.revision
+                || view.has_witness(&witness)
+                    && view.revision >= summary.newest_put
+                    && view.digest.keys() == summary.keys
+        };
+        let is_replaced = |view: &View<D>| view.witness.is_some() && !view.has_witness(&witness);
+        self.wait_for(|view| (is_current(view) || is_replaced(view)).then_some(()))
+            .await?;
+        // The writer may have applied more meanwhile, such as the put of a key whose delete it has
+        // yet to see. So the test is made again, with the writer held off.
+        let _applying = locked(&self.shared.applying);
+        Ok(self.view().update(|view| {
+            let is_current = is_current(view);
+            if is_current {
+                // What we lack has left the keys as they were.
+                view.revision = view.revision.max(summary.revision);
+            }
+            is_current
+        }))
+    }
+
+    /// The keys as they are now, for a digest that is at `revision`.
+    async fn summary(&self, revision: i64) -> Result<Summary, Error> {
         let newest = RangeRequest {
             key: self.listed.keys.key.clone(),
             range_end: self.listed.keys.range_end.clone(),
@@ -206,13 +236,20 @@ impl<D: Digest> Mirror<D> {
         let [ResponseOp::Range(page)] = &reply.responses[..] else {
             return Err(mismatch());
         };
-        let total = page.count.try_into().map_err(|_| mismatch())?;
-        Ok((
-            reply.header.revision,
-            page.kvs.first().map_or(0, |entry| entry.mod_revision),
-            total,
-        ))
+        Ok(Summary {
+            revision: reply.header.revision,
+            newest_put: page.kvs.first().map_or(0, |entry| entry.mod_revision),
+            keys: page.count.try_into().map_err(|_| mismatch())?,
+        })
     }
+}
+
+/// Enough of the keys at `revision` to tell whether a digest has them all.
+struct Summary {
+    revision: i64,
+    /// 0 if the digest has that put already.
+    newest_put: i64,
+    keys: usize,
 }
 
 impl<D> Mirror<D> {
@@ -221,82 +258,58 @@ impl<D> Mirror<D> {
     }
 }
 
-async fn feed<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
-    let start = |how: AfterBreak| {
-        let view = shared.view.lock();
-        let after =
-            Some(view.revision).filter(|revision| *revision > 0 && how == AfterBreak::Resume);
-        (
-            Feed::new(store.clone(), listed.clone(), after, D::AFTER_BREAK),
-            view.resets,
-        )
-    };
-    let (mut feed, mut resets) = start(D::AFTER_BREAK);
-    let mut failures = 0;
+/// Keeps the view current, for ever.
+async fn write<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
+    let start = || Feed::new(store.clone(), listed.clone(), None, AfterBreak::ListAgain);
+    let (mut feed, mut refusals) = (start(), 0);
     loop {
+        shared.set_witness(feed.witness());
         let step = async {
-            // `sync` and other feeds move the view on too. A restore is judged by where it stands.
-            feed.position = feed.position.max(shared.view.lock().revision);
-            let Some(update) = feed.advance().await? else {
-                shared.view.lock().failure.take_if(|_| feed.is_watching());
-                return Ok(true);
-            };
-            let may_be_rewound = std::mem::take(&mut feed.may_be_rewound);
-            let is_applied = shared.apply(update, may_be_rewound, &mut resets);
-            shared.view.lock().failure.take_if(|_| is_applied);
-            Ok(is_applied)
-        };
-        match catch_panic(step).await {
-            Ok(true) => failures = 0,
-            // Another feed has listed the keys. If this one did too, they would take turns for ever.
-            Ok(false) => (feed, resets) = start(AfterBreak::Resume),
-            Err(error) => {
-                shared.report(error.clone().into_not_executed());
-                pause_after_failure().await;
-                if !is_transient(&error) {
-                    // A permission may be granted later, so it goes on trying, but slowly.
-                    failures += 1;
-                    tokio::time::sleep(jitter(
-                        FIRST_REFUSAL_ROUND + failures,
-                        store.core.settings.limits.timeout,
-                    ))
-                    .await;
-                    (feed, resets) = start(D::AFTER_BREAK);
-                }
+            if let Some(update) = feed.advance().await? {
+                shared.apply(update);
             }
+            Ok(())
+        };
+        let Err(error) = catch_panic(step).await else {
+            refusals = 0;
+            continue;
+        };
+        shared.report(error.clone().into_not_executed());
+        pause_after_failure().await;
+        if !is_transient(&error) {
+            // A permission may be granted later, so it goes on trying, but slowly.
+            feed = start();
+            shared.set_witness(None);
+            refusals += 1;
+            let longest = store.core.settings.limits.timeout;
+            tokio::time::sleep(jitter(FIRST_REFUSAL_ROUND + refusals, longest)).await;
         }
     }
 }
 
 impl<D: Digest> Shared<D> {
-    /// Applies what is news in `update`. False if another feed has reset the digest meanwhile, as
-    /// the update may then be from before a restore.
-    fn apply(&self, mut update: Update, may_be_rewound: bool, resets: &mut u64) -> bool {
+    fn apply(&self, mut update: Update) {
         let _applying = locked(&self.applying);
         let revision = update.revision();
-        let has = {
-            let view = self.view.lock();
-            if view.resets != *resets {
-                return false;
+        if let Update::Changes(changes) = &mut update {
+            // `sync` moves the view on too.
+            let has = self.view.lock().revision;
+            changes.retain(|change| change.revision() > has);
+            if changes.is_empty() {
+                return;
             }
-            view.revision
-        };
-        match &mut update {
-            Update::Changes(changes) if revision > has => {
-                changes.retain(|change| change.revision() > has)
-            }
-            Update::Reset { .. } if revision > has || may_be_rewound => *resets += 1,
-            _ => return true,
         }
-        D::apply(
-            &self.view,
-            update,
-            Stamp {
-                revision,
-                resets: *resets,
-            },
-        );
-        true
+        D::apply(&self.view, update, Stamp { revision });
+    }
+
+    fn set_witness(&self, witness: Option<Arc<Subscription>>) {
+        let address = |witness: &Option<Arc<Subscription>>| witness.as_ref().map(Arc::as_ptr);
+        if address(&witness) != address(&self.view.lock().witness) {
+            self.view.update(|view| {
+                view.failure.take_if(|_| witness.is_some());
+                view.witness = witness;
+            });
+        }
     }
 
     fn report(&self, error: Error) {

@@ -21,6 +21,7 @@
 
 mod cache;
 pub(crate) mod feed;
+mod fingerprint;
 pub(crate) mod follow;
 pub(crate) mod listing;
 pub(crate) mod mirror;
@@ -31,6 +32,7 @@ mod snapshot;
 mod steps;
 mod stm_until;
 pub(crate) mod wait;
+pub(crate) mod waiter;
 mod watch;
 
 pub use crate::backend::{Backend, Erased};

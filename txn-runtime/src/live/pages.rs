@@ -7,10 +7,11 @@
 //! Keys are often grouped, as by tenant. A page inside a group gives a near guess, and one that
 //! enters the next group gives a far one. The far one is kept for when the near one is used up.
 
+use tokio::time::Instant;
+
 use super::listing::Listed;
 use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, mismatch};
 use crate::common::key_range::{ZERO, prefix_end};
-use crate::kv::Kv;
 use crate::store::call::Call;
 use crate::wire::{KeyValue, RangeRequest, RangeResponse, Request, RequestOp, ResponseOp};
 
@@ -20,6 +21,9 @@ const MAX_PAGE: usize = 10_000;
 
 /// What a page should weigh. It is half of a `KvClient`'s default limit on replies.
 const PAGE_BYTES: usize = 2 << 20;
+
+/// The least that timeouts bring that down to.
+const LEAST_PAGE_BYTES: usize = 64 << 10;
 
 /// What an entry weighs in a reply besides its key and value.
 const ENTRY_OVERHEAD: usize = 32;
@@ -40,6 +44,9 @@ pub(super) struct Pages {
     /// How many keys have yet to be read, once a page has told.
     left: Option<usize>,
     limit: usize,
+    page_bytes: usize,
+    /// When the next page was last asked for.
+    unanswered: Option<Instant>,
 }
 
 impl Pages {
@@ -51,6 +58,8 @@ impl Pages {
             guesses: Vec::new(),
             left: None,
             limit: FIRST_PAGE,
+            page_bytes: PAGE_BYTES,
+            unanswered: None,
         }
     }
 
@@ -85,7 +94,25 @@ impl Pages {
         self.guesses.last().unwrap_or(&self.listed.keys.range_end)
     }
 
-    async fn read(&self, call: &Call, from: &[u8]) -> Result<(RangeResponse, i64), Error> {
+    async fn read(&mut self, call: &Call, from: &[u8]) -> Result<(RangeResponse, i64), Error> {
+        let send = || {
+            // The last try may have timed out because its page was too large for the line.
+            let last_try = self.unanswered.replace(Instant::now());
+            if last_try.is_some_and(|sent| sent.elapsed() >= call.budget.timeout) {
+                self.limit = 1;
+                self.page_bytes = LEAST_PAGE_BYTES.max(self.page_bytes / 2);
+            }
+            call.transport().send(self.request(from).into())
+        };
+        let response = call.retry(send).await?;
+        self.unanswered = None;
+        match <[_; 1]>::try_from(response.responses) {
+            Ok([ResponseOp::Range(page)]) => Ok((page, response.header.revision)),
+            _ => Err(mismatch()),
+        }
+    }
+
+    fn request(&self, from: &[u8]) -> Request {
         let read = RangeRequest {
             key: from.to_vec(),
             range_end: self.end().to_vec(),
@@ -94,15 +121,9 @@ impl Pages {
             keys_only: self.listed.keys_only,
             ..RangeRequest::default()
         };
-        let response = call
-            .execute(Request {
-                success: vec![RequestOp::Range(read)],
-                ..Request::default()
-            })
-            .await?;
-        match <[_; 1]>::try_from(response.responses) {
-            Ok([ResponseOp::Range(page)]) => Ok((page, response.header.revision)),
-            _ => Err(mismatch()),
+        Request {
+            success: vec![RequestOp::Range(read)],
+            ..Request::default()
         }
     }
 
@@ -135,7 +156,7 @@ impl Pages {
             .iter()
             .map(|entry| entry.key.len() + entry.value.len() + ENTRY_OVERHEAD)
             .sum();
-        if let Some(fitting) = (PAGE_BYTES * page.kvs.len()).checked_div(bytes) {
+        if let Some(fitting) = (self.page_bytes * page.kvs.len()).checked_div(bytes) {
             // It grows by steps, as a few small values say little of those that follow.
             self.limit = fitting.clamp(1, MAX_PAGE.min(16 * self.limit));
         }

@@ -1,8 +1,9 @@
 //! `stm_until`: an STM that waits until its closure has something to do.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::wait::{Waiter, ride_out};
+use super::waiter::{Look, Waiter, Wake};
 use crate::backend::Backend;
 use crate::backend::hub::Lane;
 use crate::common::branch::Branch;
@@ -125,22 +126,25 @@ impl Reads {
             });
         }
         let mut waiter = Waiter::new(store, watched.into_iter().collect());
-        let mut checked_at = 0;
-        loop {
-            waiter.sleep(checked_at).await?;
-            let _turn = store.hub().turn(Lane::Waits, &store.call().budget).await;
-            checked_at = loop {
-                match ride_out(self.check(store).await).await? {
-                    Some(Some(revision)) => break revision,
-                    Some(None) => return Ok(()),
-                    None => {}
-                }
-            };
+        if waiter.sleep(0).await? == Wake::Interrupted {
+            return Ok(());
         }
+        let reads = Arc::new(self);
+        let look = |wake| {
+            let (reads, store) = (Arc::clone(&reads), store.clone());
+            async move {
+                match wake {
+                    // After a restore from backup, revisions say nothing of what has changed.
+                    Wake::Interrupted => reads.changed(&store).await,
+                    Wake::Started | Wake::Changed => reads.check(&store).await,
+                }
+            }
+        };
+        waiter.until(Lane::Waits, look).await
     }
 
-    /// A revision up to which nothing has changed, and the fences have held. `None` after a change.
-    async fn check(&self, store: &Store) -> Result<Option<i64>, Error> {
+    /// Looks for a change. It fails if a fence no longer holds.
+    async fn check(&self, store: &Store) -> Result<Look<()>, Error> {
         let mut oldest = None;
         for keys in self.keys.chunks(CHECKS_PER_REQUEST) {
             let unchanged =
@@ -166,15 +170,13 @@ impl Reads {
             };
         }
         self.attempt.check_fences(&store.call()).await?;
-        // After a restore from backup, revisions say nothing of what has changed.
-        Ok(oldest.filter(|revision| *revision >= snapshot))
+        let unchanged_at = oldest.filter(|revision| *revision >= snapshot);
+        Ok(unchanged_at.map_or(Look::Found(()), Look::NothingAt))
     }
 
     /// A fence that has failed ends the wait, whatever the closure would say of the change.
-    async fn changed(&self, store: &Store) -> Result<Option<i64>, Error> {
-        self.attempt
-            .check_fences(&store.call())
-            .await
-            .map(|()| None)
+    async fn changed(&self, store: &Store) -> Result<Look<()>, Error> {
+        let checked = self.attempt.check_fences(&store.call()).await;
+        checked.map(Look::Found)
     }
 }

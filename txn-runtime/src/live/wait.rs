@@ -8,17 +8,18 @@
 //!
 //! No write is under way while we wait, so an outage during the wait leaves nothing in doubt.
 
+use std::sync::Arc;
+
 use super::query::Query;
+use super::waiter::{Look, Waiter, never_ends};
 use crate::backend::Backend;
-use crate::backend::hub::{Lane, Trigger, Turn, Wake};
+use crate::backend::hub::Lane;
 use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient, refused};
-use crate::common::key_range::Keys;
+use crate::common::error::{Error, ErrorKind, invalid, mismatch, refused};
 use crate::common::plan::{Body, Term};
-use crate::common::retry::pause_after_failure;
 use crate::store::Store;
 use crate::txn;
-use crate::txn::output::Output;
+use crate::txn::output::{Output, Parts};
 use crate::txn::{Cond, Txn};
 
 impl<K: Backend> Store<K> {
@@ -47,44 +48,84 @@ impl<K: Backend> Store<K> {
     /// - [`Invalid`](ErrorKind::Invalid) if `txn` has ops beside its `if` or a write in its
     ///   `else`, or if its condition can never hold.
     /// - [`Fenced`](ErrorKind::Fenced) if its condition needs a `held()` that is lost.
-    /// - A write whose outcome is [`Unknown`](Outcome::Unknown), unless exactly-once is on.
+    /// - A write whose outcome is [`Unknown`](crate::Outcome::Unknown), unless exactly-once is on.
     ///
     /// # Cancel safety
     /// Dropping the future cancels its watches. If its write was under way, that may still commit.
-    pub async fn wait<T: Output>(&self, mut txn: Txn<Branch<T, ()>>) -> Result<T, Error> {
-        let store = self.erased();
-        txn.serializable = false;
+    pub async fn wait<T: Output>(&self, txn: Txn<Branch<T, ()>>) -> Result<T, Error> {
+        let wait = Wait::new(self.erased(), Txn::new(txn.plan))?;
+        let mut parts = wait.finish(Lane::Waits).await?;
+        let output = Branch::<T, ()>::read(&mut parts)?;
+        output.into_result().map_err(|()| mismatch())
+    }
+}
+
+/// Waits, through any outage, until the claim `cond` no longer holds.
+pub(crate) async fn until_false(store: &Store, cond: &Cond) -> Result<(), Error> {
+    let wait = Wait::new(store.clone(), Txn::new(txn! { if !(cond) }.plan))?;
+    wait.finish(Lane::Claims).await.map(drop)
+}
+
+struct Wait {
+    store: Store,
+    test: Query,
+    /// A transaction that only reads has none. It is its own test, which saves a round trip.
+    commit: Option<Txn<Parts>>,
+    /// The `held()`s without which the condition can never hold.
+    fences: Option<Cond>,
+}
+
+impl Wait {
+    fn new(store: Store, txn: Txn<Parts>) -> Result<Wait, Error> {
         let writes = txn.clone().prepare(store.route())?.size.writes;
         let cond = condition_of(&txn)?;
         let fences = cond.needed_fences();
-        let test = Query::new(&store, txn! { if cond })?;
-        // One that only reads is its own test, which saves a round trip.
-        let read = if writes {
-            None
-        } else {
-            Some(Query::new(&store, txn.clone())?)
+        let (test, commit) = match writes {
+            true => (Query::new(&store, txn! { if cond })?, Some(txn)),
+            false => (Query::new(&store, txn)?, None),
         };
-        let mut waiter = Waiter::new(&store, test.compared_keys());
-        loop {
-            let _turn = match &read {
-                Some(read) => {
-                    let holds = waiter.until_then(read, Lane::Waits);
-                    return Ok(unless_fenced(&store, fences.as_ref(), holds).await?.0);
-                }
-                None => {
-                    let holds = waiter.until_then::<()>(&test, Lane::Waits);
-                    unless_fenced(&store, fences.as_ref(), holds).await?.1
-                }
-            };
-            match store.commit_once_if_on(txn.clone()).await {
-                Ok(Branch::Then(output)) => return Ok(output),
-                Ok(Branch::Else(())) => {}
-                Err(error) if is_transient(&error) && error.outcome() == Outcome::NotExecuted => {
-                    pause_after_failure().await
-                }
-                Err(error) => return Err(error),
-            }
+        Ok(Wait {
+            store,
+            test,
+            commit,
+            fences,
+        })
+    }
+
+    async fn finish(self, lane: Lane) -> Result<Parts, Error> {
+        let mut waiter = Waiter::new(&self.store, self.test.compared_keys());
+        let wait = Arc::new(self);
+        waiter.until(lane, |_| Arc::clone(&wait).look()).await
+    }
+
+    async fn look(self: Arc<Self>) -> Result<Look<Parts>, Error> {
+        let reply = self.test.send(&self.store.call()).await?;
+        let revision = reply.header.revision;
+        let mut parts = self.test.unpack(reply)?;
+        if parts.first_condition() != Some(true) {
+            self.check_fences().await?;
+            return Ok(Look::NothingAt(revision));
         }
+        if let Some(commit) = &self.commit {
+            parts = self.store.commit_once_if_on(commit.clone()).await?;
+        }
+        Ok(match parts.first_condition() {
+            Some(true) => Look::Found(parts),
+            _ => Look::Again,
+        })
+    }
+
+    async fn check_fences(&self) -> Result<(), Error> {
+        let Some(fences) = &self.fences else {
+            return Ok(());
+        };
+        let held = self.store.call().read(txn! { if fences }).await?;
+        held.into_result().map_err(|()| {
+            let message = format!(
+                "this wait would never end: its condition needs a `held()` that is lost ({fences})"
+            );
+            refused(ErrorKind::Fenced, message)
+        })
     }
 }
 
@@ -104,103 +145,4 @@ fn condition_of<T>(txn: &Txn<T>) -> Result<Cond, Error> {
         return Err(never_ends());
     }
     Ok(Cond(conditional.cond.clone()))
-}
-
-fn never_ends() -> Error {
-    invalid(
-        "this wait would never end: its condition is false, and depends on no key that can change",
-    )
-}
-
-/// Runs `waiting`, which writes nothing, unless the `fences` that it needs are lost first.
-async fn unless_fenced<T>(
-    store: &Store,
-    fences: Option<&Cond>,
-    waiting: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    let Some(fences) = fences else {
-        return waiting.await;
-    };
-    tokio::select! {
-        biased;
-        result = waiting => result,
-        lost = Box::pin(until_false(store, fences)) => lost.and(Err(refused(
-            ErrorKind::Fenced,
-            format!("this wait would never end: its condition needs a `held()` that is lost ({fences})"),
-        ))),
-    }
-}
-
-/// Waits, through any outage, until the claim `cond` no longer holds.
-pub(crate) async fn until_false(store: &Store, cond: &Cond) -> Result<(), Error> {
-    let test = Query::new(store, txn! { if !(cond) })?;
-    Waiter::new(store, test.compared_keys())
-        .until_then::<()>(&test, Lane::Claims)
-        .await
-        .map(drop)
-}
-
-/// The watching half of a wait. It rides out every error that can pass.
-pub(crate) struct Waiter<'a> {
-    store: &'a Store,
-    keys: Vec<Keys>,
-    trigger: Option<Trigger>,
-}
-
-impl<'a> Waiter<'a> {
-    pub(crate) fn new(store: &'a Store, keys: Vec<Keys>) -> Self {
-        Waiter {
-            store,
-            keys,
-            trigger: None,
-        }
-    }
-
-    /// Waits until it is worth looking again, after a look at `revision` that found nothing.
-    pub(crate) async fn sleep(&mut self, revision: i64) -> Result<(), Error> {
-        if let Some(trigger) = &self.trigger
-            && trigger.changed_after(revision).await == Wake::Changed
-        {
-            return Ok(());
-        }
-        self.trigger = None;
-        // Reads may work while no stream does, so a failure to watch is a reason to look too.
-        let budget = self.store.call().budget;
-        self.trigger = ride_out(self.store.hub().trigger(&self.keys, &budget).await).await?;
-        Ok(())
-    }
-
-    /// Sends `test` until its condition holds. The turn lets the caller go on with a commit.
-    async fn until_then<T: Output>(
-        &mut self,
-        test: &Query,
-        lane: Lane,
-    ) -> Result<(T, Turn), Error> {
-        loop {
-            let turn = self.store.hub().turn(lane, &self.store.call().budget).await;
-            let Some(reply) = ride_out(test.send(&self.store.call()).await).await? else {
-                continue;
-            };
-            let revision = reply.header.revision;
-            if let Branch::Then(output) = Branch::<T, ()>::read(&mut test.unpack(reply)?)? {
-                return Ok((output, turn));
-            }
-            drop(turn);
-            if self.keys.is_empty() {
-                return Err(never_ends());
-            }
-            self.sleep(revision).await?;
-        }
-    }
-}
-
-/// `None`, after a pause, for an error that may pass.
-pub(crate) async fn ride_out<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(error) if is_transient(&error) => {
-            pause_after_failure().await;
-            Ok(None)
-        }
-        result => result.map(Some),
-    }
 }

@@ -4,16 +4,19 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
 
-use super::feed::{AfterBreak, Feed, Update};
+use super::feed::{AfterBreak, Feed, Known, Update};
+use super::fingerprint::Fingerprint;
 use super::listing::{EntryReader, Listed, Listing};
 use super::steps::{Steps, is_last};
 use crate::backend::Backend;
 use crate::backend::raw::Change;
 use crate::common::error::{Error, invalid};
+use crate::common::sync::locked;
 use crate::store::Store;
 use crate::txn::Txn;
 use crate::txn::ids::Revision;
@@ -31,6 +34,8 @@ pub struct Watch<V = Vec<u8>> {
     pending: VecDeque<Change>,
     /// The revision of the last of all that has come.
     position: Option<i64>,
+    /// The keys at that revision.
+    known: Known,
     has_failed: bool,
 }
 
@@ -61,8 +66,8 @@ pub enum Event<V = Vec<u8>> {
 impl<K: Backend> Store<K> {
     /// Every change of the keys that `listing` names.
     ///
-    /// The first [`Changes`] has `reset`, and holds everything there is. So does the one after a
-    /// gap that cannot be filled: a compaction, or a restore from backup.
+    /// The first [`Changes`] has `reset`, and holds everything there is. So does the next one
+    /// whenever events may have been lost, to a compaction or to a restore from backup.
     ///
     /// ```
     /// use txn_runtime::live::Event;
@@ -90,14 +95,16 @@ impl<K: Backend> Store<K> {
             steps: Steps::Unstarted,
             pending: VecDeque::new(),
             position: None,
+            known: Known::default(),
             has_failed: false,
         }
     }
 }
 
 impl<V> Watch<V> {
-    /// Starts with the first change after `revision`, and with no listing.
+    /// Starts with the first change after `revision`, and with no first `reset`.
     ///
+    /// It still reads the keys at `revision` once, so that it can notice a restore from backup later.
     /// If etcd no longer has that history, or has not reached `revision`, the watch starts with a
     /// `reset` after all.
     ///
@@ -128,6 +135,7 @@ impl<V> Watch<V> {
             steps: Steps::Unstarted,
             pending: VecDeque::new(),
             position: Some(revision),
+            known: Known::default(),
             ..self
         }
     }
@@ -175,14 +183,20 @@ impl<V> Watch<V> {
                     self.store.clone(),
                     listed.clone(),
                     self.position,
-                    AfterBreak::Resume,
+                    AfterBreak::Resume(Arc::clone(&self.known)),
                 )
             };
             let update = ready!(self.steps.poll(cx, start))?;
             self.position = Some(update.revision());
             match update {
-                Update::Changes(changes) => self.pending = changes.into(),
+                Update::Changes(changes) => {
+                    if let Some(known) = &mut *locked(&self.known) {
+                        known.apply(&changes);
+                    }
+                    self.pending = changes.into();
+                }
                 Update::Reset { revision, entries } => {
+                    *locked(&self.known) = Some(Fingerprint::of(&entries, listed.keys_only));
                     let events = entries
                         .into_iter()
                         .map(|entry| put(&self.reader, entry))

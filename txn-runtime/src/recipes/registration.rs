@@ -25,7 +25,7 @@ use crate::common::printing::Literal;
 use crate::common::retry::{Attempts, pause_after_failure};
 use crate::common::sync::locked;
 use crate::common::trace;
-use crate::live::wait::Waiter;
+use crate::live::waiter::Waiter;
 use crate::store::Store;
 use crate::txn;
 
@@ -259,7 +259,7 @@ impl Shared {
                     biased;
                     () = session.lost() => Ok(()),
                     () = self.set_failed.notified() => Ok(()),
-                    woken = waiter.sleep(found.revision) => woken,
+                    woken = waiter.sleep(found.revision) => woken.map(drop),
                 }
             };
             if let Err(error) = catch_panic(round).await {

@@ -16,7 +16,7 @@ use crate::backend::hub::Lane;
 use crate::common::error::{Error, is_transient};
 use crate::common::retry::pause_after_failure;
 use crate::common::sync::Signal;
-use crate::live::feed::{AfterBreak, Update};
+use crate::live::feed::Update;
 use crate::live::listing::Listed;
 use crate::live::mirror::{Digest, Mirror, Stamp, View};
 use crate::store::Store;
@@ -80,8 +80,13 @@ impl Candidates {
     /// Asks through any outage, for as long as one of them waits.
     async fn ask(self, store: Store) {
         while self.waiters.values().any(|waiter| !waiter.tell.is_closed()) {
-            let _turn = store.hub().turn(Lane::Claims, &store.call().budget).await;
-            match store.call().read(self.question()).await {
+            let (asker, question) = (store.clone(), self.question());
+            let read = async move { asker.call().read(question).await };
+            match store
+                .hub()
+                .in_turn(Lane::Claims, &store.call().budget, read)
+                .await
+            {
                 Err(error) if is_transient(&error) => pause_after_failure().await,
                 reply => return self.answer(reply),
             }
@@ -209,9 +214,6 @@ impl Entries {
 }
 
 impl Digest for Entries {
-    /// A copy that missed a restore from backup could keep an entry that has gone.
-    const AFTER_BREAK: AfterBreak = AfterBreak::ListAgain;
-
     fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
         view.update(|view| {
             view.advance(stamp);

@@ -69,7 +69,12 @@ impl Stream {
 
     /// Creates a watch, and gives its id.
     async fn watch(&mut self, keys: Keys, start: i64) -> i64 {
-        self.send(Action::Create { keys, start }).await;
+        self.send(Action::Create {
+            keys,
+            start,
+            in_fragments: false,
+        })
+        .await;
         match self.next().await.news {
             News::Created(id) => id,
             other => panic!("the watch was not created: {other:?}"),
@@ -233,6 +238,7 @@ async fn commands_are_answered_in_order_and_a_probe_tells_the_revision(server: i
     server.write(txn! { put "k" = 1 }).await;
     let mut stream = server.stream().await;
     let create = || Action::Create {
+        in_fragments: false,
         keys: everything(),
         start: 0,
     };

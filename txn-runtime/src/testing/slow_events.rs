@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::backend::Backend;
 use crate::backend::Transport;
-use crate::backend::hub::Hub;
+use crate::backend::hub::{Carrier, Hub};
 use crate::backend::raw::{Command, News, Raw, Reply, WatchStream};
 use crate::common::error::Error;
 use crate::common::keep_alive::Renewal;
@@ -77,7 +77,14 @@ async fn events_that_take_longer_than_a_check_arrive_in_the_end() -> Result<(), 
     let hub = Hub::new(Arc::new(Transport::new(Arc::new(kv))), Arc::new(line));
     for _ in 0..10 {
         let watch = hub
-            .events(&Keys::one(b"/k"), 1, &Limits::default().start())
+            .events(
+                &Keys::one(b"/k"),
+                1,
+                Carrier::Own {
+                    in_fragments: false,
+                },
+                &Limits::default().start(),
+            )
             .await?;
         if watch.next().await.is_ok() {
             return Ok(());

@@ -139,10 +139,17 @@ impl WatchStream for quirks::Watches {
     fn send(&mut self, command: Command) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async move {
             let sent = match command.0 {
-                Action::Create { keys, start } => {
-                    let options = etcd::WatchOptions::new()
+                Action::Create {
+                    keys,
+                    start,
+                    in_fragments,
+                } => {
+                    let mut options = etcd::WatchOptions::new()
                         .with_range(keys.range_end)
                         .with_start_revision(start);
+                    if in_fragments {
+                        options = options.with_fragment();
+                    }
                     self.create(keys.key, options).await
                 }
                 Action::Cancel(id) => self.cancel(id).await,
@@ -178,7 +185,11 @@ fn watch_reply(etcd::WatchResponse(reply): etcd::WatchResponse) -> Reply {
                     is_delete,
                 })
             };
-            News::Events(id, reply.events.into_iter().filter_map(change).collect())
+            let changes = reply.events.into_iter().filter_map(change).collect();
+            match reply.fragment {
+                true => News::Fragment(id, changes),
+                false => News::Events(id, changes),
+            }
         }
     };
     Reply {

@@ -2,7 +2,8 @@
 //!
 //! 1. **Opening.** It reads the cluster's revision, which also renews a stale login, and opens a
 //!    stream. No watch is created until the stream's member has reached that revision.
-//! 2. **Serving.** It sends commands, hands out replies, and checks the member again and again.
+//! 2. **Serving.** It sends commands, hands out replies, checks the member again and again, and
+//!    audits the watches that may have lost events.
 //! 3. **Broken.** It ends the stream's watches, pauses, and goes back to opening.
 //! 4. **Closed.** Nobody has watched anything for a whole timeout.
 
@@ -11,8 +12,8 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::health;
-use super::table::{Table, broken};
+use super::table::{Purpose, Table, broken};
+use super::{audit, health};
 use crate::backend::Transport;
 use crate::backend::raw::{Raw, WatchStream};
 use crate::common::background::catch_panic;
@@ -69,7 +70,9 @@ async fn until_unused(table: &Signal<Table>) {
         let (mark, idle_time) = table
             .wait_for(|table| Some((table.idle_mark()?, table.timeout)))
             .await;
-        sleep(idle_time).await;
+        if table.lock().purpose == Purpose::Shared {
+            sleep(idle_time).await;
+        }
         let mut table = table.lock();
         if table.idle_mark() == Some(mark) {
             table.is_closed = true;
@@ -92,6 +95,8 @@ async fn serve(
         biased;
         Err(error) = pump(table, stream) => error,
         Err(error) = health::check_for_ever(table, transport, revision) => error,
+        Err(error) = audit::for_ever(table, transport) => error,
+        never = audit::end_rounds(table) => match never {},
     })
 }
 
@@ -100,12 +105,9 @@ async fn pump(
     table: &Signal<Table>,
     mut stream: Box<dyn WatchStream>,
 ) -> Result<std::convert::Infallible, Error> {
-    let next_command = |table: &mut Table| {
-        if table.connection.must_reopen {
-            Some(Err(broken("its login has expired")))
-        } else {
-            table.next_command().map(Ok)
-        }
+    let next_command = |table: &mut Table| match table.connection.verdict.take() {
+        Some(error) => Some(Err(error)),
+        None => table.next_command().map(Ok),
     };
     loop {
         tokio::select! {

@@ -5,11 +5,16 @@
 //! member for its own, with a *probe*. A member that is behind has half a timeout to catch up, and
 //! the whole check has one and a half. So a cut-off member is given up within two and a half.
 //!
-//! The answer to a probe waits behind the events before it. If those take longer than a check, every
-//! new stream would be given up before it had delivered them. So when streams keep falling silent
+//! The answer to a probe waits behind the reply before it. If that takes longer than a check, every
+//! new stream would be given up before it had delivered it. So when streams keep falling silent
 //! after they have begun to serve, each gets twice as long as the last.
+//!
+//! A member may also be a survivor of a cluster that has been replaced from a backup. If it is ahead
+//! of the new cluster, that shows as a quorum read below what the member had shown before it.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -34,11 +39,12 @@ const FIRST_PROBE_PAUSE: Duration = Duration::from_millis(2);
 /// How often the time for a probe's answer is doubled at most.
 const MAX_DOUBLINGS: u32 = 4;
 
-/// A linearizable `count` of `keys`.
-pub(super) fn count(Keys { key, range_end }: Keys) -> Outgoing {
+/// A linearizable `count` of `keys` at `revision`. 0 means now.
+pub(super) fn count(Keys { key, range_end }: Keys, revision: i64) -> Outgoing {
     let count = RangeRequest {
         key,
         range_end,
+        revision,
         count_only: true,
         ..RangeRequest::default()
     };
@@ -82,7 +88,7 @@ pub(super) async fn cluster_revision(
         let counted = || {
             transport.send(
                 key.as_deref()
-                    .map_or_else(nothing, |key| count(Keys::one(key))),
+                    .map_or_else(nothing, |key| count(Keys::one(key), 0)),
             )
         };
         match transport.retry(budget, Repeat::Idempotent, counted).await {
@@ -121,7 +127,13 @@ pub(super) async fn check_for_ever(
     revision: i64,
 ) -> Result<Infallible, Error> {
     check_member(table, revision, Instant::now()).await?;
-    table.update(|table| (table.connection.is_healthy, table.outage) = (true, None));
+    if table.lock().connection.member_revision > revision {
+        revision_in_same_history(table, transport).await?;
+    }
+    table.update(|table| {
+        table.connection.is_healthy = true;
+        table.outage = None;
+    });
     loop {
         // A store with a shorter timeout may subscribe meanwhile.
         let limit = table.lock().timeout;
@@ -135,64 +147,91 @@ pub(super) async fn check_for_ever(
             .await;
 
         let began = Instant::now();
-        check_member(table, cluster_revision(table, transport).await?, began).await?;
-        table.lock().silences = 0;
+        let revision = revision_in_same_history(table, transport).await?;
+        check_member(table, revision, began).await?;
+        table.update(|table| {
+            table.silences.store(0, Relaxed);
+            table.connection.wants_audit = table.connection.has_stragglers;
+        });
+    }
+}
+
+pub(super) fn other_history() -> Error {
+    broken("its member is ahead of the cluster, which must have been restored from a backup")
+}
+
+/// The revision of the cluster, unless the member has already shown a later one.
+async fn revision_in_same_history(
+    table: &Signal<Table>,
+    transport: &Transport,
+) -> Result<i64, Error> {
+    let shown = table.lock().connection.member_revision;
+    match cluster_revision(table, transport).await? {
+        revision if revision < shown => Err(other_history()),
+        revision => Ok(revision),
     }
 }
 
 /// Fails unless the member shows in time that it has reached `revision`.
 async fn check_member(table: &Signal<Table>, revision: i64, began: Instant) -> Result<(), Error> {
-    let (half, doublings) = {
+    let (half, is_serving, silences) = {
         let table = table.lock();
-        // No events can be in the way of a stream's first probe.
-        let silences = if table.connection.is_healthy {
-            table.silences
-        } else {
-            0
-        };
-        (
-            table.timeout / 2,
-            silences.saturating_sub(1).min(MAX_DOUBLINGS),
-        )
+        let silences = Arc::clone(&table.silences);
+        (table.timeout / 2, table.connection.is_healthy, silences)
     };
-    let time_left = || {
+    // No events can be in the way of a stream's first probe.
+    let doublings = match is_serving {
+        true => silences.load(Relaxed).saturating_sub(1).min(MAX_DOUBLINGS),
+        false => 0,
+    };
+    let time_left = |since: Instant| {
         half.saturating_mul(3 << doublings)
-            .saturating_sub(began.elapsed())
+            .saturating_sub(since.elapsed())
     };
-    let Ok(mut has_reached) = timeout(time_left(), probe(table, revision)).await else {
-        let table = &mut *table.lock();
-        table.silences = table
-            .silences
-            .saturating_add(table.connection.is_healthy.into());
-        return Err(broken("its member is silent"));
-    };
-    let catch_up = async {
-        let mut pause = FIRST_PROBE_PAUSE;
-        while !has_reached {
-            sleep(pause).await;
-            pause = pause.saturating_mul(2);
-            has_reached = probe(table, revision).await;
+    let silence = async {
+        let mut heard = began;
+        while !time_left(heard).is_zero() {
+            sleep(time_left(heard)).await;
+            heard = heard.max(table.lock().connection.last_reply.unwrap_or(heard));
         }
     };
-    timeout(half.min(time_left()), catch_up)
+    let has_reached = tokio::select! {
+        biased;
+        has_reached = probe(table, revision) => has_reached,
+        () = silence => {
+            silences.fetch_add(is_serving.into(), Relaxed);
+            return Err(broken("its member is silent"));
+        }
+    };
+    if has_reached {
+        return Ok(());
+    }
+    timeout(half.min(time_left(began)), until_reached(table, revision))
         .await
         .map_err(|_| broken("its member has fallen behind the cluster"))
 }
 
+/// Probes the member until it has reached `revision`.
+pub(super) async fn until_reached(table: &Signal<Table>, revision: i64) {
+    let mut pause = FIRST_PROBE_PAUSE;
+    while !probe(table, revision).await {
+        sleep(pause).await;
+        pause = pause.saturating_mul(2);
+    }
+}
+
 /// Asks the member whether it has reached `revision`. A proxy does not say, and is trusted.
+///
+/// Only the answer to a probe that is sent after this call counts.
 async fn probe(table: &Signal<Table>, revision: i64) -> bool {
-    let before = table.update(|table| {
+    let earlier = table.update(|table| {
         table.connection.wants_probe = true;
-        table.connection.probes_answered
+        table.connection.probes_sent
     });
     let answer = |table: &mut Table| {
         let connection = &table.connection;
-        // Events that show a newer revision are as good as an answer, which may be behind them.
-        if connection.member_revision > revision {
-            return Some(true);
-        }
-        (connection.probes_answered > before)
-            .then_some(connection.probed_revision == 0 || connection.probed_revision >= revision)
+        (connection.probes_answered > earlier)
+            .then_some(connection.probed_revision == 0 || connection.member_revision >= revision)
     };
     table.wait_for(answer).await
 }

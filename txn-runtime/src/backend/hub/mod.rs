@@ -4,34 +4,45 @@
 //! breaks, every subscription ends, and its owner subscribes again from where it stands. So the
 //! hub itself never has to resume anything.
 //!
+//! A subscription never has a gap. Where events may have been lost, it ends instead (`watcher.rs`).
+//!
 //! Each runtime has a stream of its own, served by a task there, since another runtime may be idle.
 
+mod audit;
+mod connection;
 mod driver;
 mod health;
+mod inbox;
+mod server_queue;
 mod subscription;
 mod table;
 mod trigger;
+mod watcher;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use tokio::runtime::{self, Handle};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use subscription::{End, Subscription};
-pub(crate) use trigger::{Trigger, Wake};
+pub(crate) use inbox::End;
+pub(crate) use subscription::Subscription;
+pub(crate) use trigger::Trigger;
 
 use super::Transport;
 use super::raw::Raw;
+use crate::common::background::{Task, catch_panic};
 use crate::common::error::{Error, ErrorKind, Hint, SetOutcome, refused};
 use crate::common::key_range::Keys;
 use crate::common::retry::{Budget, Repeat};
 use crate::common::sync::{Registry, Signal};
 use crate::txn::lower::DEFAULT_MAX_REQUEST_BYTES;
-use subscription::Delivery;
-use table::Table;
+use inbox::Delivery;
+use table::{Purpose, Table};
+use watcher::Order;
 
 /// How many of a store's waiters send requests at once. Thousands that woke together would
 /// overload etcd, and their writes would time out with no known outcome.
@@ -52,6 +63,18 @@ pub(crate) struct Hub {
     /// The watches of [`Trigger`]s, which any number of waiters with the same timeout share.
     shared: Registry<(runtime::Id, Keys, Duration), Subscription>,
     turns: Registry<(runtime::Id, Lane), Semaphore>,
+    catch_up_silences: Arc<AtomicU32>,
+}
+
+/// Which stream a watch of events goes on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Carrier {
+    Shared,
+    /// One of its own, where a backlog holds up no other watch. It ends with [`End::CaughtUp`].
+    Own {
+        /// Whether the backlog comes in pieces, and so takes bounded memory.
+        in_fragments: bool,
+    },
 }
 
 /// Whom a waiter takes turns with.
@@ -63,11 +86,6 @@ pub(crate) enum Lane {
     Claims,
 }
 
-/// A waiter's turn to send requests. It ends when it is dropped.
-pub(crate) struct Turn {
-    _permit: Option<OwnedSemaphorePermit>,
-}
-
 impl Hub {
     pub(crate) fn new(transport: Arc<Transport>, raw: Arc<dyn Raw>) -> Hub {
         let (streams, shared, turns) = Default::default();
@@ -77,6 +95,7 @@ impl Hub {
             streams,
             shared,
             turns,
+            catch_up_silences: Arc::default(),
         }
     }
 
@@ -85,13 +104,31 @@ impl Hub {
         &self,
         keys: &Keys,
         start: i64,
+        carrier: Carrier,
         budget: &Budget,
     ) -> Result<Arc<Subscription>, Error> {
-        check_length(keys)?;
-        self.established(budget, || {
-            self.subscribe(keys, start, Delivery::Events, budget.timeout)
-        })
-        .await
+        let order = Order {
+            start,
+            in_fragments: carrier == Carrier::Own { in_fragments: true },
+            ..order(keys, Delivery::Events, budget)?
+        };
+        let subscribe = || match carrier {
+            Carrier::Shared => self.subscribe(order.clone()),
+            Carrier::Own { .. } => self.subscribe_alone(order.clone()),
+        };
+        self.established(keys, budget, subscribe).await
+    }
+
+    /// A subscription that gets no events, and lasts as long as the shared stream. See
+    /// [`Subscription::vouches_for`]. The stream's checks may read the first of `keys`.
+    pub(crate) async fn witness(
+        &self,
+        keys: &Keys,
+        budget: &Budget,
+    ) -> Result<Arc<Subscription>, Error> {
+        let order = order(keys, Delivery::Nothing, budget)?;
+        self.established(keys, budget, || self.subscribe(order.clone()))
+            .await
     }
 
     /// A trigger for any change of `spans` from now on.
@@ -99,64 +136,74 @@ impl Hub {
         let mut watches = Vec::new();
         // etcd refuses to watch an empty range, and nothing in one can change.
         for keys in spans.iter().filter(|keys| !keys.range().is_empty()) {
-            check_length(keys)?;
-            watches.push(self.established(budget, move || {
-                let subscribe = || self.subscribe(keys, 0, Delivery::WakeUps, budget.timeout);
+            let order = order(keys, Delivery::WakeUps, budget)?;
+            watches.push(self.established(keys, budget, move || {
                 self.shared.get_or_make(
                     (Handle::current().id(), keys.clone(), budget.timeout),
                     Subscription::is_live,
-                    subscribe,
+                    || self.subscribe(order.clone()),
                 )
             }));
         }
         try_join_all(watches).await.map(Trigger::new)
     }
 
-    /// Waits until few enough other waiters are sending. At the deadline it goes ahead anyway,
-    /// because those may be futures that nobody polls.
-    pub(crate) async fn turn(&self, lane: Lane, budget: &Budget) -> Turn {
+    /// Runs `requests` once few enough other waiters are sending, or at the deadline.
+    ///
+    /// They run in a task, so a caller that is no longer polled keeps no turn from the others.
+    pub(crate) async fn in_turn<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        budget: &Budget,
+        requests: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
         let make = || Arc::new(Semaphore::new(MAX_WOKEN_REQUESTS));
         let turns = self
             .turns
             .get_or_make((Handle::current().id(), lane), |_| true, make);
-        let permit = timeout_at(budget.wait_limit(), turns.acquire_owned()).await;
-        Turn {
-            _permit: permit.ok().and_then(Result::ok),
-        }
+        let limit = budget.wait_limit();
+        Task::spawn(async move {
+            let _turn = timeout_at(limit, turns.acquire()).await;
+            catch_panic(requests).await
+        })
+        .await?
     }
 
-    fn subscribe(
-        &self,
-        keys: &Keys,
-        start: i64,
-        delivery: Delivery,
-        timeout: Duration,
-    ) -> Arc<Subscription> {
-        let start_driver = || {
-            let table = Arc::new(Signal::new(Table::new(timeout)));
-            tokio::spawn(driver::run(
-                Arc::clone(&table),
-                Arc::clone(&self.transport),
-                Arc::clone(&self.raw),
-            ));
+    fn subscribe(&self, order: Order) -> Arc<Subscription> {
+        let open = || {
+            let table = Table::new(Purpose::Shared, order.timeout, Arc::default());
+            let table = Arc::new(Signal::new(table));
+            self.serve(&table);
             table
         };
         let is_open = |table: &Signal<Table>| !table.lock().is_closed;
         let table = self
             .streams
-            .get_or_make(Handle::current().id(), is_open, start_driver);
-        Arc::new(Subscription::new(
-            table,
-            keys.clone(),
-            start,
-            delivery,
-            timeout,
-        ))
+            .get_or_make(Handle::current().id(), is_open, open);
+        Arc::new(Subscription::new(table, order))
+    }
+
+    fn subscribe_alone(&self, order: Order) -> Arc<Subscription> {
+        let silences = Arc::clone(&self.catch_up_silences);
+        let table = Table::new(Purpose::CatchUp, order.timeout, silences);
+        let table = Arc::new(Signal::new(table));
+        let subscription = Subscription::new(Arc::clone(&table), order);
+        self.serve(&table);
+        Arc::new(subscription)
+    }
+
+    fn serve(&self, table: &Arc<Signal<Table>>) {
+        tokio::spawn(driver::run(
+            Arc::clone(table),
+            Arc::clone(&self.transport),
+            Arc::clone(&self.raw),
+        ));
     }
 
     /// Subscribes until the server has created the watch.
     async fn established(
         &self,
+        keys: &Keys,
         budget: &Budget,
         subscribe: impl Fn() -> Arc<Subscription>,
     ) -> Result<Arc<Subscription>, Error> {
@@ -170,18 +217,12 @@ impl Hub {
                 Ok(Err(End::Refused(reason))) => {
                     // etcd gives the same reason for a denied key and for a stream whose login has
                     // expired. A read tells them apart, and logs in again if it has to.
-                    let read = || {
-                        self.transport
-                            .send(health::count(subscription.keys().clone()))
-                    };
+                    let read = || self.transport.send(health::count(keys.clone(), 0));
                     self.transport
                         .retry(budget, Repeat::Idempotent, read)
                         .await
                         .map_err(Error::into_not_executed)?;
-                    let message = format!(
-                        "etcd refuses to watch {}: {reason}",
-                        subscription.keys().range()
-                    );
+                    let message = format!("etcd refuses to watch {}: {reason}", keys.range());
                     let refusal = refused(ErrorKind::Auth, message);
                     refusals += 1;
                     if refusals == MAX_REFUSALS {
@@ -193,16 +234,23 @@ impl Hub {
                     subscription.reopen_stream();
                 }
                 // A stream that was closing as we joined it ends us at once, so let its task finish.
-                Ok(Err(End::Broken | End::Compacted)) => tokio::task::yield_now().await,
+                Ok(Err(_)) => tokio::task::yield_now().await,
             }
         }
     }
 }
 
-fn check_length(keys: &Keys) -> Result<(), Error> {
+/// A watch of `keys` from now on.
+fn order(keys: &Keys, delivery: Delivery, budget: &Budget) -> Result<Order, Error> {
     let bytes = keys.key.len() + keys.range_end.len();
     if bytes <= MAX_KEY_BYTES {
-        return Ok(());
+        return Ok(Order {
+            keys: keys.clone(),
+            start: 0,
+            delivery,
+            in_fragments: false,
+            timeout: budget.timeout,
+        });
     }
     let message = format!(
         "a key or span of {bytes} bytes is too long to watch; the limit is {MAX_KEY_BYTES}"

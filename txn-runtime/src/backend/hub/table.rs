@@ -1,13 +1,17 @@
 //! The watches of one stream, and the commands that etcd has yet to answer. There is no I/O here.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::subscription::{Delivery, End, Inbox};
+use tokio::time::Instant;
+
+use super::connection::{Connection, Sent, WatchNumber};
+use super::inbox::{Delivery, End, Inbox};
+use super::watcher::{Claim, Events, Order, Watcher};
 use crate::backend::raw::{Action, Change, Command, News, Reply};
 use crate::common::error::{Error, ErrorKind, is_transient, refused};
-use crate::common::key_range::Keys;
 use crate::common::sync::Signal;
 
 /// How many commands may await their answer. etcd-client queues 100, so sending never blocks.
@@ -16,50 +20,18 @@ const WINDOW: usize = 64;
 /// A store with a timeout below this does not impose it on the watches of more patient stores.
 const LEAST_SHARED_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// Our own name for a watch. The server's id comes later, and lasts only as long as the stream.
-pub(super) type WatchNumber = u64;
-
-struct Watch {
-    keys: Keys,
-    start: i64,
-    delivery: Delivery,
-    inbox: Arc<Signal<Inbox>>,
-    id: Option<i64>,
-    /// That of the store which asked for it.
-    timeout: Duration,
-}
-
-/// A command that awaits its answer.
-#[derive(PartialEq)]
-enum Sent {
-    Create(WatchNumber),
-    Probe,
-    Cancel(i64),
-}
-
-/// What holds only for the stream that is open now.
-#[derive(Default)]
-pub(super) struct Connection {
-    /// Whether its member has been shown to be current. Until then no watch is created.
-    pub(super) is_healthy: bool,
-    pub(super) wants_probe: bool,
-    pub(super) probes_answered: u64,
-    /// The member's revision in the latest of those answers. `etcd grpc-proxy` gives 0.
-    pub(super) probed_revision: i64,
-    /// The highest revision in any reply.
-    pub(super) member_revision: i64,
-    /// Whether etcd has refused a watch on it.
-    has_refused: bool,
-    pub(super) must_reopen: bool,
-    sent: VecDeque<Sent>,
-    to_cancel: VecDeque<i64>,
-    numbers: HashMap<i64, WatchNumber>,
-    next_id: i64,
+/// What a stream is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Shared,
+    /// One watch, until it has caught up.
+    CatchUp,
 }
 
 /// What a stream's task and its subscriptions share.
 pub(super) struct Table {
-    watches: BTreeMap<WatchNumber, Watch>,
+    pub(super) purpose: Purpose,
+    watches: BTreeMap<WatchNumber, Watcher>,
     next_number: WatchNumber,
     to_create: BTreeSet<WatchNumber>,
     pub(super) connection: Connection,
@@ -67,8 +39,8 @@ pub(super) struct Table {
     by_timeout: BTreeSet<(Duration, WatchNumber)>,
     /// The timeout by which the stream is checked. It stays as it is when the last watch goes.
     pub(super) timeout: Duration,
-    /// How many streams in a row have served watches, and then left a probe unanswered.
-    pub(super) silences: u32,
+    /// How many streams of this purpose in a row have served watches, and then fallen silent.
+    pub(super) silences: Arc<AtomicU32>,
     /// Why the last stream broke, unless a healthy one has been opened since.
     pub(super) outage: Option<Error>,
     /// Whether the task has ended.
@@ -83,8 +55,9 @@ pub(super) fn broken(why: &str) -> Error {
 }
 
 impl Table {
-    pub(super) fn new(timeout: Duration) -> Table {
+    pub(super) fn new(purpose: Purpose, timeout: Duration, silences: Arc<AtomicU32>) -> Table {
         Table {
+            purpose,
             watches: BTreeMap::new(),
             next_number: 0,
             to_create: BTreeSet::new(),
@@ -92,39 +65,23 @@ impl Table {
             window: WINDOW,
             by_timeout: BTreeSet::new(),
             timeout,
-            silences: 0,
+            silences,
             outage: None,
             is_closed: false,
         }
     }
 
-    pub(super) fn add(
-        &mut self,
-        keys: Keys,
-        start: i64,
-        delivery: Delivery,
-        inbox: Arc<Signal<Inbox>>,
-        timeout: Duration,
-    ) -> WatchNumber {
+    pub(super) fn add(&mut self, order: Order, inbox: Arc<Signal<Inbox>>) -> WatchNumber {
         self.next_number += 1;
-        self.by_timeout.insert((timeout, self.next_number));
+        let number = self.next_number;
+        self.by_timeout.insert((order.timeout, number));
         self.choose_timeout();
-        self.watches.insert(
-            self.next_number,
-            Watch {
-                keys,
-                start,
-                delivery,
-                inbox,
-                id: None,
-                timeout,
-            },
-        );
-        self.to_create.insert(self.next_number);
+        self.watches.insert(number, Watcher::new(order, inbox));
+        self.to_create.insert(number);
         if self.is_closed {
-            self.end(self.next_number, End::Broken);
+            self.end(number, End::Broken);
         }
-        self.next_number
+        number
     }
 
     /// Forgets a watch, and has the server cancel it.
@@ -133,7 +90,7 @@ impl Table {
         let Some(watch) = self.watches.remove(&number) else {
             return;
         };
-        self.by_timeout.remove(&(watch.timeout, number));
+        self.by_timeout.remove(&(watch.order.timeout, number));
         self.choose_timeout();
         if let Some(id) = watch.id {
             self.connection.numbers.remove(&id);
@@ -149,81 +106,11 @@ impl Table {
         }
     }
 
-    fn end(&mut self, number: WatchNumber, end: End) {
-        if let Some(watch) = self.watches.get(&number) {
-            watch.inbox.update(|inbox| inbox.end = Some(end));
+    pub(super) fn end(&mut self, number: WatchNumber, end: End) {
+        if let Some(watch) = self.watches.get_mut(&number) {
+            watch.end(end, self.connection.position);
         }
         self.remove(number);
-    }
-
-    /// A key that is being watched, and so one that the user may probably read.
-    pub(super) fn some_key(&self) -> Option<Vec<u8>> {
-        self.watches
-            .values()
-            .next()
-            .map(|watch| watch.keys.key.clone())
-    }
-
-    /// A number that stays the same for as long as the table stays empty.
-    pub(super) fn idle_mark(&self) -> Option<WatchNumber> {
-        self.watches.is_empty().then_some(self.next_number)
-    }
-
-    pub(super) fn reopen_if_refusing(&mut self) {
-        self.connection.must_reopen |= self.connection.has_refused;
-    }
-
-    /// The next command to send, if the window has room.
-    pub(super) fn next_command(&mut self) -> Option<Command> {
-        let connection = &mut self.connection;
-        if connection.sent.len() >= self.window {
-            return None;
-        }
-        let (sent, command) = if std::mem::take(&mut connection.wants_probe) {
-            (Sent::Probe, Command::probe())
-        } else if let Some(id) = connection.to_cancel.pop_front() {
-            (Sent::Cancel(id), Command(Action::Cancel(id)))
-        } else if connection.is_healthy {
-            let number = self.to_create.pop_first()?;
-            let Watch { keys, start, .. } = self.watches.get(&number)?;
-            (
-                Sent::Create(number),
-                Command(Action::Create {
-                    keys: keys.clone(),
-                    start: *start,
-                }),
-            )
-        } else {
-            return None;
-        };
-        connection.sent.push_back(sent);
-        Some(command)
-    }
-
-    /// Acts on a reply. An error means that the stream can no longer be trusted.
-    pub(super) fn receive(&mut self, reply: Reply) -> Result<(), Error> {
-        let connection = &mut self.connection;
-        connection.member_revision = connection.member_revision.max(reply.revision);
-        match reply.news {
-            News::Created(id) => return self.created(id),
-            News::Events(id, changes) => return self.deliver(id, changes),
-            News::Refused(reason) => match connection.answered() {
-                Some(Sent::Create(number)) => {
-                    connection.has_refused = true;
-                    self.end(number, End::Refused(reason));
-                }
-                _ => {
-                    connection.probes_answered += 1;
-                    connection.probed_revision = reply.revision;
-                }
-            },
-            News::Compacted(id) => self.end_by_id(id, End::Compacted),
-            News::Cancelled(id) if connection.sent.front() == Some(&Sent::Cancel(id)) => {
-                connection.sent.pop_front();
-            }
-            News::Cancelled(id) => self.end_by_id(id, End::Broken),
-        }
-        Ok(())
     }
 
     fn end_by_id(&mut self, id: i64, end: End) {
@@ -232,7 +119,95 @@ impl Table {
         }
     }
 
-    fn created(&mut self, id: i64) -> Result<(), Error> {
+    /// A key that is being watched, and so one that the user may probably read.
+    pub(super) fn some_key(&self) -> Option<Vec<u8>> {
+        self.key_of(*self.watches.keys().next()?)
+    }
+
+    pub(super) fn key_of(&self, number: WatchNumber) -> Option<Vec<u8>> {
+        Some(self.watches.get(&number)?.order.keys.key.clone())
+    }
+
+    /// A number that stays the same for as long as the table stays empty.
+    pub(super) fn idle_mark(&self) -> Option<WatchNumber> {
+        self.watches.is_empty().then_some(self.next_number)
+    }
+
+    /// The next command to send, if the window has room.
+    pub(super) fn next_command(&mut self) -> Option<Command> {
+        let connection = &mut self.connection;
+        if connection.sent.len() >= self.window {
+            return None;
+        }
+        let received = connection.queue.received;
+        let (sent, command) = if std::mem::take(&mut connection.wants_probe) {
+            connection.probes_sent += 1;
+            let at = Instant::now();
+            (Sent::Probe { at, received }, Command::probe())
+        } else if let Some(id) = connection.to_cancel.pop_front() {
+            (Sent::Cancel { id, received }, Command(Action::Cancel(id)))
+        } else if connection.is_healthy {
+            self.next_create()?
+        } else {
+            return None;
+        };
+        self.connection.sent.push_back(sent);
+        Some(command)
+    }
+
+    fn next_create(&mut self) -> Option<(Sent, Command)> {
+        loop {
+            let number = self.to_create.pop_first()?;
+            let watch = self.watches.get_mut(&number)?;
+            if watch.order.delivery == Delivery::Nothing {
+                watch.start(0, 0);
+                continue;
+            }
+            let create = Action::Create {
+                keys: watch.order.keys.clone(),
+                start: watch.order.start,
+                in_fragments: watch.order.in_fragments,
+            };
+            return Some((Sent::Create(number), Command(create)));
+        }
+    }
+
+    /// Acts on a reply. An error means that the stream can no longer be trusted.
+    pub(super) fn receive(&mut self, Reply { revision, news }: Reply) -> Result<(), Error> {
+        let connection = &mut self.connection;
+        connection.member_revision = connection.member_revision.max(revision);
+        connection.last_reply = Some(Instant::now());
+        match news {
+            News::Created(id) => return self.created(id, revision),
+            News::Events(id, changes) => return self.deliver(id, changes, false, revision),
+            News::Fragment(id, changes) => return self.deliver(id, changes, true, revision),
+            News::Refused(reason) => match connection.answered() {
+                Some(Sent::Create(number)) => {
+                    connection.has_refused = true;
+                    self.end(number, End::Refused(reason));
+                }
+                Some(Sent::Probe { at, received }) => self.probed(at, received, revision),
+                _ => {}
+            },
+            News::Compacted(id) => {
+                self.note_queued_reply(revision);
+                self.end_by_id(id, End::Compacted);
+            }
+            News::Cancelled(cancelled) => match connection.sent.front() {
+                Some(&Sent::Cancel { id, received }) if id == cancelled => {
+                    connection.sent.pop_front();
+                    if connection.queue.received > received {
+                        connection.queue.note_cancel(revision);
+                        self.heed_queue();
+                    }
+                }
+                _ => self.end_by_id(cancelled, End::Broken),
+            },
+        }
+        Ok(())
+    }
+
+    fn created(&mut self, id: i64, revision: i64) -> Result<(), Error> {
         let connection = &mut self.connection;
         // Answers name no command, so they are matched by their order. etcd hands out ids in that
         // order too. `etcd grpc-proxy` may answer out of order, and then gets one command at a time.
@@ -242,39 +217,127 @@ impl Table {
             return Err(broken("its answers came out of order"));
         };
         connection.next_id = id.saturating_add(1);
-        match self.watches.get_mut(&number) {
-            Some(watch) => {
-                watch.id = Some(id);
-                connection.numbers.insert(id, number);
-                watch.inbox.update(|inbox| inbox.is_created = true);
-            }
-            None => connection.to_cancel.push_back(id),
+        let Some(watch) = self.watches.get_mut(&number) else {
+            connection.to_cancel.push_back(id);
+            return Ok(());
+        };
+        watch.id = Some(id);
+        watch.start(revision, connection.round.number);
+        if connection.round.is_crowded {
+            watch.put_at_risk(connection.position, connection.round.number);
+        }
+        connection.numbers.insert(id, number);
+        connection.has_stragglers = true;
+        Ok(())
+    }
+
+    fn deliver(
+        &mut self,
+        id: i64,
+        changes: Vec<Change>,
+        is_fragment: bool,
+        revision: i64,
+    ) -> Result<(), Error> {
+        self.note_queued_reply(revision);
+        let connection = &mut self.connection;
+        let Some(first) = changes.first().map(Change::revision) else {
+            return Ok(());
+        };
+        connection.round.note_event(first);
+        let number = connection.numbers.get(&id);
+        let Some(watch) = number.and_then(|number| self.watches.get_mut(number)) else {
+            return Ok(());
+        };
+        let is_watched = |change: &Change| watch.order.keys.range().contains(&change.entry.key);
+        if !changes.iter().all(is_watched) {
+            return Err(broken("it sent events of keys that were not asked for"));
+        }
+        let events = Events {
+            changes,
+            is_fragment,
+            is_from_history: first < revision,
+        };
+        if events.is_from_history {
+            watch.note_lag(connection.position, connection.round.number);
+            connection.has_stragglers = true;
+        } else if connection.probed_revision > 0 {
+            // A member queues each revision's events before the next one's. A proxy may not.
+            connection.position = connection.position.max(revision.saturating_sub(1));
+        }
+        let received = watch.receive(events, connection.round.number);
+        connection.wants_audit |= watch.holds_events();
+        if let Err(end) = received {
+            self.end_by_id(id, end);
         }
         Ok(())
     }
 
-    fn deliver(&mut self, id: i64, changes: Vec<Change>) -> Result<(), Error> {
-        let Some(watch) = self
-            .connection
-            .numbers
-            .get(&id)
-            .and_then(|number| self.watches.get(number))
-        else {
-            return Ok(());
-        };
-        if !changes
-            .iter()
-            .all(|change| watch.keys.range().contains(&change.entry.key))
-        {
-            return Err(broken("it sent events of keys that were not asked for"));
+    fn note_queued_reply(&mut self, revision: i64) {
+        self.connection.queue.note_reply(revision);
+        self.heed_queue();
+    }
+
+    /// Puts every watch at risk if the server's queue may have been full.
+    fn heed_queue(&mut self) {
+        let connection = &mut self.connection;
+        let is_probing = connection.probes_sent > connection.probes_answered;
+        connection.wants_probe |= connection.queue.wants_probe() && !is_probing;
+        if connection.queue.may_have_been_full() && !connection.round.is_crowded {
+            connection.round.is_crowded = true;
+            connection.has_stragglers = true;
+            for watch in self.watches.values_mut().filter(|watch| watch.id.is_some()) {
+                watch.put_at_risk(connection.position, connection.round.number);
+            }
         }
-        if !watch
-            .inbox
-            .update(|inbox| inbox.receive(changes, watch.delivery))
-        {
-            self.end_by_id(id, End::Broken);
+    }
+
+    /// Acts on the answer to a probe that was `sent` when `received` replies had come.
+    fn probed(&mut self, sent: Instant, received: u64, revision: i64) {
+        let connection = &mut self.connection;
+        connection.probes_answered += 1;
+        connection.probed_revision = revision;
+        connection.queue.note_probe(received, revision);
+        if connection.round.ends.is_some_and(|ends| sent < ends) {
+            return;
         }
-        Ok(())
+        let next = connection.round.next(revision);
+        let ended = std::mem::replace(&mut connection.round, next);
+        connection.position = connection.position.max(ended.revision);
+        if connection.has_stragglers {
+            connection.wants_audit = true;
+            for watch in self.watches.values_mut().filter(|watch| watch.id.is_some()) {
+                watch.settle(ended.revision, ended.number);
+            }
+            self.review_stragglers();
+        }
+    }
+
+    fn review_stragglers(&mut self) {
+        let is_straggler = |watch: &Watcher| watch.id.is_some() && !watch.is_in_step();
+        self.connection.has_stragglers = self.watches.values().any(is_straggler);
+        let is_done =
+            self.purpose == Purpose::CatchUp && self.watches.values().any(Watcher::is_in_step);
+        if is_done {
+            self.silences.store(0, Relaxed);
+            self.end(self.next_number, End::CaughtUp);
+        }
+    }
+
+    /// The claims of the watches that are at risk, with the lowest position first.
+    pub(super) fn claims(&self) -> Vec<(WatchNumber, Claim)> {
+        let claim = |(number, watch): (&WatchNumber, &Watcher)| Some((*number, watch.claim()?));
+        let mut claims: Vec<_> = self.watches.iter().filter_map(claim).collect();
+        claims.sort_by_key(|(_, claim)| claim.position);
+        claims
+    }
+
+    pub(super) fn uphold(&mut self, claims: &[(WatchNumber, Claim)]) {
+        for (number, claim) in claims {
+            if let Some(watch) = self.watches.get_mut(number) {
+                watch.uphold(*claim);
+            }
+        }
+        self.review_stragglers();
     }
 
     /// Ends the watches of a stream that broke. Those that were never sent wait for the next
@@ -289,13 +352,8 @@ impl Table {
         let is_over = |number: &WatchNumber| {
             cannot_open || self.is_closed || !self.to_create.contains(number)
         };
-        for number in self
-            .watches
-            .keys()
-            .copied()
-            .filter(is_over)
-            .collect::<Vec<_>>()
-        {
+        let over: Vec<_> = self.watches.keys().copied().filter(is_over).collect();
+        for number in over {
             self.end(number, end.clone());
         }
         self.connection = Connection::default();
@@ -303,29 +361,24 @@ impl Table {
     }
 }
 
-impl Connection {
-    /// Takes the oldest unanswered create or probe. The cancels before it have been dealt with.
-    fn answered(&mut self) -> Option<Sent> {
-        std::iter::from_fn(|| self.sent.pop_front()).find(|sent| !matches!(sent, Sent::Cancel(_)))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::common::key_range::Keys;
 
     fn table_with_two_creates_sent() -> (Table, [Arc<Signal<Inbox>>; 2]) {
-        let mut table = Table::new(Duration::MAX);
+        let mut table = Table::new(Purpose::Shared, Duration::MAX, Arc::default());
         table.connection.is_healthy = true;
         let inboxes = [b"a", b"b"].map(|key| {
             let inbox = Arc::default();
-            table.add(
-                Keys::one(key),
-                0,
-                Delivery::Events,
-                Arc::clone(&inbox),
-                Duration::MAX,
-            );
+            let order = Order {
+                keys: Keys::one(key),
+                start: 0,
+                delivery: Delivery::Events,
+                in_fragments: false,
+                timeout: Duration::MAX,
+            };
+            table.add(order, Arc::clone(&inbox));
             assert!(table.next_command().is_some());
             inbox
         });

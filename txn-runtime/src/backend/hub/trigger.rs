@@ -7,18 +7,11 @@ use std::sync::Arc;
 
 use futures_util::future::select_all;
 
-use super::Subscription;
+use super::inbox::End;
+use super::subscription::Subscription;
 
 /// The watches of one waiter.
 pub(crate) struct Trigger(Vec<Arc<Subscription>>);
-
-/// Why a waiter woke.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Wake {
-    Changed,
-    /// A watch has ended, so anything may have happened. The waiter needs a new trigger.
-    Disarmed,
-}
 
 impl Trigger {
     pub(super) fn new(watches: Vec<Arc<Subscription>>) -> Trigger {
@@ -26,8 +19,10 @@ impl Trigger {
     }
 
     /// Waits for a change later than `revision`. With no watches, that is for ever.
-    pub(crate) async fn changed_after(&self, revision: i64) -> Wake {
-        let woken = match &self.0[..] {
+    ///
+    /// It fails once a watch has ended. The waiter then needs a new trigger.
+    pub(crate) async fn changed_after(&self, revision: i64) -> Result<(), End> {
+        match &self.0[..] {
             [] => std::future::pending().await,
             [only] => only.changed_after(revision).await,
             all => {
@@ -37,7 +32,6 @@ impl Trigger {
                 }
                 select_all(changes).await.0
             }
-        };
-        woken.map_or(Wake::Disarmed, |()| Wake::Changed)
+        }
     }
 }

@@ -27,7 +27,7 @@ use crate::common::key::{AsKey, bytes_of};
 use crate::common::printing::Literal;
 use crate::live::listing::Listed;
 use crate::live::mirror::Mirror;
-use crate::live::wait::ride_out;
+use crate::live::waiter::ride_out;
 use crate::store::Store;
 use crate::txn;
 use crate::txn::Txn;

@@ -202,6 +202,7 @@ impl MemoryKv {
     /// txn! { put "/other" = 1 }.commit(&kv).await?;
     /// kv.compact();
     /// assert_eq!(kv.resume_watches(), 1);
+    /// assert!(watch.recv().await?.reset);
     /// # Ok(()) }
     /// ```
     pub fn stall_watches(&self) {

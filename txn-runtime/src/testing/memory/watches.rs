@@ -109,7 +109,7 @@ impl Watches {
             Action::Create { keys, .. } if keys.range().is_empty() => {
                 reply(News::Refused("mvcc: watcher range is empty".to_owned()))
             }
-            Action::Create { keys, start } => {
+            Action::Create { keys, start, .. } => {
                 let id = self.next_id;
                 self.next_id += 1;
                 reply(News::Created(id));

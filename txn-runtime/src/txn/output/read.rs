@@ -110,6 +110,14 @@ impl Parts {
     }
 }
 
+/// Leaves the reading for later. A task can return the parts of an output that is not `Send`.
+#[diagnostic::do_not_recommend]
+impl Output for Parts {
+    fn read(parts: &mut Parts) -> Result<Parts, Error> {
+        Ok(Parts::new(parts.rest.by_ref().collect(), parts.revision))
+    }
+}
+
 impl Output for () {
     fn read(_: &mut Parts) -> Result<(), Error> {
         Ok(())

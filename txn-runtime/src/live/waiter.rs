@@ -1,0 +1,124 @@
+//! The loop behind everything that waits: look, sleep until some keys change, and look again.
+//!
+//! It is safe to sleep only after a look that was made while the keys were being watched. So the
+//! first "sleep" just starts the watches, and so does the one after they have ended.
+
+use crate::backend::hub::{Lane, Trigger};
+use crate::common::error::{Error, Outcome, invalid, is_transient};
+use crate::common::key_range::Keys;
+use crate::common::retry::pause_after_failure;
+use crate::store::Store;
+
+/// Why it is worth looking.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wake {
+    /// The keys were not being watched until now.
+    Started,
+    Changed,
+    /// A watch has ended, so anything may have happened, even a restore from backup.
+    Interrupted,
+}
+
+/// What one look has shown.
+pub(super) enum Look<T> {
+    Found(T),
+    /// Nothing, as of this revision.
+    NothingAt(i64),
+    /// Nothing, but it is worth looking again at once.
+    Again,
+}
+
+pub(crate) struct Waiter {
+    store: Store,
+    keys: Vec<Keys>,
+    trigger: Option<Trigger>,
+    has_watched: bool,
+}
+
+impl Waiter {
+    /// A waiter for changes of these full keys.
+    pub(crate) fn new(store: &Store, keys: Vec<Keys>) -> Self {
+        Waiter {
+            store: store.clone(),
+            keys,
+            trigger: None,
+            has_watched: false,
+        }
+    }
+
+    /// Waits until it is worth looking again, after a look at `revision` that found nothing. It
+    /// fails if the keys cannot be watched by the store's deadline.
+    pub(super) async fn try_sleep(&mut self, revision: i64) -> Result<Wake, Error> {
+        if let Some(trigger) = &self.trigger
+            && trigger.changed_after(revision).await.is_ok()
+        {
+            return Ok(Wake::Changed);
+        }
+        self.trigger = None;
+        let budget = self.store.call().budget;
+        self.trigger = Some(self.store.hub().trigger(&self.keys, &budget).await?);
+        Ok(match std::mem::replace(&mut self.has_watched, true) {
+            true => Wake::Interrupted,
+            false => Wake::Started,
+        })
+    }
+
+    /// Like [`try_sleep`](Self::try_sleep), but an outage is a reason to look too. Reads may work
+    /// while no stream does.
+    pub(crate) async fn sleep(&mut self, revision: i64) -> Result<Wake, Error> {
+        let wake = ride_out(self.try_sleep(revision).await).await?;
+        Ok(wake.unwrap_or(Wake::Interrupted))
+    }
+
+    /// Sends the requests of one look, when it is this waiter's turn.
+    pub(super) async fn look<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        requests: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let budget = self.store.call().budget;
+        self.store.hub().in_turn(lane, &budget, requests).await
+    }
+
+    /// Looks now, and after each change, until something is found. It waits through outages.
+    pub(super) async fn until<T, F>(
+        &mut self,
+        lane: Lane,
+        mut look: impl FnMut(Wake) -> F,
+    ) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<Look<T>, Error>> + Send + 'static,
+    {
+        let mut wake = Wake::Started;
+        loop {
+            match self.look(lane, look(wake)).await {
+                Ok(Look::Found(found)) => return Ok(found),
+                Ok(Look::NothingAt(_)) if self.keys.is_empty() => return Err(never_ends()),
+                Ok(Look::NothingAt(revision)) => wake = self.sleep(revision).await?,
+                Ok(Look::Again) => {}
+                Err(error) if is_transient(&error) && error.outcome() == Outcome::NotExecuted => {
+                    pause_after_failure().await
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+pub(super) fn never_ends() -> Error {
+    invalid(
+        "this wait would never end: its condition is false, and depends on no key that can change",
+    )
+}
+
+/// `None`, after a pause, for an error that may pass.
+pub(crate) async fn ride_out<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if is_transient(&error) => {
+            pause_after_failure().await;
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
