@@ -4,14 +4,14 @@ mod common;
 
 use tokio::task::JoinSet;
 use txn_runtime::etcd_client::Client;
-use txn_runtime::{BoxError, Error, Key, Store, txn};
+use txn_runtime::{BoxError, Error, Key, Store, key, txn};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     common::run(async |client, root| {
         let store = Store::new(client.clone());
         let accounts =
-            ["red", "green", "blue"].map(|name| Key::<u64>::from(format!("{root}/{name}")));
+            ["red", "green", "blue"].map(|name| Key::<u64>::from(key!("{root..}/{name}")));
         txn! { for account in &accounts { put account = 100 } }
             .commit(&store)
             .await?;
@@ -35,7 +35,7 @@ async fn main() -> Result<(), BoxError> {
             made.into_iter().filter(|made| *made).count()
         );
 
-        let balances = txn! { get prefix "{root}/" as u64 }.commit(&store).await?;
+        let balances = txn! { get prefix "{root..}/" as u64 }.commit(&store).await?;
         for account in &balances {
             println!("{} has {}", account.key_str()?, account.value);
         }

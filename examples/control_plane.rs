@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use txn_runtime::live::Backend;
-use txn_runtime::{BoxError, Entry, Error, Guard, Page, Store, txn};
+use txn_runtime::{BoxError, Entry, Error, Guard, Page, Store, key, txn};
 
 const TTL: Duration = Duration::from_secs(5);
 const SHARDS: usize = 6;
@@ -24,7 +24,7 @@ const LIMIT: usize = 2;
 
 /// Is listed under `/workers/`, and does jobs, until its session ends.
 async fn worker(store: &Store, me: &str) -> Result<(), Error> {
-    let _listed = store.register(format!("/workers/{me}"), me, TTL).await?;
+    let _listed = store.register(key!("/workers/{me}"), me, TTL).await?;
     let (session, queue) = (store.session(TTL).await?, store.queue::<u32>("/jobs"));
     loop {
         let job = queue.claim(&session).await?;
@@ -80,7 +80,7 @@ fn plan(workers: &Page<String>, shards: &Page<String>) -> Vec<(String, String)> 
         .map(|worker| (&worker.value, owned(&worker.value)))
         .collect();
     let mut moves = Vec::new();
-    for key in (0..SHARDS).map(|shard| format!("/shards/{shard}")) {
+    for key in (0..SHARDS).map(|shard| key!("/shards/{shard}")) {
         let shard = shards.iter().find(|shard| shard.key == key.as_bytes());
         if shard.is_some_and(|shard| loads.contains_key(&shard.value)) {
             continue;

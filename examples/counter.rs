@@ -3,14 +3,14 @@
 mod common;
 
 use tokio::task::JoinSet;
-use txn_runtime::{BoxError, Error, Store};
+use txn_runtime::{BoxError, Error, Store, key};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     common::run(async |client, root| {
         // With markers, an add whose reply is lost finds out for itself whether it counted.
-        let store = Store::new(client.clone()).with_exactly_once(format!("{root}/markers/"));
-        let tickets = store.counter(format!("{root}/tickets"));
+        let store = Store::new(client.clone()).with_exactly_once(key!("{root..}/markers/"));
+        let tickets = store.counter(key!("{root..}/tickets"));
 
         let mut buyers = JoinSet::new();
         for _ in 0..20 {

@@ -5,7 +5,7 @@ mod common;
 use std::time::Duration;
 
 use txn_runtime::etcd_client::Client;
-use txn_runtime::{BoxError, Error, Store, txn};
+use txn_runtime::{BoxError, Error, Store, key, txn};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
@@ -24,7 +24,7 @@ async fn main() -> Result<(), BoxError> {
 async fn node(store: &Store<Client>, root: &str, me: &str) -> Result<(), Error> {
     let (session, election) = (
         store.session(Duration::from_secs(10)).await?,
-        format!("{root}/leader"),
+        key!("{root..}/leader"),
     );
     let term = session.campaign(&election, me).await?;
     let lead = async {
@@ -33,7 +33,7 @@ async fn node(store: &Store<Client>, root: &str, me: &str) -> Result<(), Error> 
             .await?
             .map(|leader| leader.decode::<String>())
             .transpose()?;
-        let arm = txn! { if term.held() => put "{root}/schedule" = me }
+        let arm = txn! { if term.held() => put "{root..}/schedule" = me }
             .commit(store)
             .await?;
         println!(

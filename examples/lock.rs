@@ -4,14 +4,14 @@ mod common;
 
 use std::time::Duration;
 
-use txn_runtime::{BoxError, Guard, Store, txn};
+use txn_runtime::{BoxError, Guard, Store, key, txn};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     common::run(async |client, root| {
-        let (store, name) = (Store::new(client.clone()), format!("{root}/lock"));
+        let (store, name) = (Store::new(client.clone()), key!("{root..}/lock"));
         let write = async |who: &str, guard: &Guard| {
-            let arm = txn! { if guard.held() => put "{root}/report" = who }
+            let arm = txn! { if guard.held() => put "{root..}/report" = who }
                 .commit(&store)
                 .await?;
             println!(

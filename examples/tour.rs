@@ -19,62 +19,62 @@ async fn main() -> Result<(), BoxError> {
 }
 
 async fn transactions(client: &Client, root: &str) -> Result<(), BoxError> {
-    let configured = txn! { put "{root}/config" = "v1", put "{root}/queue/1" = "resize", put "{root}/queue/2" = "backup", revision };
+    let configured = txn! { put "{root..}/config" = "v1", put "{root..}/queue/1" = "resize", put "{root..}/queue/2" = "backup", revision };
     let configured = configured.commit(client).await?;
 
     println!("# An audit write that depends on whether a key exists");
-    let audit = txn! { if "{root}/config" exists => put "{root}/audit" = "found"; else => put "{root}/audit" = "missing" };
+    let audit = txn! { if "{root..}/config" exists => put "{root..}/audit" = "found"; else => put "{root..}/audit" = "missing" };
     let _ = show(client, audit).await?;
 
     println!("# Three compares at once");
     let deploy = txn! {
-        if "{root}/frozen" absent && "{root}/config" modrev == configured && "{root}/audit" value == "found"
-        => put "{root}/deployed" = true, revision
+        if "{root..}/frozen" absent && "{root..}/config" modrev == configured && "{root..}/audit" value == "found"
+        => put "{root..}/deployed" = true, revision
     };
     let _ = show(client, deploy).await?;
 
     println!("# A pure test, with no ops");
-    let _ = show(client, txn! { if prefix "{root}/queue/" absent }).await?;
+    let _ = show(client, txn! { if prefix "{root..}/queue/" absent }).await?;
 
     println!("# Create if absent, with a lease");
     let lease = client.lease_client().grant(10, None).await?.id();
     let _ = show(
         client,
-        txn! { if "{root}/alive" absent => put "{root}/alive" = "node-1" lease lease },
+        txn! { if "{root..}/alive" absent => put "{root..}/alive" = "node-1" lease lease },
     )
     .await?;
 
     println!("# A claim that returns the current holder");
     for me in ["node-1", "node-2"] {
-        let claim = txn! { if "{root}/owner" absent => put "{root}/owner" = me; else => get "{root}/owner" as String };
+        let claim = txn! { if "{root..}/owner" absent => put "{root..}/owner" = me; else => get "{root..}/owner" as String };
         if let Else(Some(holder)) = show(client, claim).await? {
             println!("{me} finds it held by {}\n", holder.value);
         }
     }
 
     println!("# Popping the head of a queue: a delete and a put together");
-    let heads = txn! { get prefix "{root}/queue/" as String order by key limit 1 }
+    let heads = txn! { get prefix "{root..}/queue/" as String order by key limit 1 }
         .commit(client)
         .await?;
     for head in heads {
-        let pop = txn! { if head.key unchanged since head => delete head.key, put "{root}/running" = head.value, count prefix "{root}/queue/" };
+        let pop = txn! { if head.key unchanged since head => delete head.key, put "{root..}/running" = head.value, count prefix "{root..}/queue/" };
         let _ = show(client, pop).await?;
     }
 
     println!("# A compare-and-swap on a value");
     let _ = show(
         client,
-        txn! { if "{root}/config" value == "v1" => put "{root}/config" = "v2" },
+        txn! { if "{root..}/config" value == "v1" => put "{root..}/config" = "v2" },
     )
     .await?;
 
     println!(
         "# A retry loop on modrev. Its first guess is stale, and the `else` arm brings a fresh one"
     );
-    txn! { put "{root}/hits" = 41 }.commit(client).await?;
+    txn! { put "{root..}/hits" = 41 }.commit(client).await?;
     let (mut hits, mut seen) = (0, 0);
     for _ in 0..10 {
-        let swap = txn! { if "{root}/hits" modrev == seen => put "{root}/hits" = hits + 1; else => get "{root}/hits" as u64 };
+        let swap = txn! { if "{root..}/hits" modrev == seen => put "{root..}/hits" = hits + 1; else => get "{root..}/hits" as u64 };
         match show(client, swap).await? {
             Then(()) => return Ok(()),
             Else(now) => {

@@ -26,6 +26,6 @@ pub(crate) async fn run(
     };
     let root = format!("/txn-example-{:08x}", fastrand::u32(..));
     let result = example(&client, &root).await;
-    let cleaned = txn! { delete prefix "{root}/" }.commit(&client).await;
+    let cleaned = txn! { delete prefix "{root..}/" }.commit(&client).await;
     result.and(cleaned.map_err(BoxError::from))
 }

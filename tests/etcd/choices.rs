@@ -88,7 +88,7 @@ fn the_else_of_an_if_still_follows_a_when() {
 #[tokio::test]
 async fn run_takes_a_borrowed_transaction() -> TestResult {
     let (_etcd, client) = etcd().await;
-    let reads = [txn! { keys prefix "/k" }, txn! { keys prefix "/j" }];
+    let reads = [txn! { keys prefix b"/k" }, txn! { keys prefix b"/j" }];
     let (first, all) = txn! { put "/k" = 1, run &reads[0], for read in &reads { run read } }
         .commit(&client)
         .await?;

@@ -32,8 +32,8 @@ fn an_or_of_key_compares_negates_and_swaps_the_arms() {
         request(txn! { if "a" version != 0 && "b" modrev < 6 => get "k"; else => put "k" = 1 })
     );
     assert_eq!(
-        request(txn! { if !("a" value == "v" && prefix "p" absent) => put "k" = 1 }),
-        request(txn! { if "a" value == "v" && prefix "p" absent => (); else => put "k" = 1 })
+        request(txn! { if !("a" value == "v" && prefix b"p" absent) => put "k" = 1 }),
+        request(txn! { if "a" value == "v" && prefix b"p" absent => (); else => put "k" = 1 })
     );
 }
 
@@ -52,7 +52,7 @@ fn what_rust_decides_never_nests() {
 #[test]
 fn an_operator_on_a_value_or_a_span_is_never_flipped() {
     let lowered = request(
-        txn! { if "a" absent && !("k" value == "v") && !(prefix "p" version > 1) => delete "k" },
+        txn! { if "a" absent && !("k" value == "v") && !(prefix b"p" version > 1) => delete "k" },
     );
     let (mut level, mut compares) = (&lowered, Vec::new());
     while let [RequestOp::Txn(inner)] = if compares.is_empty() {

@@ -35,7 +35,7 @@ fn a_string_literal_interpolates_and_a_raw_one_does_not() {
     }
     impl Queue {
         fn push(&self, n: u64, width: usize) -> Txn<()> {
-            txn! { put "{self.root}/q/{n:04}/{self.pair.1:>width$}" = "{{{n:#x}}}", put r"{n}" = br#"{"n":1}"# }
+            txn! { put "{self.root..}/q/{n:04}/{self.pair.1:>width$}" = "{{{n:#x}}}", put r"{n}" = br#"{"n":1}"# }
         }
     }
     let queue = Queue {

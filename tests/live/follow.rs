@@ -88,7 +88,7 @@ async fn a_change_during_an_outage_counts_even_if_the_reply_does_not_show_it(
 ) -> TestResult {
     let rig = Rig::start(scope).await;
     let before = rig.put("/k/a", 1).await;
-    let mut follow = rig.store.follow(txn! { count prefix "/k/a", revision });
+    let mut follow = rig.store.follow(txn! { count prefix b"/k/a", revision });
     assert_eq!(within(follow.recv()).await?, (1, before));
     rig.disconnect().await;
     let after = rig.put("/k/a", 2).await;

@@ -35,7 +35,7 @@ async fn every_page_is_from_the_first_revision(scope: Scope) -> TestResult {
     let filled = rig.put("/other", 0).await;
     let mut scan = rig.store.scan(txn! { get prefix "/k/" as u32 });
     assert_eq!(pair(&within(scan.recv()).await?.unwrap()), "/k/1000=1000");
-    txn! { delete prefix "/k/2", put "/k/1999" = 0, put "/k/3" = 0 }
+    txn! { delete prefix b"/k/2", put "/k/1999" = 0, put "/k/3" = 0 }
         .commit(&rig.writer)
         .await?;
     rig.proxy.cut();

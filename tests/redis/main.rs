@@ -5,6 +5,7 @@ mod connections;
 mod differential;
 mod failures;
 mod fences;
+mod keys;
 mod language;
 mod locks;
 mod loops;

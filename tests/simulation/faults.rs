@@ -43,7 +43,7 @@ async fn trouble(kv: &MemoryKv, process: &Process) {
             8 => process.connection.disconnect(),
             9 => kv.revoke_lease(process.session.borrow().id()),
             10 => {
-                let unlist = txn! { delete "{NAMESPACE}/up/{process.number}" };
+                let unlist = txn! { delete "{NAMESPACE..}/up/{process.number}" };
                 unlist.commit(kv).await.unwrap();
             }
             _ => {

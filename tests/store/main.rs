@@ -7,6 +7,7 @@ mod counter;
 mod deadlines;
 mod etcdctl;
 mod handover;
+mod keys;
 mod locks;
 mod logins;
 mod resends;

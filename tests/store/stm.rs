@@ -373,7 +373,7 @@ async fn delete_prefix_removes_all_but_what_is_put_after_it() -> TestResult {
         let expected = [("/p", 0), ("/p/", 2), ("/p/b", 3), ("/p0", 0)]
             .map(|(key, value)| (key.as_bytes().to_vec(), value));
         assert_eq!(store.stm(body).await?, expected);
-        let stored = txn! { get prefix "/p" as u32 }.commit(&store).await?;
+        let stored = txn! { get prefix b"/p" as u32 }.commit(&store).await?;
         assert!(
             stored
                 .iter()

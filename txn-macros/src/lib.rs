@@ -1,4 +1,4 @@
-//! The procedural macros behind `txn!` and `cond!`.
+//! The procedural macros behind `txn!`, `cond!` and `key!`.
 //!
 //! Do not depend on this crate. `txn-runtime` (etcd) and `txn-redis` export the macros and
 //! document them. Each wraps an entry point here, and passes its own `$crate` as the first token.
@@ -23,55 +23,48 @@ use syntax::Dialect;
 /// Expands `txn_runtime::txn!`.
 #[proc_macro]
 pub fn etcd_txn(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    run(
-        Macro::Txn,
-        Dialect::Etcd,
-        Audience::of_this_process(),
-        input.into(),
-    )
-    .into()
+    entry(Macro::Txn, Dialect::Etcd, input)
 }
 
 /// Expands `txn_runtime::cond!`.
 #[proc_macro]
 pub fn etcd_cond(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    run(
-        Macro::Cond,
-        Dialect::Etcd,
-        Audience::of_this_process(),
-        input.into(),
-    )
-    .into()
+    entry(Macro::Cond, Dialect::Etcd, input)
 }
 
 /// Expands `txn_redis::txn!`.
 #[proc_macro]
 pub fn redis_txn(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    run(
-        Macro::Txn,
-        Dialect::Redis,
-        Audience::of_this_process(),
-        input.into(),
-    )
-    .into()
+    entry(Macro::Txn, Dialect::Redis, input)
 }
 
 /// Expands `txn_redis::cond!`.
 #[proc_macro]
 pub fn redis_cond(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    run(
-        Macro::Cond,
-        Dialect::Redis,
-        Audience::of_this_process(),
-        input.into(),
-    )
-    .into()
+    entry(Macro::Cond, Dialect::Redis, input)
+}
+
+/// Expands `txn_runtime::key!`.
+#[proc_macro]
+pub fn etcd_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    entry(Macro::Key, Dialect::Etcd, input)
+}
+
+/// Expands `txn_redis::key!`.
+#[proc_macro]
+pub fn redis_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    entry(Macro::Key, Dialect::Redis, input)
+}
+
+fn entry(which: Macro, dialect: Dialect, input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    run(which, dialect, Audience::of_this_process(), input.into()).into()
 }
 
 #[derive(Clone, Copy)]
 enum Macro {
     Txn,
     Cond,
+    Key,
 }
 
 fn run(which: Macro, dialect: Dialect, audience: Audience, input: TokenStream) -> TokenStream {
@@ -90,6 +83,10 @@ fn run(which: Macro, dialect: Dialect, audience: Audience, input: TokenStream) -
             let cond = parse::cond(cursor);
             check::cond(&cond, dialect, &errors);
             errors.or_else(|| block.into_cond(&cond))
+        }
+        Macro::Key => {
+            let string = parse::key(cursor).ok();
+            errors.or_else(|| string.map(|string| block.into_key(&string)).unwrap_or_default())
         }
     };
     match outline {

@@ -11,6 +11,18 @@ pub(crate) enum Dialect {
     Redis,
 }
 
+impl Dialect {
+    /// The separator of a key that has this literal text.
+    pub(crate) fn separator(self, text: &str) -> char {
+        let usual = match self {
+            Dialect::Etcd => '/',
+            Dialect::Redis => ':',
+        };
+        let written = ['/', ':'].into_iter().find(|c| text.contains(*c));
+        written.unwrap_or(usual)
+    }
+}
+
 /// What a `txn!`, or a pair of braces inside one, holds.
 pub(crate) enum Body {
     Ops(Vec<Op>),
@@ -364,6 +376,7 @@ pub(crate) enum Form {
 
 /// A string literal with placeholders.
 pub(crate) struct Template {
+    /// Text and placeholders in turn. The first and the last are text, which may be empty.
     pub pieces: Vec<Piece>,
     pub literal: Literal,
 }
@@ -371,26 +384,74 @@ pub(crate) struct Template {
 /// A part of a [`Template`].
 pub(crate) enum Piece {
     Text(String),
-    /// `{a.b:spec}`. `spec` keeps its colon, or is empty.
-    Placeholder {
-        path: Vec<String>,
-        spec: String,
-    },
+    Placeholder(Placeholder),
+}
+
+/// `{a.b:spec}`, `{a.b:%}` or `{a.b..}`.
+pub(crate) struct Placeholder {
+    pub path: Vec<String>,
+    /// The format, with its colon, or nothing.
+    pub spec: String,
+    pub filling: Filling,
+}
+
+/// What a placeholder in a key may hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Filling {
+    /// `{x}`: text with no separator. In a value, any text.
+    Segment,
+    /// `{x:%}`: any text, escaped into one segment.
+    Escaped,
+    /// `{x..}`: any text, as it is.
+    Path,
+}
+
+impl Placeholder {
+    /// The variable and its fields.
+    pub(crate) fn name(&self) -> String {
+        self.path.join(".")
+    }
+
+    /// The placeholder as it is written.
+    pub(crate) fn text(&self) -> String {
+        let (name, spec) = (self.name(), &self.spec);
+        match self.filling {
+            Filling::Segment => format!("{{{name}{spec}}}"),
+            Filling::Escaped => format!("{{{name}:%}}"),
+            Filling::Path => format!("{{{name}..{spec}}}"),
+        }
+    }
 }
 
 impl Template {
-    /// The `format!` call that means the same, as a message offers it. `format!` captures no fields.
+    /// The text around the placeholders, joined.
+    pub(crate) fn literal_text(&self) -> String {
+        let texts = self.pieces.iter().map(|piece| match piece {
+            Piece::Text(text) => text.as_str(),
+            Piece::Placeholder(_) => "",
+        });
+        texts.collect()
+    }
+
+    pub(crate) fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
+        self.pieces.iter().filter_map(|piece| match piece {
+            Piece::Text(_) => None,
+            Piece::Placeholder(placeholder) => Some(placeholder),
+        })
+    }
+
+    /// The `format!` call that fills it in, as a message offers it. `format!` captures no fields.
     pub(crate) fn as_format_call(&self) -> String {
         let (mut format, mut arguments) = (String::new(), String::new());
         for piece in &self.pieces {
             match piece {
                 Piece::Text(text) => format += &text.replace('{', "{{").replace('}', "}}"),
-                Piece::Placeholder { path, spec } if path.len() == 1 => {
+                Piece::Placeholder(Placeholder { path, spec, .. }) if path.len() == 1 => {
                     format += &format!("{{{}{spec}}}", path.concat())
                 }
-                Piece::Placeholder { path, spec } => {
-                    format += &format!("{{{spec}}}");
-                    arguments += &format!(", {}", path.join("."));
+                Piece::Placeholder(placeholder) => {
+                    format += &format!("{{{}}}", placeholder.spec);
+                    arguments += &format!(", {}", placeholder.name());
                 }
             }
         }

@@ -48,8 +48,8 @@
 //! | `when flag { … } else { … }` | the arm's value, or an `Option` if an arm yields nothing |
 //!
 //! A list of ops yields `()`, its one value, or a tuple. An `if` yields a [`Branch`]. Redis decides
-//! `if`; Rust decides `for`, `when` and `match`, also in conditions. String literals interpolate as
-//! in `format!`. Every key must hold a string or be missing.
+//! `if`; Rust decides `for`, `when` and `match`, also in conditions. String literals interpolate, in
+//! a key as in [`key!`]. Every key must hold a string or be missing.
 //!
 //! [`Store`] has compare-and-swap loops, an STM and locks. The feature `json` adds the `Json` codec.
 
@@ -75,7 +75,7 @@ pub use txn::Txn;
 pub use txn_runtime::Json;
 pub use txn_runtime::{
     AsKey, BigEndian, BoxError, Branch, ByteOrdered, Decode, Encode, Error, ErrorKind, Holds, Key,
-    KeyFor, Outcome, Text,
+    KeyFor, KeyText, Outcome, Text,
 };
 
 use txn_runtime::__private::common;
@@ -111,10 +111,33 @@ macro_rules! cond {
     };
 }
 
+/// Makes a [`KeyText`]: a key that is filled in as it is in [`txn!`], for a method or a variable.
+///
+/// | Placeholder | Stores | If its text is empty, or holds the separator |
+/// |---|---|---|
+/// | `{id}`, `{id:08}` | one segment | The call that gets the key is [`Invalid`](ErrorKind::Invalid). |
+/// | `{name:%}` | one segment, with `%`, `/` and `:` escaped | It is escaped. Empty text is `Invalid`. |
+/// | `{root..}` | the text as it is | It is stored. |
+///
+/// The separator is `/` if the string has one, or else `:` if it has that. With neither, it is `:`.
+///
+/// ```
+/// use txn_redis::key;
+///
+/// let (root, db, id) = ("apps:shop", "sales:eu", 7);
+/// assert_eq!(key!("{root..}:{db:%}:{id:04}").to_string(), "apps:shop:sales%3Aeu:0007");
+/// ```
+#[macro_export]
+macro_rules! key {
+    ($($string:tt)*) => {
+        $crate::__private::redis_key! { $crate $($string)* }
+    };
+}
+
 /// What the macros expand to. Any release may change it.
 #[doc(hidden)]
 pub mod __private {
-    pub use txn_macros::{redis_cond, redis_txn};
+    pub use txn_macros::{redis_cond, redis_key, redis_txn};
     pub use txn_runtime::__private::common::operands::*;
     pub use txn_runtime::__private::common::{Relation, Terms, all, any, not};
 

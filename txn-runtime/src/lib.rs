@@ -49,7 +49,7 @@
 //! | `run other`, `{ if … }` | what that transaction yields |
 //!
 //! A list of ops yields `()`, its one value, or a tuple. An `if` yields a [`Branch`]. String
-//! literals interpolate as in `format!`, and keys and values are borrowed. [`Key`] gives a key a
+//! literals interpolate, in a key as in [`key!`], and operands are borrowed. [`Key`] gives a key a
 //! type, and [`Encode`] lists the types that a value can have.
 //!
 //! # Deciding in Rust
@@ -90,7 +90,7 @@
 //! | lock, elect a leader, register a service, or queue work | [`recipes`] |
 //! | hold any back end, and test with no server | [`Store::erased`], and the module `testing` |
 //!
-//! Only the macros fill in a string such as `"/owner/{job}"`. For a method's key, use `format!`.
+//! Only the macros fill in a string such as `"/owner/{job}"`. For a method's key, use [`key!`].
 //!
 //! The repository's `docs/` has the manual. Start with `guide.md`, which takes ten minutes.
 //!
@@ -123,7 +123,7 @@ pub use common::branch::Branch;
 pub use common::codec::Json;
 pub use common::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
 pub use common::error::{BoxError, Error, ErrorKind, Outcome};
-pub use common::key::{AsKey, Holds, Key, KeyFor};
+pub use common::key::{AsKey, Holds, Key, KeyFor, KeyText};
 #[cfg(feature = "etcd-client-0_21")]
 pub use etcd_client;
 pub use kv::Kv;
@@ -164,10 +164,33 @@ macro_rules! cond {
     };
 }
 
+/// Makes a [`KeyText`]: a key that is filled in as it is in [`txn!`], for a method or a variable.
+///
+/// | Placeholder | Stores | If its text is empty, or holds the separator |
+/// |---|---|---|
+/// | `{id}`, `{id:08}` | one segment | The call that gets the key is [`Invalid`](ErrorKind::Invalid). |
+/// | `{name:%}` | one segment, with `%`, `/` and `:` escaped | It is escaped. Empty text is `Invalid`. |
+/// | `{root..}` | the text as it is | It is stored. |
+///
+/// The separator is `/` if the string has one, or else `:` if it has that. With neither, it is `/`.
+///
+/// ```
+/// use txn_runtime::key;
+///
+/// let (root, db, id) = ("/apps/shop", "sales/eu", 7);
+/// assert_eq!(key!("{root..}/{db:%}/{id:04}").to_string(), "/apps/shop/sales%2Feu/0007");
+/// ```
+#[macro_export]
+macro_rules! key {
+    ($($string:tt)*) => {
+        $crate::__private::etcd_key! { $crate $($string)* }
+    };
+}
+
 /// What the macros expand to, and what `txn-redis` shares. Any release may change it.
 #[doc(hidden)]
 pub mod __private {
-    pub use txn_macros::{etcd_cond, etcd_txn};
+    pub use txn_macros::{etcd_cond, etcd_key, etcd_txn};
 
     pub use crate::common::operands::*;
     pub use crate::common::plan::{Relation, Terms, all, any, not};
@@ -182,7 +205,7 @@ pub mod __private {
             SetOutcome, described, invalid, is_past_deadline, is_transient, mismatch, refused,
         };
         pub use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
-        pub use crate::common::key::{Holds, KnownKey, Untyped, bytes_of};
+        pub use crate::common::key::{Given, Holds, KnownKey, Untyped, filled, given};
         pub use crate::common::key_range::KeyRange;
         pub use crate::common::plan::*;
         pub use crate::common::printing::{Literal, Redacted};

@@ -46,7 +46,7 @@ pub async fn value(kv: impl Kv, key: &str) -> Option<String> {
 
 /// How many keys start with `start`.
 pub async fn count(kv: impl Kv, start: &str) -> u64 {
-    txn! { count prefix start }.commit(kv).await.unwrap()
+    txn! { count prefix start.as_bytes() }.commit(kv).await.unwrap()
 }
 
 /// Checks that a call failed in this way, and with these words in its message.

@@ -12,7 +12,7 @@ fn what_only_looks_like_a_mistake_compiles() {
     assert_lowers(txn! { if key absent => put key = 1; else => put key = 2 });
     assert_lowers(txn! { when flag { put key = 1 }, when !flag { put key = 2 } });
     assert_lowers(txn! { put key = 1, for key in ["/j"] { put key = 2 } });
-    assert_lowers(txn! { delete key, delete prefix key, delete prefix format!("/db/{id}") });
+    assert_lowers(txn! { delete key, delete prefix key.as_bytes(), delete prefix format!("/db/{id}").as_bytes() });
     assert_lowers(txn! { count range ..="\0", count range "\0"..="\0", count range key.."\0\0" });
     assert_lowers(txn! { if key absent || key value == "v" => put "/p" = 1, delete prefix "/p/" });
     assert_lowers(txn! { { if key exists => get key }, put key = r#"{"json": true}"# });

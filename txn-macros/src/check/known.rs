@@ -44,12 +44,7 @@ impl Key {
             Form::Template(template) => {
                 let units = |piece: &Piece| match piece {
                     Piece::Text(text) => bytes(text.as_bytes()),
-                    Piece::Placeholder { path, spec } => {
-                        vec![Unit::Hole(
-                            format!("{{{}{spec}}}", path.join(".")),
-                            template.literal.span(),
-                        )]
-                    }
+                    Piece::Placeholder(placeholder) => vec![Unit::Hole(placeholder.text(), template.literal.span())],
                 };
                 template.pieces.iter().flat_map(units).collect()
             }

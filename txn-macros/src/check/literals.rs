@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::known::Key;
 use crate::errors::Errors;
 use crate::syntax::{
-    Access, ClauseKind, Compare, Dialect, Field, Form, Keys, Operand, Piece, Relation, Target, Test,
+    Access, ClauseKind, Compare, Dialect, Field, Filling, Form, Keys, Operand, Piece, Relation, Target, Test,
 };
 
 /// Checks the literals of a compare.
@@ -139,20 +139,42 @@ fn key(operand: &Operand, if_empty: Option<&str>, errors: &Errors) {
     }
 }
 
+/// Refuses a prefix that would also match the keys of a longer name.
 fn open_prefix(operand: &Operand, errors: &Errors) {
-    if let Form::Template(template) = &operand.form
-        && matches!(template.pieces.last(), Some(Piece::Text(text)) if text.is_empty())
-    {
-        let literal = operand.text();
-        let unclosed = literal.strip_suffix('"').unwrap_or(&literal);
-        let message = format!(
-            "this prefix ends in a placeholder, so with 1 it also matches the keys of 10, 11 and so on\n\
-             end it with your separator: `prefix {unclosed}/\"`\n\
-             or, if you mean it, write `prefix {}`",
-            template.as_format_call()
-        );
-        errors.report(operand.at, message);
-    }
+    const IN_A_WORD: &str = "ends in a letter or a digit, so it also matches longer names, as \"/t/7\" does \"/t/70\"";
+    let literal = operand.text();
+    let (fault, text, as_bytes) = match &operand.form {
+        Form::Str(text) if text.ends_with(char::is_alphanumeric) => {
+            let as_bytes = match text.is_ascii() {
+                true => format!("b\"{}\"", text.as_bytes().escape_ascii()),
+                false => format!("{text:?}.as_bytes()"),
+            };
+            (IN_A_WORD, text.clone(), as_bytes)
+        }
+        Form::Template(template) => {
+            let fault = match template.pieces.as_slice() {
+                [.., Piece::Text(end)] if end.ends_with(char::is_alphanumeric) => IN_A_WORD,
+                // How `{root..}` ends is known only at run time.
+                [.., Piece::Placeholder(last), Piece::Text(end)]
+                    if end.is_empty() && last.filling != Filling::Path =>
+                {
+                    "ends in a placeholder, so with 1 it also matches the keys of 10, 11 and so on"
+                }
+                _ => return,
+            };
+            let as_bytes = format!("key!({literal}).as_bytes()");
+            (fault, template.literal_text(), as_bytes)
+        }
+        _ => return,
+    };
+    let (unclosed, quote) = literal.split_at(literal.rfind('"').unwrap_or(literal.len()));
+    let separator = Dialect::Etcd.separator(&text);
+    let message = format!(
+        "this prefix {fault}\n\
+         end it with your separator: `prefix {unclosed}{separator}{quote}`\n\
+         or, if you mean it, write `prefix {as_bytes}`"
+    );
+    errors.report(operand.at, message);
 }
 
 fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
@@ -174,7 +196,19 @@ fn backwards_range(start: &Operand, end: &Operand, errors: &Errors) {
 }
 
 fn value(operand: &Operand, instead_of_none: &str, errors: &Errors) {
-    let message = match operand.form {
+    let message = match &operand.form {
+        Form::Template(template) => {
+            let mut placeholders = template.placeholders();
+            let Some(found) = placeholders.find(|found| found.filling != Filling::Segment) else {
+                return;
+            };
+            format!(
+                "`{}` is only for keys; a value takes any text as it is, so write `{{{}{}}}`",
+                found.text(),
+                found.name(),
+                found.spec
+            )
+        }
         Form::Unusable(found) => {
             format!(
                 "{found} is not a value; write a string, or `Text(…)` to store its `Display` form"

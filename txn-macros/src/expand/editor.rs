@@ -121,7 +121,8 @@ fn interpolation(literal: &Literal) -> Option<TokenStream> {
     if !source.starts_with('"') || !source.contains('{') {
         return None;
     }
-    let (source, paths) = without_fields(&source);
+    // `format!` has neither of the forms that only keys have. Spaces keep every offset.
+    let (source, paths) = without_fields(&source.replace(":%}", "}  ").replace("..}", "}  "));
     let mut format: Literal = source.parse().ok()?;
     format.set_span(literal.span());
     let arguments = std::iter::repeat_n(quote!(()), paths);

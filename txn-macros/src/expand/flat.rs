@@ -118,10 +118,10 @@ impl Block {
         quote!(#method(#key))
     }
 
-    /// A string key as an argument. `format!` gets a statement of its own, where its temporaries end.
+    /// A string key as an argument. Formatting gets a statement of its own, where its temporaries end.
     fn string(&mut self, key: &Operand) -> TokenStream {
-        match key.form {
-            Form::Template(_) => self.bind(expression(key)).into_token_stream(),
+        match &key.form {
+            Form::Template(template) => self.bind(self.key_text(template)).into_token_stream(),
             _ => expression(key),
         }
     }

@@ -11,6 +11,7 @@ mod editor;
 mod flat;
 mod local;
 mod operand;
+mod strings;
 mod warnings;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};

@@ -1,12 +1,13 @@
 //! Operands, and the keys and spans made of them.
 
-use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 
 use super::Block;
 use super::editor::operand_name;
+use super::strings::{interpolation, string};
 use crate::audience::Audience;
-use crate::syntax::{Form, Keys, Operand, Piece, Target, Template};
+use crate::syntax::{Form, Keys, Operand, Target};
 
 impl Block {
     /// Binds `name(&operand)`.
@@ -43,10 +44,7 @@ impl Block {
     pub(super) fn target(&mut self, target: &Target, typed: bool) -> Ident {
         let span = match &target.keys {
             Keys::One(key) => return self.key(key, typed),
-            Keys::Prefix(prefix) => {
-                let prefix = self.key(prefix, typed);
-                quote!(#prefix.prefix())
-            }
+            Keys::Prefix(prefix) => return self.prefix(prefix, typed),
             Keys::Range {
                 start,
                 end,
@@ -70,20 +68,33 @@ impl Block {
     }
 
     fn key(&mut self, operand: &Operand, typed: bool) -> Ident {
-        match operand.form {
-            _ if self.audience == Audience::Editor => self.any_key(operand, typed),
+        match &operand.form {
+            _ if self.audience == Audience::Editor => self.any_key("key", operand, typed),
             Form::Str(_) => self.bind(self.call("str_key", expression(operand))),
-            Form::Template(_) => self.bind(self.call("string_key", expression(operand))),
-            _ => self.any_key(operand, typed),
+            Form::Template(template) => self.bind(self.call("string_key", self.key_text(template))),
+            _ => self.any_key("key", operand, typed),
         }
     }
 
-    fn any_key(&mut self, operand: &Operand, typed: bool) -> Ident {
+    fn prefix(&mut self, operand: &Operand, typed: bool) -> Ident {
+        match &operand.form {
+            Form::Template(template) if self.audience == Audience::Compiler => {
+                self.bind(self.call("string_prefix", self.key_text(template)))
+            }
+            Form::Str(_) => self.any_key("prefix", operand, false),
+            _ => self.any_key("prefix", operand, typed),
+        }
+    }
+
+    /// Binds an operand of any type for its `role`, which is `key` or `prefix`.
+    fn any_key(&mut self, role: &str, operand: &Operand, typed: bool) -> Ident {
         if !typed {
-            return self.convert("key", operand);
+            return self.convert(role, operand);
         }
         let (probe, key) = (self.item_at("Probe", operand.at), self.borrowed(operand));
-        self.bind(quote_spanned!(self.located(operand.at.end)=> #probe::new(#key).key()))
+        let at = self.located(operand.at.end);
+        let role = Ident::new(role, at);
+        self.bind(quote_spanned!(at=> #probe::new(#key).#role()))
     }
 
     /// A reference to the operand.
@@ -122,61 +133,6 @@ pub(super) fn expression(operand: &Operand) -> TokenStream {
         }
         Form::Template(template) => interpolation(template),
         _ => operand.tokens.clone(),
-    }
-}
-
-fn string(text: &str, span: Span) -> Literal {
-    let mut literal = Literal::string(text);
-    literal.set_span(span);
-    literal
-}
-
-/// A `format!` call. It captures plain names itself; a field path becomes a named argument.
-fn interpolation(template: &Template) -> TokenStream {
-    let span = template.literal.span();
-    let mut format = String::new();
-    let mut arguments = Vec::new();
-    for piece in &template.pieces {
-        match piece {
-            Piece::Text(text) => format.push_str(&text.replace('{', "{{").replace('}', "}}")),
-            Piece::Placeholder { path, spec } => {
-                let name = if let [variable] = path.as_slice() {
-                    variable.clone()
-                } else {
-                    let name = format!("txn_field_{}", arguments.len());
-                    // Given the user's span, a mistyped field would have rustc offer to replace the whole string.
-                    let spans = std::iter::once(span)
-                        .chain(std::iter::repeat(Span::mixed_site().located_at(span)));
-                    let (argument, path) = (
-                        Ident::new(&name, span),
-                        path.iter()
-                            .zip(spans)
-                            .map(|(name, span)| member(name, span)),
-                    );
-                    arguments.push(quote_spanned!(span=> #argument = #(#path).*));
-                    name
-                };
-                format.push_str(&format!("{{{name}{spec}}}"));
-            }
-        }
-    }
-    // The user's own literal lets rustc point at a name inside it.
-    let format = if arguments.is_empty() {
-        template.literal.clone()
-    } else {
-        string(&format, span)
-    };
-    quote_spanned!(Span::mixed_site().located_at(span)=> ::std::format!(#format #(, #arguments)*))
-}
-
-/// A variable, a field or a tuple index, resolved where the string was written.
-fn member(name: &str, span: Span) -> TokenStream {
-    match name.parse() {
-        Ok(index) => syn::Index { index, span }.into_token_stream(),
-        Err(_) if matches!(name, "self" | "Self" | "super" | "crate") => {
-            Ident::new(name, span).into_token_stream()
-        }
-        Err(_) => Ident::new_raw(name, span).into_token_stream(),
     }
 }
 

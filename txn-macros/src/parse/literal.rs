@@ -5,10 +5,10 @@ use syn::Lit;
 use syn::ext::IdentExt;
 use syn::parse::Parser;
 
-use crate::syntax::{Form, Piece, Template};
+use crate::syntax::{Filling, Form, Piece, Placeholder, Template};
 
 /// What `literal` is, or what is wrong with it.
-pub(super) fn form(literal: &Literal, negated: bool) -> Result<Form, String> {
+pub(crate) fn form(literal: &Literal, negated: bool) -> Result<Form, String> {
     let source = literal.to_string();
     let parsed = Lit::new(literal.clone());
     if matches!(parsed, Lit::Str(_) | Lit::ByteStr(_)) && !parsed.suffix().is_empty() {
@@ -53,10 +53,10 @@ fn interpolated(string: &str, literal: &Literal) -> Result<Form, String> {
                 let advice = if inside.contains(['"', '{']) {
                     literal_braces(string)
                 } else {
-                    format!("for anything else, use `format!`; {}", literal_braces(string))
+                    format!("for anything else, put it in a variable first; {}", literal_braces(string))
                 };
                 format!(
-                    "`{{{inside}}}` is not a placeholder, which names a variable or a field: `{{id}}`, `{{job.id:08}}`\n{advice}"
+                    "`{{{inside}}}` is not a placeholder, which names a variable or a field: `{{id}}`, `{{job.id:08}}`, and in a key `{{name:%}}` or `{{root..}}`\n{advice}"
                 )
             })?;
             pieces.extend([Piece::Text(std::mem::take(&mut text)), placeholder]);
@@ -96,6 +96,11 @@ fn literal_braces(string: &str) -> String {
 
 fn placeholder(inside: &str) -> Option<Piece> {
     let (path, spec) = inside.split_at(inside.find(':').unwrap_or(inside.len()));
+    let (path, spec, filling) = match (path.trim_end().strip_suffix(".."), spec.trim_end()) {
+        (Some(path), spec) => (path, spec, Filling::Path),
+        (None, ":%") => (path, "", Filling::Escaped),
+        (None, spec) => (path, spec, Filling::Segment),
+    };
     let path: Vec<String> = path.trim_end().split('.').map(str::to_owned).collect();
     let (variable, fields) = path.split_first()?;
     let is_field = |name: &String| {
@@ -105,10 +110,11 @@ fn placeholder(inside: &str) -> Option<Piece> {
                 .is_ok_and(|index| index.to_string() == *name)
     };
     (is_name(variable) && fields.iter().all(is_field) && is_spec(spec)).then(|| {
-        Piece::Placeholder {
-            spec: spec.trim_end().to_owned(),
+        Piece::Placeholder(Placeholder {
+            spec: spec.to_owned(),
             path,
-        }
+            filling,
+        })
     })
 }
 

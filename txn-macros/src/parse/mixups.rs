@@ -57,9 +57,10 @@ fn visit(cursor: &Cursor, expression: &Expr, is_part: bool) {
             if let Ok(Form::Template(template)) = literal::form(&string.token(), false) {
                 let message = format!(
                     "placeholders are filled in only when the string is the whole operand\n\
-                     to fill them in here, write `{}`\n\
+                     to fill them in here, write `key!({})` for a key, or `{}` for a value\n\
                      to keep the braces, use a raw string: `r#\"{}\"#`",
-                    template.as_format_call(),
+                    template.literal,
+ template.as_format_call(),
                     string.value()
                 );
                 cursor.report(string.span().into(), message);

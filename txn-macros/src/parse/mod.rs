@@ -17,7 +17,8 @@ pub(crate) mod words;
 
 pub(crate) use cursor::Cursor;
 
-use crate::syntax::{Body, Cond};
+use crate::errors::Checked;
+use crate::syntax::{Body, Cond, Form, Operand};
 
 /// Parses the input of `txn!`.
 pub(crate) fn txn(mut cursor: Cursor) -> Body {
@@ -38,4 +39,26 @@ pub(crate) fn cond(mut cursor: Cursor) -> Cond {
         cursor.step();
     }
     cond::whole(&mut cursor)
+}
+
+/// Parses the input of `key!`.
+pub(crate) fn key(mut cursor: Cursor) -> Checked<Operand> {
+    const EXAMPLE: &str = "`key!(\"/row/{id}\")`";
+    if cursor.is_empty() || cursor.symbol_at(1) == "," && cursor.tree_at(2).is_some() {
+        return cursor.fail(format!(
+            "`key!` takes one string and no arguments; name each variable in its placeholder: {EXAMPLE}"
+        ));
+    }
+    let string = operand::parse(&mut cursor, "a string")?;
+    cursor.eat(",");
+    let message = match &string.form {
+        Form::Str(text) if text.is_empty() => {
+            format!("a key cannot be empty; give it a name, as in {EXAMPLE}")
+        }
+        Form::Str(_) | Form::Template(_) if cursor.is_empty() => return Ok(string),
+        _ => format!(
+            "`key!` takes one string literal, as in {EXAMPLE}; a `String` or bytes are a key as they are"
+        ),
+    };
+    Err(cursor.report(string.at, message))
 }

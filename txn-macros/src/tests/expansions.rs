@@ -30,7 +30,7 @@ fn expansions_match_their_snapshots() {
     snapshot(
         "scan",
         Dialect::Etcd,
-        r#"get prefix "{self.root}/q/" as String order by createrev limit 1, revision"#,
+        r#"get prefix "{self.root..}/q/" as String order by createrev limit 1, revision"#,
     );
     snapshot(
         "locals",

@@ -16,7 +16,7 @@ use connection::Shared;
 use stm::Pool;
 
 use crate::common::codec::{decode, encode};
-use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, bytes_of};
+use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, given};
 use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
 
 /// Compare-and-swap loops, an STM and locks on one Redis.
@@ -116,7 +116,7 @@ impl Store {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
-        let key = bytes_of(&key).to_vec();
+        let key = given(&key).into_key()?.into_owned();
         self.swap(&key, |old| {
             let new = change(old);
             Ok((Some(encode(&key, &new)?), new))
@@ -148,7 +148,7 @@ impl Store {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        let key = bytes_of(&key).to_vec();
+        let key = given(&key).into_key()?.into_owned();
         self.swap(&key, |old| {
             let new = change(old)?;
             Ok((new.as_ref().map(|new| encode(&key, new)).transpose()?, new))

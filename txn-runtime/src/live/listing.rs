@@ -111,7 +111,7 @@ impl Listed {
             )));
         };
         let mut keys = Keys::new(&read.key, &read.range_end);
-        namespace.qualify(&mut keys.key, &mut keys.range_end);
+        namespace.qualify(&mut keys.key, &mut keys.range_end)?;
         Ok((
             Listed {
                 keys,

@@ -8,7 +8,7 @@ use rpds::RedBlackTreeMapSync;
 use super::feed::Update;
 use super::listing::EntryReader;
 use crate::common::error::Error;
-use crate::common::key::{AsKey, bytes_of};
+use crate::common::key::{AsKey, filled};
 use crate::txn::ids::Revision;
 use crate::txn::output::Entry;
 use crate::wire::KeyValue;
@@ -35,7 +35,7 @@ impl<V> Snapshot<V> {
 
     /// The entry at `key`.
     pub fn get(&self, key: impl AsKey) -> Option<&Entry<V>> {
-        self.entries.get(bytes_of(&key))
+        self.entries.get(&*filled(&key).into_key().ok()?)
     }
 
     /// The entries, in key order.

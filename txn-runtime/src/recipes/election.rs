@@ -10,7 +10,7 @@ use crate::backend::Backend;
 use crate::backend::hub::Wake;
 use crate::common::codec::{self, Encode};
 use crate::common::error::{Error, SetOutcome, mismatch};
-use crate::common::key::{AsKey, bytes_of};
+use crate::common::key::{AsKey};
 use crate::common::key_range::Keys;
 use crate::kv::Namespace;
 use crate::live::Follow;
@@ -63,7 +63,7 @@ impl<K> Store<K> {
     /// # Ok(()) }
     /// ```
     pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
-        let leader = Leader::of(&self.namespace, bytes_of(&name))?;
+        let leader = Leader::of(&self.namespace, &name)?;
         Output::read(&mut leader.unpack(leader.read(&self.call()).await?)?)
     }
 }
@@ -87,7 +87,7 @@ impl<K: Backend> Store<K> {
     /// # Ok(()) }
     /// ```
     pub fn observe(&self, name: impl AsKey) -> Follow<Option<Entry>> {
-        let leader = Leader::of(&self.namespace, bytes_of(&name));
+        let leader = Leader::of(&self.namespace, &name);
         Follow::new(
             self.erased(),
             leader.map(|leader| Arc::new(leader) as Arc<dyn Subject>),
@@ -103,7 +103,7 @@ struct Leader {
 }
 
 impl Leader {
-    fn of(namespace: &Namespace, name: &[u8]) -> Result<Leader, Error> {
+    fn of(namespace: &Namespace, name: &impl AsKey) -> Result<Leader, Error> {
         let line = Line::named(namespace, name)?;
         Ok(Leader {
             keys: [Keys::under(&line.prefix)],

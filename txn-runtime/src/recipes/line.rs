@@ -12,8 +12,9 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::common::error::{Error, invalid};
+use crate::common::error::Error;
 use crate::common::sync::Signal;
+use crate::common::key::AsKey;
 use crate::kv::Namespace;
 use crate::live::feed::{AfterBreak, Update};
 use crate::live::listing::Listed;
@@ -74,12 +75,9 @@ impl Rule {
 }
 
 impl Line {
-    pub(super) fn named(namespace: &Namespace, name: &[u8]) -> Result<Line, Error> {
-        if name.is_empty() {
-            return Err(invalid("the name of a lock or an election is empty"));
-        }
+    pub(super) fn named(namespace: &Namespace, name: &impl AsKey) -> Result<Line, Error> {
         Ok(Line {
-            prefix: namespace.full_key(&[name, b"/"].concat())?,
+            prefix: namespace.full_name(name, "the name of a lock or an election", b"/")?,
         })
     }
 

@@ -5,7 +5,7 @@ use super::line::{Line, Rule};
 use super::ticket::Ticket;
 use super::{Guard, Session};
 use crate::common::error::{Error, invalid};
-use crate::common::key::{AsKey, bytes_of};
+use crate::common::key::{AsKey};
 use crate::common::printing::Literal;
 use crate::common::trace::Span;
 
@@ -126,7 +126,7 @@ impl Session {
     }
 
     pub(super) fn line(&self, name: &impl AsKey) -> Result<Line, Error> {
-        Line::named(&self.0.store.namespace, bytes_of(name))
+        Line::named(&self.0.store.namespace, name)
     }
 
     pub(super) async fn acquire(

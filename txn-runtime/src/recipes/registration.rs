@@ -19,7 +19,7 @@ use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Encode};
 use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, refused};
-use crate::common::key::{AsKey, Holds, bytes_of};
+use crate::common::key::{AsKey, Holds};
 use crate::common::key_range::Keys;
 use crate::common::printing::Literal;
 use crate::common::retry::{Attempts, pause_after_failure};
@@ -135,7 +135,7 @@ impl<K: Backend> Store<K> {
         value: V,
         ttl: Duration,
     ) -> Result<Registration, Error> {
-        let key = self.namespace.full_key(bytes_of(&key))?;
+        let key = self.namespace.full_key(&key)?;
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Mutex::new(State {

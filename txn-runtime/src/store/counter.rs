@@ -13,7 +13,7 @@ use super::seen::Seen;
 use super::swap::Change;
 use crate::common::codec::{self, BigEndian};
 use crate::common::error::{Error, invalid, runtime_gone};
-use crate::common::key::{AsKey, Key, KeyFor, bytes_of};
+use crate::common::key::{AsKey, Key, KeyFor};
 use crate::common::printing::Literal;
 
 /// A key that can hold a counter: a string, bytes, a `Key<i64>` or a `Key<BigEndian<i64>>`.
@@ -72,7 +72,7 @@ impl<K> Store<K> {
     /// # Ok(()) }
     /// ```
     pub fn counter(&self, key: impl CounterKey) -> Counter {
-        let full_key = self.namespace.full_key(bytes_of(&key)).map(Arc::from);
+        let full_key = self.namespace.full_key(&key).map(Arc::from);
         Counter {
             core: Arc::clone(&self.core),
             key: full_key,

@@ -27,7 +27,7 @@ use crate::backend::hub::Hub;
 use crate::backend::raw::Raw;
 use crate::backend::{Backend, Erased};
 use crate::common::error::{Error, invalid};
-use crate::common::key::{AsKey, Seal, bytes_of};
+use crate::common::key::{AsKey, Seal};
 use crate::common::printing::Literal;
 use crate::kv::{Kv, Namespace, Outgoing, Route};
 use crate::txn::Txn;
@@ -154,6 +154,9 @@ impl<K> Store<K> {
     /// A store that puts `prefix` before every key that it sends, and strips it from every key that
     /// it returns. Nothing done through it reaches a key outside the prefix.
     ///
+    /// If `prefix` is text that ends in a letter, a digit or a segment, the namespace holds only the
+    /// keys that start with `/`. So `/tenants/7` shares none with `/tenants/70`.
+    ///
     /// It has this store's settings, queues and watch stream, so it is cheap to make. Namespaces
     /// nest. If `prefix` is empty, every call is [`Invalid`](crate::ErrorKind::Invalid).
     ///
@@ -170,7 +173,7 @@ impl<K> Store<K> {
     #[must_use]
     pub fn namespace(&self, prefix: impl AsKey) -> Self {
         Store {
-            namespace: self.namespace.nested(bytes_of(&prefix)),
+            namespace: self.namespace.nested(&prefix),
             ..self.clone()
         }
     }
@@ -241,7 +244,7 @@ impl<K: Backend> Store<K> {
     /// ```
     #[must_use]
     pub fn with_exactly_once(self, prefix: impl AsKey) -> Self {
-        let markers = Markers::new(&self.namespace, bytes_of(&prefix));
+        let markers = Markers::new(&self.namespace, &prefix);
         self.with_settings(|settings| settings.markers = Some(Arc::new(markers)))
     }
 
@@ -291,7 +294,7 @@ impl Store {
 impl<K: Kv> Kv for Store<K> {
     async fn execute(&self, mut request: Request) -> Result<Response, Error> {
         self.namespace.check()?;
-        self.namespace.qualify_request(&mut request);
+        self.namespace.qualify_request(&mut request)?;
         let mut response = self.call().send(request.into()).await?;
         self.namespace.strip_response(&mut response);
         Ok(response)

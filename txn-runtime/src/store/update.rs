@@ -11,7 +11,7 @@ use super::seen::Seen;
 use super::swap::{Change, Swap};
 use crate::common::codec::{self, Decode, Encode};
 use crate::common::error::{Error, runtime_gone};
-use crate::common::key::{KeyFor, bytes_of};
+use crate::common::key::{KeyFor};
 use crate::common::retry::Attempts;
 use crate::common::trace::Span;
 
@@ -43,7 +43,7 @@ impl<K> Store<K> {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
-        let key = self.namespace.full_key(bytes_of(&key))?;
+        let key = self.namespace.full_key(&key)?;
         self.swap(key, move |key, old| {
             let new = change(old);
             Ok((Change::Put(codec::encode(key, &new)?), new))
@@ -77,7 +77,7 @@ impl<K> Store<K> {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        let key = self.namespace.full_key(bytes_of(&key))?;
+        let key = self.namespace.full_key(&key)?;
         self.swap(key, move |key, old| match change(old)? {
             Some(new) => Ok((Change::Put(codec::encode(key, &new)?), Some(new))),
             None => Ok((Change::Delete, None)),

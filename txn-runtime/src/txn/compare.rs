@@ -1,7 +1,8 @@
 //! etcd's compares as the compares of a plan.
 
-use std::fmt::{Display, Formatter, Result};
+use std::fmt::{self, Display, Formatter};
 
+use crate::common::error::Error;
 use crate::common::key_range::KeyRange;
 use crate::common::plan::{self, PlanCompare, Relation};
 use crate::common::printing::Redacted;
@@ -40,10 +41,11 @@ impl Compare {
     }
 
     /// Makes its keys full keys, unless they already are.
-    pub(crate) fn qualify(&mut self, namespace: &Namespace) {
-        if !std::mem::replace(&mut self.has_full_keys, true) {
-            namespace.qualify(&mut self.key, &mut self.range_end);
+    pub(crate) fn qualify(&mut self, namespace: &Namespace) -> Result<(), Error> {
+        if std::mem::replace(&mut self.has_full_keys, true) {
+            return Ok(());
         }
+        namespace.qualify(&mut self.key, &mut self.range_end)
     }
 }
 
@@ -65,7 +67,7 @@ impl PlanCompare for Compare {
 }
 
 impl Display for Compare {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", KeyRange::new(&self.key, &self.range_end))?;
         let relation = self.relation;
         match &self.target {

@@ -15,13 +15,11 @@ pub struct Cond(pub(crate) Term);
 impl Cond {
     /// The condition with its keys in `namespace`, whichever `Kv` it is later committed through.
     pub(crate) fn fixed_in(mut self, namespace: &Namespace) -> Cond {
-        match namespace.check() {
-            Ok(()) => self
-                .0
-                .for_each_compare(&mut |compare| compare.qualify(namespace)),
-            Err(error) => self.0 = Term::Failed(error),
-        }
-        self
+        let mut refusal = namespace.check().err();
+        self.0.for_each_compare(&mut |compare| {
+            refusal = refusal.take().or(compare.qualify(namespace).err());
+        });
+        refusal.map_or(self, |error| Cond(Term::Failed(error)))
     }
 }
 

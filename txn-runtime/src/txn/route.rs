@@ -1,5 +1,7 @@
 //! Fits a transaction to the `Kv` that will send it: full keys, and names for new jobs.
 
+use std::cell::OnceCell;
+
 use super::Txn;
 use super::op::Tag;
 use crate::common::error::{Error, ErrorKind, Outcome, invalid, quoting};
@@ -49,10 +51,16 @@ impl<R> Txn<R> {
         route.namespace.check()?;
         let commit = if adds_job { commit_name(route)? } else { 0 };
         let mut jobs = 0_u32;
+        let refusal = OnceCell::new();
+        let keep_first = |qualified: Result<(), Error>| {
+            if let Err(error) = qualified {
+                refusal.get_or_init(|| error);
+            }
+        };
         self.plan.walk(
-            &mut |compare| compare.qualify(route.namespace),
+            &mut |compare| keep_first(compare.qualify(route.namespace)),
             &mut |op, tag| match (op, tag) {
-                (op, None) => route.namespace.qualify_op(op),
+                (op, None) => keep_first(route.namespace.qualify_op(op)),
                 (RequestOp::Put(put), Some(tag @ Tag::NewJob)) => {
                     // Jobs of one revision are served in key order, which this makes source order.
                     put.key.extend(format!("{commit:032x}-{jobs:04x}").bytes());
@@ -62,7 +70,7 @@ impl<R> Txn<R> {
                 _ => {}
             },
         );
-        Ok(self)
+        refusal.into_inner().map_or(Ok(self), Err)
     }
 }
 

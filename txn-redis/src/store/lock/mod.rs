@@ -12,7 +12,7 @@ use claim::Claim;
 use requests::Lock;
 
 use super::Store;
-use crate::common::{KeepAlive, Literal, bytes_of, jitter};
+use crate::common::{KeepAlive, Literal, jitter};
 use crate::{AsKey, Cond, Error, cond};
 
 /// The longest pause between two tries for a lock that is held.
@@ -51,7 +51,7 @@ impl Store {
     /// # Cancel safety
     /// If the future is dropped, a lock that it has taken is released in the background.
     pub async fn lock(&self, name: impl AsKey, ttl: Duration) -> Result<Guard, Error> {
-        let claim = Claim::new(Lock::new(self, bytes_of(&name), ttl)?);
+        let claim = Claim::new(Lock::new(self, &name, ttl)?);
         let mut tries = 0;
         loop {
             if let Some(guard) = claim.acquire().await? {
@@ -80,7 +80,7 @@ impl Store {
     /// # Cancel safety
     /// If the future is dropped, a lock that it has taken is released in the background.
     pub async fn try_lock(&self, name: impl AsKey, ttl: Duration) -> Result<Option<Guard>, Error> {
-        let claim = Claim::new(Lock::new(self, bytes_of(&name), ttl)?);
+        let claim = Claim::new(Lock::new(self, &name, ttl)?);
         claim.acquire().await
     }
 }

@@ -7,10 +7,10 @@ use redis::aio::MultiplexedConnection;
 use tokio::time::sleep;
 
 use crate::common::ttl_millis;
-use crate::common::{Literal, Renewal, Repeat, invalid};
+use crate::common::{Literal, Renewal, Repeat, given, invalid};
 use crate::send::Script;
 use crate::store::{Store, primary};
-use crate::{Branch, Error, cond, failure, txn};
+use crate::{AsKey, Branch, Error, cond, failure, txn};
 
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
 static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("renew.lua")));
@@ -28,10 +28,8 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    pub(crate) fn new(store: &Store, name: &[u8], ttl: Duration) -> Result<Lock, Error> {
-        if name.is_empty() {
-            return Err(invalid("the name of a lock is empty"));
-        }
+    pub(crate) fn new(store: &Store, name: &impl AsKey, ttl: Duration) -> Result<Lock, Error> {
+        let name = &*given(name).into_name("the name of a lock")?;
         if name.ends_with(TOKEN_SUFFIX.as_bytes()) {
             let name = Literal(name);
             return Err(invalid(format!(

@@ -9,7 +9,7 @@ use super::commit::Attempt;
 use super::pool::Checkout;
 use super::watch::Watch;
 use crate::common::codec::decode;
-use crate::common::{Buffer, Holds, SetOutcome, bytes_of};
+use crate::common::{Buffer, Holds, SetOutcome, given};
 use crate::{AsKey, Cond, Decode, Encode, Error, KeyFor};
 
 /// One attempt of [`Store::stm`](crate::Store::stm). Reads see the keys as they all were at one
@@ -45,7 +45,10 @@ impl Tx {
     /// A value that is not a `V` is an error that you may handle. After any other, the attempt
     /// does not commit.
     pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
-        let key = bytes_of(&key).to_vec();
+        let key = match given(&key).into_key() {
+            Ok(key) => key.into_owned(),
+            Err(error) => return Err(self.watch.lock().await.failure.get_or_insert(error).clone()),
+        };
         if let Some(write) = self.buffer.writes.get(&key) {
             return write.decode(&key);
         }
@@ -66,12 +69,27 @@ impl Tx {
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
     /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
-        self.buffer.put(bytes_of(&key), &value);
+        if let Some(key) = self.written(&key) {
+ self.buffer.put(&key, &value);
+}
     }
 
     /// Deletes `key` at commit.
     pub fn delete(&mut self, key: impl AsKey) {
-        self.buffer.delete(bytes_of(&key));
+        if let Some(key) = self.written(&key) {
+            self.buffer.delete(&key);
+        }
+    }
+
+    /// The key of a write. If it is refused, the attempt does not commit.
+    fn written(&mut self, key: &impl AsKey) -> Option<Vec<u8>> {
+        match given(key).into_key() {
+            Ok(key) => Some(key.into_owned()),
+            Err(error) => {
+                self.buffer.failure.get_or_insert(error);
+                None
+            }
+        }
     }
 
     /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.

@@ -4,5 +4,6 @@ mod dialect;
 mod target;
 mod ttl;
 
+pub use crate::common::key::{KeyWriter, key_writer};
 pub use target::*;
 pub use ttl::*;

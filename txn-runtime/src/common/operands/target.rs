@@ -1,11 +1,12 @@
 //! Keys and spans, the values that go with them, and the compares on them. Both dialects use these.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use crate::common::codec::{self, ByteOrdered, Decode, Encode};
 use crate::common::error::{Error, invalid};
-use crate::common::key::{AsKey, Holds, Key, KnownKey, Untyped, bytes_of};
+use crate::common::key::{AsKey, Given, Holds, Key, KeyText, KnownKey, Untyped, empty_key, empty_span_start, given};
 use crate::common::key_range::{KeyRange, ZERO, prefix_end};
 use crate::common::plan::{PlanCompare, Relation, Term};
 
@@ -13,15 +14,20 @@ use crate::common::plan::{PlanCompare, Relation, Term};
 pub struct Target<S> {
     key: Vec<u8>,
     range_end: Vec<u8>,
-    /// The user gave etcd's "no end" as the end of a range, which `into_parts` refuses.
-    has_open_end: bool,
+    /// Why it cannot be sent, which `into_parts` reports.
+    refusal: Option<Error>,
     typing: PhantomData<fn() -> S>,
 }
 
 /// Any key, with no regard to its type.
 #[inline]
 pub fn key<K: AsKey + ?Sized>(key: &K) -> Target<Untyped> {
-    Target::new(bytes_of(key).to_vec())
+    Target::one(given(key))
+}
+
+/// Any prefix, with no regard to its type.
+pub fn prefix<K: AsKey + ?Sized>(prefix: &K) -> Target<Untyped> {
+    Target::under(given(prefix))
 }
 
 /// A literal key.
@@ -32,8 +38,33 @@ pub fn str_key(literal: &str) -> Target<Untyped> {
 
 /// An interpolated key.
 #[inline]
-pub fn string_key(key: String) -> Target<Untyped> {
-    Target::new(key.into_bytes())
+pub fn string_key(key: KeyText) -> Target<Untyped> {
+    Target::one(key.into_given())
+}
+
+/// An interpolated prefix.
+pub fn string_prefix(prefix: KeyText) -> Target<Untyped> {
+    Target::under(prefix.into_given())
+}
+
+/// A string literal as one key, with or without placeholders.
+pub trait StringKey {
+    /// The key, unless it is refused.
+    fn into_key(self) -> Result<Vec<u8>, Error>;
+}
+
+impl StringKey for &str {
+    #[inline]
+    fn into_key(self) -> Result<Vec<u8>, Error> {
+        given(self).into_key().map(Cow::into_owned)
+    }
+}
+
+impl StringKey for KeyText {
+    #[inline]
+    fn into_key(self) -> Result<Vec<u8>, Error> {
+        self.into_given().into_key().map(Cow::into_owned)
+    }
 }
 
 /// Where a range with no start begins.
@@ -60,7 +91,12 @@ impl<K: KnownKey + ?Sized> Probe<'_, K> {
     /// The key, with its type.
     #[inline]
     pub fn key(&self) -> Target<K::Typing> {
-        Target::new(bytes_of(self.0.0).to_vec())
+        Target::one(given(self.0.0))
+    }
+
+    /// The prefix, with its type.
+    pub fn prefix(&self) -> Target<K::Typing> {
+        Target::under(given(self.0.0))
     }
 }
 
@@ -79,6 +115,14 @@ impl<K: ?Sized> Generic<'_, K> {
         K: AsKey,
     {
         key(self.0)
+    }
+
+    /// The prefix, untyped.
+    pub fn prefix(&self) -> Target<Untyped>
+    where
+        K: AsKey,
+    {
+        prefix(self.0)
     }
 }
 
@@ -166,19 +210,6 @@ pub fn decode_as<V: Decode, S: TakesAs>(_: &Target<S>) -> As<V> {
     As(PhantomData)
 }
 
-#[cold]
-pub(crate) fn empty_key() -> Error {
-    invalid("a key is empty")
-}
-
-#[cold]
-fn empty_span_start() -> Error {
-    invalid(
-        "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
-         and to start at the first key, `range ..end`",
-    )
-}
-
 /// The error for an empty key, which is the start of a span unless `range_end` is empty too.
 #[cold]
 pub(crate) fn empty_start(range_end: &[u8]) -> Error {
@@ -198,30 +229,33 @@ fn open_end(start: &[u8]) -> Error {
     ))
 }
 
-impl Target<Untyped> {
-    /// One key, from a string literal or an interpolated string.
-    #[inline]
-    pub(crate) fn untyped(key: impl Into<Vec<u8>>) -> Self {
-        Target::new(key.into())
-    }
-}
-
 impl<S> Target<S> {
     #[inline]
-    fn new(key: Vec<u8>) -> Self {
+    fn new(key: Result<Cow<'_, [u8]>, Error>) -> Self {
+        let (key, refusal) = match key {
+            Ok(key) => (key.into_owned(), None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
         Target {
             key,
             range_end: Vec::new(),
-            has_open_end: false,
+            refusal,
             typing: PhantomData,
         }
     }
 
-    /// `prefix self`
-    pub fn prefix(self) -> Self {
+    /// One key, or an end of a range. Only the last key of a range may be empty.
+    #[inline]
+    fn one(key: Given<'_>) -> Self {
+        Target::new(key.into_bytes())
+    }
+
+    /// `prefix p`
+    fn under(prefix: Given<'_>) -> Self {
+        let start = Target::new(prefix.into_prefix());
         Target {
-            range_end: prefix_end(&self.key),
-            ..self
+            range_end: prefix_end(&start.key),
+            ..start
         }
     }
 
@@ -234,7 +268,8 @@ impl<S> Target<S> {
     }
 
     /// `range self..=last`
-    pub fn through(self, mut last: Target<Untyped>) -> Self {
+    pub fn through(mut self, mut last: Target<Untyped>) -> Self {
+        self.refusal = self.refusal.or(last.refusal);
         // From the lowest key through "\0" is a proper range, which holds that one key.
         if last.key == ZERO && self.key != ZERO {
             return self.open_ended();
@@ -244,7 +279,8 @@ impl<S> Target<S> {
     }
 
     /// `range self..end`
-    pub fn until(self, end: Target<Untyped>) -> Self {
+    pub fn until(mut self, end: Target<Untyped>) -> Self {
+        self.refusal = self.refusal.or(end.refusal);
         if end.key == ZERO {
             return self.open_ended();
         }
@@ -253,11 +289,11 @@ impl<S> Target<S> {
 
     /// Marks the range as one to refuse. Taken as an ordinary key, "\0" would make it empty, and a
     /// guard such as `range k..end absent` would always hold.
-    fn open_ended(self) -> Self {
-        Target {
-            has_open_end: true,
-            ..self.onward()
+    fn open_ended(mut self) -> Self {
+        if !self.key.is_empty() {
+            self.refusal.get_or_insert_with(|| open_end(&self.key));
         }
+        self.onward()
     }
 
     /// The keys from this one up to `end`, which is an ordinary key whatever its bytes.
@@ -280,13 +316,13 @@ impl<S> Target<S> {
         }
     }
 
-    /// The `key` and the `range_end`, unless the key is empty or the end is etcd's "no end".
+    /// The `key` and the `range_end`, unless they break a rule.
     #[inline]
     pub fn into_parts(self) -> Result<(Vec<u8>, Vec<u8>), Error> {
-        if self.key.is_empty() {
+        if let Some(refusal) = self.refusal {
+            Err(refusal)
+        } else if self.key.is_empty() {
             Err(empty_start(&self.range_end))
-        } else if self.has_open_end {
-            Err(open_end(&self.key))
         } else {
             Ok((self.key, self.range_end))
         }

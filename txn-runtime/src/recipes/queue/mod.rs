@@ -22,8 +22,8 @@ use super::hold::{Hold, with_key_in_doubt};
 use crate::backend::Backend;
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Decode, Encode};
-use crate::common::error::{Error, Outcome, invalid};
-use crate::common::key::{AsKey, bytes_of};
+use crate::common::error::{Error, Outcome};
+use crate::common::key::{AsKey};
 use crate::common::printing::Literal;
 use crate::live::listing::Listed;
 use crate::live::mirror::Mirror;
@@ -67,10 +67,7 @@ impl<K: Backend> Store<K> {
     /// # Ok(()) }
     /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = match bytes_of(&name) {
-            [] => Err(invalid("the name of a queue is empty")),
-            name => self.namespace.full_key(&[name, b"/.queue/"].concat()),
-        };
+        let prefix = self.namespace.full_name(&name, "the name of a queue", b"/.queue/");
         let shared = |prefix: Vec<u8>| {
             let names = Names::under(&prefix);
             let backlog = Mirror::new(

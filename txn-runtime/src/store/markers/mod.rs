@@ -15,10 +15,11 @@ use super::call::Call;
 use super::leases::{LeaseClass, LeasePool, may_be_revoked};
 use crate::common::branch::Branch;
 use crate::common::error::{
-    Error, ErrorKind, Outcome, SetOutcome, described, invalid, is_transient,
+    Error, ErrorKind, Outcome, SetOutcome, described, is_transient,
 };
 use crate::common::retry::after;
 use crate::common::trace::Span;
+use crate::common::key::AsKey;
 use crate::kv::{Namespace, Outgoing, Route};
 use crate::txn;
 use crate::txn::Txn;
@@ -49,11 +50,8 @@ enum Fate {
 }
 
 impl Markers {
-    pub(super) fn new(namespace: &Namespace, prefix: &[u8]) -> Markers {
-        let prefix = match prefix {
-            [] => Err(invalid("the prefix given to `with_exactly_once` is empty")),
-            _ => namespace.full_key(prefix),
-        };
+    pub(super) fn new(namespace: &Namespace, prefix: &impl AsKey) -> Markers {
+        let prefix = namespace.full_name(prefix, "the prefix given to `with_exactly_once`", b"");
         Markers {
             prefix,
             leases: LeasePool::default(),

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use crate::common::buffer::{Buffer, Pending};
 use crate::common::codec::{Decode, Encode};
 use crate::common::error::{Error, SetOutcome};
-use crate::common::key::{AsKey, Holds, KeyFor, bytes_of};
+use crate::common::key::{AsKey, Holds, KeyFor};
 use crate::common::key_range::{entries_under, is_under_any};
 use crate::common::sync::locked;
 use crate::kv::Namespace;
@@ -33,7 +33,7 @@ pub struct Tx {
     snapshot: OnceLock<Revision>,
     /// The snapshot, if it was fixed before the first read.
     start: Option<Arc<Snapshot>>,
-    /// The first read that failed. The closure may have ignored it, but we do not.
+    /// The first read that failed, or key that was refused. The closure may have ignored it, but we do not.
     failure: OnceLock<Error>,
     reads: Mutex<Reads>,
     buffer: Buffer,
@@ -128,7 +128,7 @@ impl Tx {
     /// A value that is not a `V` is an error that you may handle. After any other, the attempt
     /// does not commit.
     pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
-        let key = self.full_key(&key);
+        let key = self.accepted(self.namespace.full_key(&key))?;
         if let Some(write) = self.buffer.writes.get(&key) {
             return write.decode(&key);
         }
@@ -168,7 +168,7 @@ impl Tx {
         &self,
         prefix: impl KeyFor<V>,
     ) -> Result<Vec<(Vec<u8>, V)>, Error> {
-        let start = self.full_key(&prefix);
+        let start = self.accepted(self.namespace.full_prefix(&prefix))?;
         let read = |at: Option<Revision>| txn! { match at { Some(at) => { get prefix start at at }, None => { get prefix start } } };
         let page = self.read(read).await?;
         {
@@ -206,14 +206,16 @@ impl Tx {
     /// # let store = Store::new(MemoryKv::new());
     /// store.stm(async |tx| {
     ///     let id = 7;
-    ///     tx.put(format!("/row/{id}"), "new");
+    ///     tx.put(txn_runtime::key!("/row/{id}"), "new");
     ///     assert_eq!(tx.get::<String>("/row/7").await?.as_deref(), Some("new"));
     ///     Ok::<_, Error>(())
     /// }).await?;
     /// # Ok(()) }
     /// ```
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
-        let key = self.full_key(&key);
+        let Ok(key) = self.accepted(self.namespace.full_key(&key)) else {
+            return;
+        };
         if self.is_cleared(&key) {
             self.buffer.delete(&key);
         }
@@ -240,7 +242,9 @@ impl Tx {
         value: V,
         lease: impl AsLeaseId,
     ) {
-        let key = self.full_key(&key);
+        let Ok(key) = self.accepted(self.namespace.full_key(&key)) else {
+            return;
+        };
         // A put after a delete is one that does not keep the old lease.
         self.buffer.delete(&key);
         self.buffer.put(&key, &value);
@@ -264,7 +268,9 @@ impl Tx {
     /// # Ok(()) }
     /// ```
     pub fn delete(&mut self, key: impl AsKey) {
-        let key = self.full_key(&key);
+        let Ok(key) = self.accepted(self.namespace.full_key(&key)) else {
+            return;
+        };
         self.leases.remove(&key);
         self.buffer.delete(&key);
     }
@@ -285,7 +291,9 @@ impl Tx {
     /// # Ok(()) }
     /// ```
     pub fn delete_prefix(&mut self, prefix: impl AsKey) {
-        let start = self.full_key(&prefix);
+        let Ok(start) = self.accepted(self.namespace.full_prefix(&prefix)) else {
+            return;
+        };
         self.buffer.writes.retain(|key, _| !key.starts_with(&start));
         self.leases.retain(|key, _| !key.starts_with(&start));
         self.cleared.insert(start);
@@ -295,10 +303,9 @@ impl Tx {
         is_under_any(key, &self.cleared)
     }
 
-    fn full_key(&self, key: &impl AsKey) -> Vec<u8> {
-        let mut key = bytes_of(key).to_vec();
-        self.namespace.qualify(&mut key, &mut Vec::new());
-        key
+    /// Passes on a full key. If it was refused, the attempt does not commit.
+    fn accepted(&self, key: Result<Vec<u8>, Error>) -> Result<Vec<u8>, Error> {
+        key.inspect_err(|error| drop(self.failure.set(error.clone())))
     }
 
     /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.

@@ -3,7 +3,7 @@
 
 use super::list::{List, Yields, list};
 use crate::common::branch::Branch;
-use crate::common::operands::empty_key;
+use crate::common::operands::StringKey;
 use crate::common::plan::{Plan, Relation, all};
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
@@ -44,10 +44,11 @@ impl Flat {
     }
 
     #[inline(always)]
-    fn on_one_key(&mut self, key: Vec<u8>, relation: Relation, target: CompareTarget) {
-        if key.is_empty() {
-            return self.test(Term::Failed(empty_key()));
-        }
+    fn on_one_key(&mut self, key: impl StringKey, relation: Relation, target: CompareTarget) {
+        let key = match key.into_key() {
+            Ok(key) => key,
+            Err(error) => return self.test(Term::Failed(error)),
+        };
         let compare = || Term::Compare(Compare::new(key, Vec::new(), relation, target));
         match &mut self.cond {
             // This builds it straight into the list, where `push` would copy it there.
@@ -58,26 +59,26 @@ impl Flat {
 
     /// `"key" absent`
     #[inline]
-    pub fn absent(&mut self, key: impl Into<Vec<u8>>) {
-        self.on_one_key(key.into(), Relation::Eq, CompareTarget::Version(0));
+    pub fn absent(&mut self, key: impl StringKey) {
+        self.on_one_key(key, Relation::Eq, CompareTarget::Version(0));
     }
 
     /// `"key" exists`
     #[inline]
-    pub fn exists(&mut self, key: impl Into<Vec<u8>>) {
-        self.on_one_key(key.into(), Relation::Gt, CompareTarget::Version(0));
+    pub fn exists(&mut self, key: impl StringKey) {
+        self.on_one_key(key, Relation::Gt, CompareTarget::Version(0));
     }
 
     /// `"key" modrev …`
     #[inline]
-    pub fn modrev(&mut self, key: impl Into<Vec<u8>>, relation: Relation, revision: i64) {
-        self.on_one_key(key.into(), relation, CompareTarget::Mod(revision));
+    pub fn modrev(&mut self, key: impl StringKey, relation: Relation, revision: i64) {
+        self.on_one_key(key, relation, CompareTarget::Mod(revision));
     }
 
     /// `"key" createrev …`
     #[inline]
-    pub fn createrev(&mut self, key: impl Into<Vec<u8>>, relation: Relation, revision: i64) {
-        self.on_one_key(key.into(), relation, CompareTarget::Create(revision));
+    pub fn createrev(&mut self, key: impl StringKey, relation: Relation, revision: i64) {
+        self.on_one_key(key, relation, CompareTarget::Create(revision));
     }
 
     /// Ends the `if`, given what each arm yields.

@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
-use super::ops::{Draft, put};
+use super::ops::Draft;
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Encode};
 use crate::common::error::Error;
-use crate::common::operands::{As, Target, empty_key};
+use crate::common::operands::{As, StringKey, Target};
 use crate::common::plan::{Note, Plan, Reply};
 use crate::txn::compare::Term;
 use crate::txn::ids::Revision;
@@ -126,10 +126,12 @@ impl List {
 
     /// `put "key" = value`
     #[inline]
-    pub fn put_string<T: Encode + ?Sized>(&mut self, key: impl Into<Vec<u8>>, operand: &T) {
-        let key = key.into();
-        match codec::encode(&key, operand) {
-            Ok(value) if !key.is_empty() => {
+    pub fn put_string<T: Encode + ?Sized>(&mut self, key: impl StringKey, operand: &T) {
+        let encoded = key
+            .into_key()
+            .and_then(|key| Ok((codec::encode(&key, operand)?, key)));
+        match encoded {
+            Ok((value, key)) => {
                 let put = || {
                     RequestOp::Put(PutRequest {
                         key,
@@ -139,41 +141,40 @@ impl List {
                 };
                 self.0.push_with(put, Reply::Ignored);
             }
-            value => self.put(put(Target::untyped(key), value)),
+            Err(error) => self.0.push(Err(error), Reply::Ignored),
         }
     }
 
     /// `delete "key"`
     #[inline]
-    pub fn delete_string(&mut self, key: impl Into<Vec<u8>>) {
+    pub fn delete_string(&mut self, key: impl StringKey) {
         let delete = |key| {
             RequestOp::DeleteRange(DeleteRangeRequest {
                 key,
                 ..DeleteRangeRequest::default()
             })
         };
-        self.on_one_key(key.into(), delete, Reply::Ignored);
+        self.on_one_key(key, delete, Reply::Ignored);
     }
 
     /// `get "key"`
     #[inline]
-    pub fn get_string(&mut self, key: impl Into<Vec<u8>>) -> Yield<Option<Entry>> {
+    pub fn get_string(&mut self, key: impl StringKey) -> Yield<Option<Entry>> {
         let read = |key| {
             RequestOp::Range(RangeRequest {
                 key,
                 ..RangeRequest::default()
             })
         };
-        self.on_one_key(key.into(), read, Reply::Yielded);
+        self.on_one_key(key, read, Reply::Yielded);
         Yield(PhantomData)
     }
 
     #[inline]
-    fn on_one_key(&mut self, key: Vec<u8>, op: impl FnOnce(Vec<u8>) -> RequestOp, reply: Reply) {
-        if key.is_empty() {
-            self.0.push(Err(empty_key()), reply);
-        } else {
-            self.0.push_with(|| op(key), reply);
+    fn on_one_key(&mut self, key: impl StringKey, op: impl FnOnce(Vec<u8>) -> RequestOp, reply: Reply) {
+        match key.into_key() {
+            Ok(key) => self.0.push_with(|| op(key), reply),
+            Err(error) => self.0.push(Err(error), reply),
         }
     }
 

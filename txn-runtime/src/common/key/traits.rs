@@ -1,105 +1,17 @@
-//! Keys, and which values each can hold.
+//! What is a key, and which values each can hold.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
-use std::fmt;
-use std::hash::{Hash, Hasher};
-use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::given::{Given, Origin};
+use super::text::KeyText;
+use super::typed::Key;
 use crate::common::codec::Text;
-use crate::common::printing::Literal;
 
-/// A key that holds a `V`. It fixes the type for `get`, `put` and `value`.
-///
-/// ```
-/// use txn_runtime::{Entry, Key, Txn, txn};
-///
-/// const HITS: Key<u64> = Key::new("/hits");
-///
-/// let reset: Txn<Option<Entry<u64>>> = txn! { put HITS = 0 returning prev };
-/// ```
-pub struct Key<V> {
-    bytes: Cow<'static, [u8]>,
-    value: PhantomData<fn() -> V>,
-}
-
-impl<V> Key<V> {
-    /// A key that is known at compile time. At run time, use `Key::from` with a `String` or a `Vec<u8>`.
-    pub const fn new(key: &'static str) -> Self {
-        Key {
-            bytes: Cow::Borrowed(key.as_bytes()),
-            value: PhantomData,
-        }
-    }
-
-    /// The same key with no type.
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl<V> From<Vec<u8>> for Key<V> {
-    fn from(key: Vec<u8>) -> Self {
-        Key {
-            bytes: Cow::Owned(key),
-            value: PhantomData,
-        }
-    }
-}
-
-impl<V> From<String> for Key<V> {
-    fn from(key: String) -> Self {
-        key.into_bytes().into()
-    }
-}
-
-// Deriving these would ask the same of `V`.
-impl<V> Clone for Key<V> {
-    fn clone(&self) -> Self {
-        Key {
-            bytes: self.bytes.clone(),
-            value: PhantomData,
-        }
-    }
-}
-
-impl<V> fmt::Debug for Key<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Key({})", Literal(&self.bytes))
-    }
-}
-
-impl<V> PartialEq for Key<V> {
-    fn eq(&self, other: &Self) -> bool {
-        self.bytes == other.bytes
-    }
-}
-
-impl<V> Eq for Key<V> {}
-
-impl<V> PartialOrd for Key<V> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<V> Ord for Key<V> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.bytes.cmp(&other.bytes)
-    }
-}
-
-impl<V> Hash for Key<V> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.bytes.hash(state);
-    }
-}
-
-/// Any key: a string, bytes, a [`Key`], or a reference to one of these. Sealed.
+/// Any key: a string, bytes, a [`KeyText`], a [`Key`], or a reference to one of these. Sealed.
 ///
 /// Inside a generic function, `txn!` treats such a key as untyped.
 #[diagnostic::on_unimplemented(
@@ -109,16 +21,22 @@ impl<V> Hash for Key<V> {
 )]
 pub trait AsKey {
     #[doc(hidden)]
-    fn key_bytes(&self, seal: Seal) -> &[u8];
+    fn txn_given(&self, seal: Seal) -> Given<'_>;
 }
 
 /// Has no public name, so no other crate can implement a method that takes it.
 #[expect(unnameable_types, reason = "that is what seals")]
 pub struct Seal;
 
-/// The bytes of any key.
-pub fn bytes_of<K: AsKey + ?Sized>(key: &K) -> &[u8] {
-    key.key_bytes(Seal)
+/// A key of `txn!`, or of a method on Redis.
+#[inline]
+pub fn given<K: AsKey + ?Sized>(key: &K) -> Given<'_> {
+    key.txn_given(Seal)
+}
+
+/// A key of a method on etcd, which may not be a `&str` with a placeholder.
+pub fn filled<K: AsKey + ?Sized>(key: &K) -> Given<'_> {
+    given(key).filled()
 }
 
 /// A key that can hold a `V`: any untyped key, or a `Key<V>`. Sealed.
@@ -158,11 +76,13 @@ pub struct Untyped;
 impl<T: ?Sized> Holds<T> for Untyped {}
 
 macro_rules! untyped {
-    ($([$($generics:tt)*] $type:ty),*) => {$(
+    ($key:ident => $given:expr; $([$($generics:tt)*] $type:ty),*) => {$(
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> AsKey for $type {
-            fn key_bytes(&self, _: Seal) -> &[u8] {
-                self[..].as_ref()
+            #[inline]
+            fn txn_given(&self, _: Seal) -> Given<'_> {
+                let $key = self;
+                $given
             }
         }
 
@@ -178,14 +98,18 @@ macro_rules! untyped {
     )*};
 }
 
-untyped!([] str, [] String, [] Cow<'_, str>, [] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] Cow<'_, [u8]>, [] Bytes);
+untyped!(key => Given::new(key.as_bytes(), Origin::Str); [] str);
+untyped!(key => Given::new(key.as_bytes(), Origin::Text); [] String, [] Cow<'_, str>);
+untyped!(key => key.0.borrowed(); [] KeyText);
+untyped!(key => Given::new(AsRef::<[u8]>::as_ref(key), Origin::Bytes); [] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] Cow<'_, [u8]>, [] Bytes);
 
 macro_rules! pointer {
-    ($($type:ty),*) => {$(
+    ($adjust:expr; $($type:ty),*) => {$(
         #[diagnostic::do_not_recommend]
         impl<K: AsKey + ?Sized> AsKey for $type {
-            fn key_bytes(&self, _: Seal) -> &[u8] {
-                bytes_of(&**self)
+            #[inline]
+            fn txn_given(&self, _: Seal) -> Given<'_> {
+                $adjust(given(&**self))
             }
         }
 
@@ -201,12 +125,13 @@ macro_rules! pointer {
     )*};
 }
 
-pointer!(&K, &mut K, Box<K>, Rc<K>, Arc<K>);
+pointer!(std::convert::identity; &K, &mut K);
+pointer!(Given::behind_owner; Box<K>, Rc<K>, Arc<K>);
 
 #[diagnostic::do_not_recommend]
 impl<V> AsKey for Key<V> {
-    fn key_bytes(&self, _: Seal) -> &[u8] {
-        &self.bytes
+    fn txn_given(&self, _: Seal) -> Given<'_> {
+        self.given.borrowed()
     }
 }
 
