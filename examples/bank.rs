@@ -35,7 +35,9 @@ async fn main() -> Result<(), BoxError> {
             made.into_iter().filter(|made| *made).count()
         );
 
-        let balances = txn! { get prefix "{root..}/" as u64 }.commit(&store).await?;
+        let balances = txn! { get prefix "{root..}/" as u64 }
+            .commit(&store)
+            .await?;
         for account in &balances {
             println!("{} has {}", account.key_str()?, account.value);
         }

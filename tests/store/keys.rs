@@ -213,6 +213,7 @@ async fn a_prefix_that_ends_in_a_word_is_refused_unless_it_is_bytes() -> TestRes
     let tenants = txn! { put "/t/7/a" = 1, put "/t/70/a" = 1 };
     tenants.commit(&store).await?;
 
+    let snapshot = store.cache(txn! { get prefix "/t/" }).await?.snapshot();
     for root in ["/t/7", "/t/é", "/t/名", "/t/٣"] {
         let typed = Key::<u32>::from(root.to_owned());
         let deletes = [
@@ -227,6 +228,7 @@ async fn a_prefix_that_ends_in_a_word_is_refused_unless_it_is_bytes() -> TestRes
         assert_invalid(txn! { get prefix typed }.commit(&store).await, root);
         assert_invalid(txn! { if prefix root absent }.commit(&store).await, root);
         assert_invalid(store.cache(txn! { get prefix root }).await, root);
+        assert_invalid(snapshot.prefix(root).next().unwrap(), root);
         let read = store.stm(async |tx| tx.get_prefix::<u32>(root).await);
         assert_invalid(read.await, ".as_bytes()");
         let cleared = store.stm(async |tx| {
@@ -255,7 +257,8 @@ async fn a_namespace_spares_a_tenant_whose_name_starts_alike() -> TestResult {
         others.commit(&store).await?;
         txn! { put "/a" = 1, put "/z" = 1 }.commit(&tenant).await?;
 
-        let counts = txn! { count range (..), count range ("/m"..), count range .."/m", count prefix "/" };
+        let counts =
+            txn! { count range (..), count range ("/m"..), count range .."/m", count prefix "/" };
         assert_eq!(counts.commit(&tenant).await?, (2, 1, 1, 2));
         let cache = tenant.cache(txn! { keys range (..) }).await?;
         assert_eq!(cache.snapshot().len(), 2);

@@ -56,7 +56,11 @@ pub fn redis_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     entry(Macro::Key, Dialect::Redis, input)
 }
 
-fn entry(which: Macro, dialect: Dialect, input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+fn entry(
+    which: Macro,
+    dialect: Dialect,
+    input: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
     run(which, dialect, Audience::of_this_process(), input.into()).into()
 }
 
@@ -86,7 +90,11 @@ fn run(which: Macro, dialect: Dialect, audience: Audience, input: TokenStream) -
         }
         Macro::Key => {
             let string = parse::key(cursor).ok();
-            errors.or_else(|| string.map(|string| block.into_key(&string)).unwrap_or_default())
+            errors.or_else(|| {
+                string
+                    .map(|string| block.into_key(&string))
+                    .unwrap_or_default()
+            })
         }
     };
     match outline {

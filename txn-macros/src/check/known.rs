@@ -44,7 +44,9 @@ impl Key {
             Form::Template(template) => {
                 let units = |piece: &Piece| match piece {
                     Piece::Text(text) => bytes(text.as_bytes()),
-                    Piece::Placeholder(placeholder) => vec![Unit::Hole(placeholder.text(), template.literal.span())],
+                    Piece::Placeholder(placeholder) => {
+                        vec![Unit::Hole(placeholder.text(), template.literal.span())]
+                    }
                 };
                 template.pieces.iter().flat_map(units).collect()
             }

@@ -5,7 +5,8 @@ use std::cmp::Ordering;
 use super::known::Key;
 use crate::errors::Errors;
 use crate::syntax::{
-    Access, ClauseKind, Compare, Dialect, Field, Filling, Form, Keys, Operand, Piece, Relation, Target, Test,
+    Access, ClauseKind, Compare, Dialect, Field, Filling, Form, Keys, Operand, Piece, Relation,
+    Target, Test,
 };
 
 /// Checks the literals of a compare.
@@ -141,7 +142,8 @@ fn key(operand: &Operand, if_empty: Option<&str>, errors: &Errors) {
 
 /// Refuses a prefix that would also match the keys of a longer name.
 fn open_prefix(operand: &Operand, errors: &Errors) {
-    const IN_A_WORD: &str = "ends in a letter or a digit, so it also matches longer names, as \"/t/7\" does \"/t/70\"";
+    const IN_A_WORD: &str =
+        "ends in a letter or a digit, so it also matches longer names, as \"/t/7\" does \"/t/70\"";
     let literal = operand.text();
     let (fault, text, as_bytes) = match &operand.form {
         Form::Str(text) if text.ends_with(char::is_alphanumeric) => {

@@ -44,19 +44,22 @@ impl Block {
             Piece::Text(text) => text.len(),
             Piece::Placeholder(_) => 0,
         };
-        let calls = template.placeholders().enumerate().map(|(index, placeholder)| {
-            let at = 2 * index + 1;
-            let pieces = &template.pieces[if index == 0 { 0 } else { at }..=at + 1];
-            let (before, after) = (length(&pieces[0]), length(&template.pieces[at + 1]));
-            let method = word(match placeholder.filling {
-                Filling::Segment => "segment",
-                Filling::Escaped => "escaped",
-                Filling::Path => "path",
+        let calls = template
+            .placeholders()
+            .enumerate()
+            .map(|(index, placeholder)| {
+                let at = 2 * index + 1;
+                let pieces = &template.pieces[if index == 0 { 0 } else { at }..=at + 1];
+                let (before, after) = (length(&pieces[0]), length(&template.pieces[at + 1]));
+                let method = word(match placeholder.filling {
+                    Filling::Segment => "segment",
+                    Filling::Escaped => "escaped",
+                    Filling::Path => "path",
+                });
+                let name = placeholder.name();
+                let text = formatting("format_args", template, pieces);
+                quote!(.#method(#name, #before, #text, #after))
             });
-            let name = placeholder.name();
-            let text = formatting("format_args", template, pieces);
-            quote!(.#method(#name, #before, #text, #after))
-        });
         quote!(#writer #(#calls)* .finish())
     }
 }
@@ -102,7 +105,9 @@ fn formatting(name: &str, template: &Template, pieces: &[Piece]) -> TokenStream 
     // The user's own literal lets rustc point at a name inside it.
     let is_as_written = arguments.is_empty()
         && pieces.len() == template.pieces.len()
-        && template.placeholders().all(|each| each.filling == Filling::Segment);
+        && template
+            .placeholders()
+            .all(|each| each.filling == Filling::Segment);
     let format = if is_as_written {
         template.literal.clone()
     } else {

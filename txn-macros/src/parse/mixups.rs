@@ -60,7 +60,7 @@ fn visit(cursor: &Cursor, expression: &Expr, is_part: bool) {
                      to fill them in here, write `key!({})` for a key, or `{}` for a value\n\
                      to keep the braces, use a raw string: `r#\"{}\"#`",
                     template.literal,
- template.as_format_call(),
+                    template.as_format_call(),
                     string.value()
                 );
                 cursor.report(string.span().into(), message);

@@ -10,7 +10,7 @@ use crate::backend::Backend;
 use crate::backend::hub::Wake;
 use crate::common::codec::{self, Encode};
 use crate::common::error::{Error, SetOutcome, mismatch};
-use crate::common::key::{AsKey};
+use crate::common::key::AsKey;
 use crate::common::key_range::Keys;
 use crate::kv::Namespace;
 use crate::live::Follow;

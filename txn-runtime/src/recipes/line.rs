@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::common::error::Error;
-use crate::common::sync::Signal;
 use crate::common::key::AsKey;
+use crate::common::sync::Signal;
 use crate::kv::Namespace;
 use crate::live::feed::{AfterBreak, Update};
 use crate::live::listing::Listed;

@@ -5,7 +5,7 @@ use super::line::{Line, Rule};
 use super::ticket::Ticket;
 use super::{Guard, Session};
 use crate::common::error::{Error, invalid};
-use crate::common::key::{AsKey};
+use crate::common::key::AsKey;
 use crate::common::printing::Literal;
 use crate::common::trace::Span;
 

@@ -11,7 +11,7 @@ use super::seen::Seen;
 use super::swap::{Change, Swap};
 use crate::common::codec::{self, Decode, Encode};
 use crate::common::error::{Error, runtime_gone};
-use crate::common::key::{KeyFor};
+use crate::common::key::KeyFor;
 use crate::common::retry::Attempts;
 use crate::common::trace::Span;
 

@@ -70,8 +70,8 @@ impl Tx {
     /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
         if let Some(key) = self.written(&key) {
- self.buffer.put(&key, &value);
-}
+            self.buffer.put(&key, &value);
+        }
     }
 
     /// Deletes `key` at commit.

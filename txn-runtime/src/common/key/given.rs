@@ -144,7 +144,9 @@ fn first_placeholder(text: &str) -> Option<&str> {
     insides.find(|inside| {
         let (path, format) = inside.split_once(':').unwrap_or((inside, ""));
         path.starts_with(|c: char| c.is_alphabetic() || c == '_')
-            && path.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))
+            && path
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_.".contains(c))
             && format
                 .chars()
                 .all(|c| c.is_ascii_digit() || "%#?<^>+.xXob".contains(c))

@@ -110,7 +110,13 @@ impl KeyWriter {
     }
 
     /// `{name}`
-    pub fn segment(mut self, name: &str, before: usize, text: fmt::Arguments, after: usize) -> Self {
+    pub fn segment(
+        mut self,
+        name: &str,
+        before: usize,
+        text: fmt::Arguments,
+        after: usize,
+    ) -> Self {
         let Some(filled) = self.write(name, before, text, after) else {
             return self;
         };
@@ -124,7 +130,13 @@ impl KeyWriter {
     }
 
     /// `{name:%}`
-    pub fn escaped(mut self, name: &str, before: usize, text: fmt::Arguments, after: usize) -> Self {
+    pub fn escaped(
+        mut self,
+        name: &str,
+        before: usize,
+        text: fmt::Arguments,
+        after: usize,
+    ) -> Self {
         let Some(filled) = self.write(name, before, text, after) else {
             return self;
         };

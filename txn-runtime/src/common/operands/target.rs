@@ -6,7 +6,9 @@ use std::ops::Deref;
 
 use crate::common::codec::{self, ByteOrdered, Decode, Encode};
 use crate::common::error::{Error, invalid};
-use crate::common::key::{AsKey, Given, Holds, Key, KeyText, KnownKey, Untyped, empty_key, empty_span_start, given};
+use crate::common::key::{
+    AsKey, Given, Holds, Key, KeyText, KnownKey, Untyped, empty_key, empty_span_start, given,
+};
 use crate::common::key_range::{KeyRange, ZERO, prefix_end};
 use crate::common::plan::{PlanCompare, Relation, Term};
 

@@ -23,7 +23,7 @@ use crate::backend::Backend;
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Decode, Encode};
 use crate::common::error::{Error, Outcome};
-use crate::common::key::{AsKey};
+use crate::common::key::AsKey;
 use crate::common::printing::Literal;
 use crate::live::listing::Listed;
 use crate::live::mirror::Mirror;
@@ -67,7 +67,9 @@ impl<K: Backend> Store<K> {
     /// # Ok(()) }
     /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = self.namespace.full_name(&name, "the name of a queue", b"/.queue/");
+        let prefix = self
+            .namespace
+            .full_name(&name, "the name of a queue", b"/.queue/");
         let shared = |prefix: Vec<u8>| {
             let names = Names::under(&prefix);
             let backlog = Mirror::new(

@@ -14,12 +14,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::call::Call;
 use super::leases::{LeaseClass, LeasePool, may_be_revoked};
 use crate::common::branch::Branch;
-use crate::common::error::{
-    Error, ErrorKind, Outcome, SetOutcome, described, is_transient,
-};
+use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, described, is_transient};
+use crate::common::key::AsKey;
 use crate::common::retry::after;
 use crate::common::trace::Span;
-use crate::common::key::AsKey;
 use crate::kv::{Namespace, Outgoing, Route};
 use crate::txn;
 use crate::txn::Txn;

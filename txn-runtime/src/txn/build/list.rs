@@ -171,7 +171,12 @@ impl List {
     }
 
     #[inline]
-    fn on_one_key(&mut self, key: impl StringKey, op: impl FnOnce(Vec<u8>) -> RequestOp, reply: Reply) {
+    fn on_one_key(
+        &mut self,
+        key: impl StringKey,
+        op: impl FnOnce(Vec<u8>) -> RequestOp,
+        reply: Reply,
+    ) {
         match key.into_key() {
             Ok(key) => self.0.push_with(|| op(key), reply),
             Err(error) => self.0.push(Err(error), reply),
