@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use txn_runtime::live::Backend;
-use txn_runtime::{BoxError, Entry, Error, Guard, Page, Store, key, txn};
+use txn_runtime::{BoxError, Entry, Error, Guard, KeyText, Page, Store, key, txn};
 
 const TTL: Duration = Duration::from_secs(5);
 const SHARDS: usize = 6;
@@ -73,7 +73,7 @@ async fn assign_shards(store: &Store, term: &Guard) -> Result<(), Error> {
 }
 
 /// Gives each shard that has no live owner to the worker that has the fewest.
-fn plan(workers: &Page<String>, shards: &Page<String>) -> Vec<(String, String)> {
+fn plan(workers: &Page<String>, shards: &Page<String>) -> Vec<(KeyText, String)> {
     let owned = |name: &str| shards.iter().filter(|shard| shard.value == name).count();
     let mut loads: BTreeMap<&String, usize> = workers
         .iter()

@@ -322,8 +322,8 @@ fn the_short_expansion_makes_the_same_request_as_the_long_one() {
         let [a, b, c, d] = [(); 4].map(|()| rng.choice(["", "a", "b", "c", "d", "e"]).unwrap());
         let (r, v) = (rng.i64(0..3), rng.u8(..));
         let short = txn! {
-            if "{a}" absent && "{b}" modrev <= r && "{c}" exists && "{d}" createrev != r && "{b}" value == v
-            => put "{a}" = v, delete "{b}", put "{c}" = "{v}", get "{d}"; else => get "{b}", revision
+            if "{a..}" absent && "{b..}" modrev <= r && "{c..}" exists && "{d..}" createrev != r && "{b..}" value == v
+            => put "{a..}" = v, delete "{b..}", put "{c..}" = "{v}", get "{d..}"; else => get "{b..}", revision
         };
         // A Rust term and keys that are no literals each rule the short forms out.
         let long = txn! {

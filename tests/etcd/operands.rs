@@ -53,8 +53,8 @@ fn a_string_literal_interpolates_and_a_raw_one_does_not() {
 #[test]
 fn variables_may_be_named_like_keywords() {
     let (key, value, keys, count, put, get, absent, exists) =
-        ("k", "v", "ks", "c", "p", "g", "a", "e");
-    let (prefix, range, lease, version, revision, at, limit) = ("px", "r", 1, 2, 3, 4, 5_usize);
+        ("k", "v", "ks/", "c", "p", "g", "a", "e");
+    let (prefix, range, lease, version, revision, at, limit) = ("px/", "r", 1, 2, 3, 4, 5_usize);
     prints(
         txn! {
             if key value == value && value version == version && absent absent && exists exists && (prefix) lease == lease
@@ -62,8 +62,8 @@ fn variables_may_be_named_like_keywords() {
                delete prefix prefix, get (range), revision
         },
         concat!(
-            r#"if "k" value == "v" && "v" version == 2 && "a" absent && "e" exists && "px" lease == 1 => put "p" = "p" lease 1, "#,
-            r#"get "g" at 4, count "c" at 3, keys prefix "ks" limit 5, delete prefix "px", get "r", revision"#
+            r#"if "k" value == "v" && "v" version == 2 && "a" absent && "e" exists && "px/" lease == 1 => put "p" = "p" lease 1, "#,
+            r#"get "g" at 4, count "c" at 3, keys prefix "ks/" limit 5, delete prefix "px/", get "r", revision"#
         ),
     );
 }

@@ -94,7 +94,10 @@ async fn keys_of_any_bytes_come_once_and_in_order(scope: Scope) -> TestResult {
                 .collect()
         };
         let keys: BTreeSet<_> = (0..1500).map(|_| key()).collect();
-        let store = scope.store(MemoryKv::new());
+        let store = match scope {
+            Scope::Root => scope.store(MemoryKv::new()),
+            Scope::Namespace => Scope::Root.store(MemoryKv::new()).namespace(b"/tenant"),
+        };
         for some in Vec::from_iter(&keys).chunks(100) {
             txn! { for key in some { put key = "" } }
                 .commit(&store)

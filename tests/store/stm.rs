@@ -368,7 +368,7 @@ async fn delete_prefix_removes_all_but_what_is_put_after_it() -> TestResult {
             tx.put("/p/", 2);
             tx.put("/p/b", 3);
             assert_eq!(tx.get::<u32>("/p/a").await?, None);
-            tx.get_prefix::<u32>("/p").await
+            tx.get_prefix::<u32>(b"/p").await
         };
         let expected = [("/p", 0), ("/p/", 2), ("/p/b", 3), ("/p0", 0)]
             .map(|(key, value)| (key.as_bytes().to_vec(), value));
