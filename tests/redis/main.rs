@@ -5,6 +5,7 @@ mod connections;
 mod differential;
 mod failures;
 mod fences;
+mod formats;
 mod keys;
 mod language;
 mod locks;
