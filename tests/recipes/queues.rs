@@ -183,7 +183,7 @@ async fn pushes_are_never_batched(world: World) -> TestResult {
             async move { queue.push(&number).await }
         });
         pushes.await.into_iter().collect::<Result<(), _>>()?;
-        let jobs = txn! { keys prefix name }.commit(&store).await?;
+        let jobs = txn! { keys prefix name.as_bytes() }.commit(&store).await?;
         let revisions = jobs.iter().map(|job| job.create_revision.get());
         assert_eq!(std::collections::BTreeSet::from_iter(revisions).len(), 20);
     }
