@@ -10,6 +10,7 @@ mod keys;
 mod language;
 mod locks;
 mod loops;
+mod migrations;
 mod queues;
 mod replicas;
 mod sizes;

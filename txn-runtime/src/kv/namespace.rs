@@ -141,10 +141,7 @@ impl Namespace {
     }
 
     /// Turns the keys of `request` into full keys.
-    pub(crate) fn qualify_request(&self, request: &mut Request) -> Result<(), Error> {
-        if self.is_root() {
-            return Ok(());
-        }
+    fn qualify_request(&self, request: &mut Request) -> Result<(), Error> {
         for compare in &mut request.compare {
             self.qualify(&mut compare.key, &mut compare.range_end)?;
         }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use super::guard::Guard;
 use super::line::{FEW, Line, Rule};
-use super::{Guard, Session};
+use super::session::Session;
 use crate::backend::Backend;
 use crate::backend::hub::Wake;
 use crate::common::codec::{self, Encode};

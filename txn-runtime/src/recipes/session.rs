@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
+use super::sweeper::Sweeper;
 use crate::backend::Backend;
 use crate::common::error::{Error, ErrorKind, SetOutcome, invalid, refused};
 use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
@@ -26,9 +26,9 @@ pub struct Session(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     id: LeaseId,
-    acquisitions: AtomicU64,
     pub(super) store: Store,
-    pub(super) keep_alive: KeepAlive,
+    keep_alive: Arc<KeepAlive>,
+    sweeper: Arc<Sweeper>,
 }
 
 impl<K: Backend> Store<K> {
@@ -74,15 +74,15 @@ impl<K: Backend> Store<K> {
             })
             .await?;
         let (renewing, revoking) = (store.clone(), store.clone());
-        let keep_alive = KeepAlive::start(
+        let keep_alive = Arc::new(KeepAlive::start(
             ttl,
             sent,
             move || renew(renewing.clone(), id),
             move || revoke(revoking.clone(), id),
-        );
+        ));
         let inner = Inner {
             id: id.into(),
-            acquisitions: AtomicU64::new(0),
+            sweeper: Arc::new(Sweeper::new(store.clone(), id, ttl, &keep_alive)),
             store,
             keep_alive,
         };
@@ -93,7 +93,11 @@ impl<K: Backend> Store<K> {
 /// One renewal. If it fails for a stale login, the next finds a new one.
 async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
     let (call, sent) = (store.call(), Instant::now());
-    match call.budget.once(store.kv.raw.renew(lease)).await {
+    match call
+        .budget
+        .once(call.transport().logged_in(store.kv.raw.renew(lease)))
+        .await
+    {
         Err(error) => Err(call
             .transport()
             .mend_login(error, sent, &call.budget)
@@ -104,7 +108,9 @@ async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
 }
 
 async fn revoke(store: Store, lease: i64) -> Result<(), Error> {
-    store.call().retry(|| store.kv.raw.revoke(lease)).await
+    let call = store.call();
+    call.retry(|| call.transport().logged_in(store.kv.raw.revoke(lease)))
+        .await
 }
 
 impl Session {
@@ -194,11 +200,11 @@ impl Session {
 
     /// The last part of a key that no other acquisition has.
     pub(super) fn next_name(&self) -> String {
-        format!(
-            "{:x}-{:x}",
-            self.0.id.get(),
-            self.0.acquisitions.fetch_add(1, Ordering::Relaxed)
-        )
+        self.0.sweeper.next_name()
+    }
+
+    pub(super) fn sweeper(&self) -> &Arc<Sweeper> {
+        &self.0.sweeper
     }
 }
 
