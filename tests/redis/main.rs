@@ -12,6 +12,7 @@ mod locks;
 mod loops;
 mod migrations;
 mod queues;
+mod records;
 mod replicas;
 mod sizes;
 

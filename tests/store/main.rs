@@ -9,6 +9,7 @@ mod handover;
 mod keys;
 mod locks;
 mod logins;
+mod records;
 mod resends;
 mod runtimes;
 mod sessions;

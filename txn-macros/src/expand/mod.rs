@@ -12,7 +12,6 @@ mod flat;
 mod local;
 mod operand;
 mod strings;
-mod warnings;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
