@@ -80,7 +80,7 @@ async fn thousands_of_waits_share_a_stream_and_cost_nothing_while_idle() -> Test
     for n in 0..crowd {
         let (store, all) = view(&rig, n);
         handles.push(waits.spawn(async move {
-            let found = store.wait(txn! { if "{all}/{n}" exists => get "{all}/{n}" as usize });
+            let found = store.wait(txn! { if "{all..}/{n}" exists => get "{all..}/{n}" as usize });
             assert_eq!(found.await?.unwrap().value, n);
             Ok(())
         }));

@@ -11,7 +11,7 @@ use super::seen::Seen;
 use super::swap::{Change, Swap};
 use crate::common::codec::{self, Decode, Encode};
 use crate::common::error::{Error, runtime_gone};
-use crate::common::key::{KeyFor, bytes_of};
+use crate::common::key::KeyFor;
 use crate::common::retry::Attempts;
 use crate::common::trace::Span;
 
@@ -45,7 +45,7 @@ impl<K> Store<K> {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
-        let key = self.namespace.full_key(bytes_of(&key))?;
+        let key = self.namespace.full_key(&key)?;
         self.swap(key, move |key, stored, old| {
             let new = change(old);
             Ok((Change::Put(codec::encode_over(key, stored, &new)?), new))
@@ -79,7 +79,7 @@ impl<K> Store<K> {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        let key = self.namespace.full_key(bytes_of(&key))?;
+        let key = self.namespace.full_key(&key)?;
         self.swap(key, move |key, stored, old| match change(old)? {
             Some(new) => Ok((
                 Change::Put(codec::encode_over(key, stored, &new)?),
