@@ -3,7 +3,6 @@
 mod common;
 
 use tokio::task::JoinSet;
-use txn_runtime::etcd_client::Client;
 use txn_runtime::{BoxError, Error, Key, Store, key, txn};
 
 #[tokio::main]
@@ -52,7 +51,7 @@ async fn main() -> Result<(), BoxError> {
 
 /// Moves `amount`, unless `from` has too little.
 async fn transfer(
-    store: &Store<Client>,
+    store: &Store,
     from: &Key<u64>,
     to: &Key<u64>,
     amount: u64,

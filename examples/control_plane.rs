@@ -101,7 +101,7 @@ struct Node<K> {
 
 impl<K: Backend + Clone + 'static> Node<K> {
     fn start(connection: K, namespace: &str, me: &'static str) -> Self {
-        let store = Store::new(connection.clone()).namespace(namespace).erased();
+        let store = Store::new(connection.clone()).namespace(namespace);
         let task = tokio::spawn(async move {
             // After an error a node starts afresh. All that it knows is in etcd.
             loop {
@@ -139,7 +139,7 @@ async fn demo<K: Backend + Clone + 'static>(
     connect: impl Fn() -> K,
     unplug: impl Fn(&K),
 ) -> Result<(), BoxError> {
-    let store = Store::new(connect()).namespace(namespace).erased();
+    let store = Store::new(connect()).namespace(namespace);
     let start = |name| (name, Node::start(connect(), namespace, name));
     let mut nodes = BTreeMap::from(["worker-1", "worker-2", "worker-3"].map(start));
     store

@@ -4,7 +4,6 @@ mod common;
 
 use std::time::Duration;
 
-use txn_runtime::etcd_client::Client;
 use txn_runtime::{BoxError, Error, Store, key, txn};
 
 #[tokio::main]
@@ -21,7 +20,7 @@ async fn main() -> Result<(), BoxError> {
     .await
 }
 
-async fn node(store: &Store<Client>, root: &str, me: &str) -> Result<(), Error> {
+async fn node(store: &Store, root: &str, me: &str) -> Result<(), Error> {
     let (session, election) = (
         store.session(Duration::from_secs(10)).await?,
         key!("{root..}/leader"),

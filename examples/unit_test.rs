@@ -42,7 +42,7 @@ async fn main() -> Result<(), BoxError> {
             "registered: {}",
             register(client, &format!("{root}/primary"), "node-1", lease).await?
         );
-        let store = Store::new(client.clone()).namespace(root).erased();
+        let store = Store::new(client.clone()).namespace(root);
         let term = lead(&store, "node-1").await?;
         println!("published: {}", publish(&store, &term, "plan A").await?);
         println!("order number: {}", next_order(&store).await?);
@@ -66,8 +66,8 @@ async fn a_name_is_free_again_once_its_lease_ends() -> Result<(), Error> {
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_is_cut_off_is_replaced_and_fenced() -> Result<(), Error> {
     let first_link = txn_runtime::testing::MemoryKv::new();
-    let second = Store::new(first_link.connect()).erased();
-    let first = Store::new(first_link.clone()).erased();
+    let second = Store::new(first_link.connect());
+    let first = Store::new(first_link.clone());
     let old_term = lead(&first, "node-1").await?;
 
     first_link.disconnect();
@@ -83,7 +83,7 @@ async fn a_leader_that_is_cut_off_is_replaced_and_fenced() -> Result<(), Error> 
 #[tokio::test(start_paused = true)]
 async fn a_lost_reply_skips_an_order_number_unless_exactly_once_is_on() -> Result<(), Error> {
     let kv = txn_runtime::testing::MemoryKv::new();
-    let store = Store::new(kv.clone()).erased();
+    let store = Store::new(kv.clone());
     kv.lose_next_reply();
     let error = next_order(&store).await.unwrap_err();
     assert_eq!(error.outcome(), txn_runtime::Outcome::Unknown);

@@ -79,7 +79,7 @@ async fn milliseconds(work: impl Future<Output = ()>) -> f64 {
 }
 
 /// The microseconds from the start of a write until the waiter's transaction has returned.
-async fn wake_up(store: Option<&Store<Client>>, client: &Client, writer: &Client, arm: Arm) -> f64 {
+async fn wake_up(store: Option<&Store>, client: &Client, writer: &Client, arm: Arm) -> f64 {
     txn! { delete "/go" }.commit(writer).await.unwrap();
     let waiter = async {
         match (store, arm) {
@@ -120,7 +120,7 @@ async fn wake_up(store: Option<&Store<Client>>, client: &Client, writer: &Client
 }
 
 /// Events a second, while another client writes 200 revisions of 100 keys as fast as it can.
-async fn events(store: Option<&Store<Client>>, client: &Client, writer: &Client) -> f64 {
+async fn events(store: Option<&Store>, client: &Client, writer: &Client) -> f64 {
     const REVISIONS: usize = 200;
     const EVENTS: usize = 100 * REVISIONS;
     txn! { delete prefix "/e/" }.commit(writer).await.unwrap();

@@ -1,6 +1,5 @@
 //! Large spans to read.
 
-use txn_runtime::etcd_client::Client;
 use txn_runtime::{Kv, Store, txn};
 
 /// A small span and one ten times as large: each one's prefix, and how many keys it has.
@@ -16,7 +15,7 @@ pub(crate) async fn fill(kv: &impl Kv, (start, count): (&str, usize)) {
 }
 
 /// Scans a span that was filled.
-pub(crate) async fn scan(store: &Store<Client>, (start, count): (&str, usize)) {
+pub(crate) async fn scan(store: &Store, (start, count): (&str, usize)) {
     let (mut scan, mut seen) = (store.scan(txn! { get prefix start }), 0);
     while scan.recv().await.unwrap().is_some() {
         seen += 1;

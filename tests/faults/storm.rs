@@ -9,7 +9,6 @@ use support::cluster::Cluster;
 use support::proxy::Fault;
 use support::{count, eventually, setting};
 use tokio::time::sleep;
-use txn_runtime::etcd_client::Client;
 use txn_runtime::{Error, Outcome, Store, txn};
 
 use crate::claims;
@@ -25,7 +24,7 @@ struct Call {
 }
 
 /// An add counts in `/data/sum`. Each other recipe leaves its id, once for each time that it ran.
-async fn call(store: &Store<Client>, worker: usize, id: &str) -> Result<i64, Error> {
+async fn call(store: &Store, worker: usize, id: &str) -> Result<i64, Error> {
     let append = |log: Option<String>| log.unwrap_or_default() + id + " ";
     match worker % 4 {
         0 | 1 => return store.counter("/data/sum").add(1).await,
@@ -100,9 +99,7 @@ async fn break_things(cluster: &mut Cluster) {
 }
 
 /// Runs the storm, and checks what holds with or without markers.
-async fn storm(
-    mut configure: impl FnMut(Store<Client>) -> Store<Client>,
-) -> (Cluster, Store<Client>, Vec<Call>) {
+async fn storm(mut configure: impl FnMut(Store) -> Store) -> (Cluster, Store, Vec<Call>) {
     let mut cluster = Cluster::start().await;
     let client = cluster.client().await;
     let stores = [(); 2].map(|()| configure(Store::new(client.clone()).with_timeout(TIMEOUT)));
@@ -126,7 +123,7 @@ async fn storm(
     let workers: Vec<_> = (0..WORKERS)
         .map(|worker| tokio::spawn(work(worker)))
         .collect();
-    let claimants = claims::Workers::start(&stores.each_ref().map(Store::erased), &over).await;
+    let claimants = claims::Workers::start(&stores, &over).await;
     break_things(&mut cluster).await;
     over.store(true, Relaxed);
     let mut calls = Vec::new();
@@ -140,7 +137,7 @@ async fn storm(
     sleep(TIMEOUT).await;
 
     let reader = Store::new(client);
-    claimants.check(&reader.erased()).await;
+    claimants.check(&reader).await;
     let (sum, logs) = txn! { get "/data/sum" as usize, get prefix "/data/log/" as String }
         .commit(&reader)
         .await

@@ -99,8 +99,8 @@ async fn a_role_that_is_limited_to_the_prefix_is_enough_for_everything() -> Test
         store.clone(),
         store.with_exactly_once("once/").with_batching(),
     ] {
-        within(use_the_loops_and_readers(&store.erased())).await?;
-        within(use_the_recipes(&store.erased())).await?;
+        within(use_the_loops_and_readers(&store)).await?;
+        within(use_the_recipes(&store)).await?;
         txn! { delete range (..) }.commit(&store).await?;
     }
     Ok(())
@@ -223,7 +223,7 @@ async fn a_users_own_kv_around_a_namespace_is_invalid() -> TestResult {
             usurp.clone().commit(Store::new(wrapper)).await,
             "put the namespace outside",
         );
-        let outside = Store::new(Spy::on(root.clone())).namespace("/a");
+        let outside = Store::from_kv(Spy::on(root.clone())).namespace("/a");
         assert!(!usurp.commit(outside).await?.succeeded());
     }
     Ok(())
@@ -232,13 +232,12 @@ async fn a_users_own_kv_around_a_namespace_is_invalid() -> TestResult {
 #[tokio::test]
 async fn an_empty_prefix_is_invalid_in_every_use() -> TestResult {
     let kv = MemoryKv::new();
-    let root = Store::new(kv.clone()).erased();
+    let root = Store::new(kv.clone());
     let session = root.session(TTL).await?;
     for store in [
         root.namespace(""),
         root.namespace("/a").namespace(""),
         root.namespace("").namespace("/a"),
-        Store::new(root.namespace("")).erased(),
     ] {
         let (read, second) = (txn! { get "/k" as u32 }, Duration::from_secs(1));
         let queue = store.queue::<u32>("/jobs");

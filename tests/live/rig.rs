@@ -34,7 +34,7 @@ impl Scope {
     }
 
     pub(crate) fn store(self, backend: impl Backend + 'static) -> Store {
-        let store = Store::new(backend).erased();
+        let store = Store::new(backend);
         match self {
             Scope::Root => store,
             Scope::Namespace => store.namespace(self.prefix()),

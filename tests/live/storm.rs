@@ -291,7 +291,6 @@ async fn every_reader_agrees_with_the_store_through_any_fault() -> TestResult {
     let direct = Client::connect(urls, None).await?;
     let store_of = |client| {
         Store::new(client)
-            .erased()
             .with_timeout(TIMEOUT)
             .with_deadline(3 * TIMEOUT)
     };

@@ -28,7 +28,7 @@ struct Network {
     goes_silent: AtomicBool,
 }
 
-fn store_on_network(kv: &MemoryKv) -> (Store<MemoryKv>, Arc<Network>) {
+fn store_on_network(kv: &MemoryKv) -> (Store, Arc<Network>) {
     let network = Arc::<Network>::default();
     let shared = Arc::clone(&network);
     let connection = kv.connect_through(move || {

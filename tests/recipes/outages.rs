@@ -9,7 +9,7 @@ use txn_runtime::{Store, txn};
 
 use crate::{TTL, World};
 
-async fn through(proxy: &Proxy) -> TestResult<Store<Client>> {
+async fn through(proxy: &Proxy) -> TestResult<Store> {
     Ok(Store::new(Client::connect([proxy.endpoint()], None).await?))
 }
 

@@ -39,8 +39,8 @@ impl World {
     /// The store of a new process.
     pub(crate) fn store(&self) -> Store {
         match self {
-            World::Etcd { client, .. } => Store::new(Client::clone(client)).erased(),
-            World::Memory(kv) => Store::new(kv.connect()).erased(),
+            World::Etcd { client, .. } => Store::new(Client::clone(client)),
+            World::Memory(kv) => Store::new(kv.connect()),
         }
     }
 

@@ -53,7 +53,7 @@ impl Process {
         if options.exactly_once {
             store = store.with_exactly_once("/markers/");
         }
-        let store = store.namespace(NAMESPACE).erased();
+        let store = store.namespace(NAMESPACE);
         Ok(Process {
             number,
             options,

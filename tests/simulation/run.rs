@@ -40,7 +40,7 @@ pub(crate) struct Summary {
 
 pub(crate) async fn run(options: Options) -> Summary {
     let kv = MemoryKv::new();
-    let auditor = Store::new(kv.clone()).namespace(NAMESPACE).erased();
+    let auditor = Store::new(kv.clone()).namespace(NAMESPACE);
     let (history, truth) = (Rc::new(History::of(&kv)), Rc::<RefCell<Truth>>::default());
     let (mut readers, mut workers) = (JoinSet::new(), JoinSet::new());
     readers.spawn_local(Truth::record(Rc::clone(&truth), auditor.clone()));

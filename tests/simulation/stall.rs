@@ -23,7 +23,7 @@ struct Counts {
     updates: Cell<usize>,
 }
 
-async fn update_for_ever(store: Store<MemoryKv>, counts: Rc<Counts>) {
+async fn update_for_ever(store: Store, counts: Rc<Counts>) {
     loop {
         let increment = |old: Option<u64>| {
             counts.attempts.set(counts.attempts.get() + 1);

@@ -107,7 +107,7 @@ async fn assert_every_method_refuses(
 #[tokio::test]
 async fn methods_refuse_a_bad_segment_an_unfilled_string_and_an_empty_key() -> TestResult {
     let (_etcd, client) = support::etcd().await;
-    let store = Store::new(client).erased();
+    let store = Store::new(client);
     let id = "7/owner";
     let refused = key!("/row/{id}");
     assert_every_method_refuses(&store, &refused, "`{id:%}`").await?;

@@ -5,6 +5,7 @@ mod commit_once;
 mod counter;
 mod deadlines;
 mod etcdctl;
+mod from_kv;
 mod handover;
 mod keys;
 mod locks;
@@ -29,16 +30,16 @@ use txn_runtime::{Error, Store};
 const TTL: Duration = Duration::from_secs(30);
 
 /// Stores that share nothing but the server.
-fn stores(client: &Client, count: usize) -> Vec<Store<Client>> {
+fn stores(client: &Client, count: usize) -> Vec<Store> {
     (0..count).map(|_| Store::new(client.clone())).collect()
 }
 
-fn is_idle<K>(store: &Store<K>) -> bool {
+fn is_idle(store: &Store) -> bool {
     format!("{store:?}").contains("queues: 0")
 }
 
 /// A store that reaches a new etcd through a proxy, and a client that reaches it directly.
-async fn behind_a_proxy() -> (TestEtcd, Client, Proxy, Store<Client>) {
+async fn behind_a_proxy() -> (TestEtcd, Client, Proxy, Store) {
     let (etcd, direct) = support::etcd().await;
     let proxy = Proxy::before(etcd.endpoint()).await;
     let client = Client::connect([proxy.endpoint()], None).await.unwrap();

@@ -12,7 +12,7 @@ use txn_runtime::{Error, Store, txn};
 use crate::{TTL, behind_a_proxy, deliver_late_copy};
 
 /// Adds one to `/n` by each recipe in turn. The value that the nth add writes is unlike any other bytes.
-async fn add(store: &Store<Client>, nth: u64) -> Result<(), Error> {
+async fn add(store: &Store, nth: u64) -> Result<(), Error> {
     let next = |old: Option<u64>| old.unwrap() + 1;
     match nth % 3 {
         0 => store.update("/n", next).await.map(drop),

@@ -14,7 +14,7 @@ use txn_runtime::{Error, Store};
 
 use crate::increment;
 
-async fn add<K>(store: Store<K>, by_stm: bool) -> Result<(), Error> {
+async fn add(store: Store, by_stm: bool) -> Result<(), Error> {
     if by_stm {
         store
             .stm(async |tx| tx.get("/n").await.map(|old| tx.put("/n", increment(old))))

@@ -88,7 +88,7 @@
 //! | let concurrent calls share requests | [`Store::with_batching`] |
 //! | wait for a condition, follow changes, or cache keys | [`live`] |
 //! | lock, elect a leader, register a service, or queue work | [`recipes`] |
-//! | hold any back end, and test with no server | [`Store::erased`], and the module `testing` |
+//! | test with no server | the module `testing` |
 //!
 //! Only the macros fill in a string such as `"/owner/{job}"`. For a method's key, use [`key!`].
 //!
@@ -109,6 +109,7 @@
 
 mod backend;
 mod common;
+mod context;
 mod kv;
 pub mod live;
 pub mod recipes;
@@ -128,7 +129,9 @@ pub use common::key::{AsKey, Holds, Key, KeyFor, KeyText};
 pub use etcd_client;
 pub use kv::Kv;
 pub use recipes::{Guard, Session};
-pub use store::{AsLeaseId, Counter, CounterKey, Store, Tx};
+pub use store::Store;
+pub use store::counter::{Counter, CounterKey};
+pub use store::stm::{AsLeaseId, Tx};
 pub use txn::ids::{LeaseId, Revision, Version};
 pub use txn::output::{Decoder, Entry, Output, Page};
 pub use txn::{Cond, Txn};

@@ -1,26 +1,23 @@
 //! The seam to a server that has leases and watches, and the watch stream that a store shares.
 
-mod erased;
+pub(crate) mod driver;
 #[cfg(feature = "any-etcd-client")]
 pub(crate) mod etcd_client;
 pub(crate) mod hub;
+pub(crate) mod kv_only;
 mod login;
-pub(crate) mod raw;
-mod transport;
+pub(crate) mod transport;
 
 use std::sync::Arc;
 
-pub use erased::Erased;
-pub(crate) use transport::Transport;
-
 use crate::common::key::Seal;
 use crate::kv::Kv;
-use raw::Raw;
+use driver::Driver;
 
 /// A [`Kv`] that also has leases and watches. Sealed.
 ///
 /// The `Client` of each enabled version of etcd-client is one, and so is `MemoryKv`. So is a
-/// [`Store`](crate::Store) of one, and a reference or an `Arc` to one.
+/// reference or an `Arc` to one. A [`Store`](crate::Store) is not: clone it instead of wrapping it.
 ///
 /// ```
 /// use txn_runtime::Store;
@@ -31,26 +28,27 @@ use raw::Raw;
 ///     store: Store,
 /// }
 ///
-/// fn service(backend: impl Backend + 'static) -> Service {
-///     Service { store: Store::new(backend).erased() }
+/// fn service(backend: impl Backend) -> Service {
+///     Service { store: Store::new(backend) }
 /// }
 /// ```
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` has no leases or watches",
+    message = "`{Self}` is not an `etcd_client::Client` or a `MemoryKv`",
     label = "not a `Backend`",
-    note = "sessions, locks and waiting need a `Store` of an `etcd_client::Client` or of a `MemoryKv`; a `KvClient`, or a `Kv` of your own, only runs transactions"
+    note = "if this is a `Store` already, write `store.clone()` in place of `Store::new(store)`",
+    note = "for a `KvClient` or a `Kv` of your own, write `Store::from_kv(kv)`; that store has no sessions, locks or waiting"
 )]
 pub trait Backend: Kv {
     #[doc(hidden)]
-    fn txn_raw(&self, seal: Seal) -> Arc<dyn Raw>;
+    fn txn_driver(&self, seal: Seal) -> Arc<dyn Driver>;
 }
 
 macro_rules! pointer {
     ($($type:ty),*) => {$(
         #[diagnostic::do_not_recommend]
         impl<K: Backend + ?Sized> Backend for $type {
-            fn txn_raw(&self, seal: Seal) -> Arc<dyn Raw> {
-                (**self).txn_raw(seal)
+            fn txn_driver(&self, seal: Seal) -> Arc<dyn Driver> {
+                (**self).txn_driver(seal)
             }
         }
     )*};

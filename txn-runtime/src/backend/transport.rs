@@ -1,4 +1,4 @@
-//! A store's way to its `Kv`, whatever type that has.
+//! A store's way to its server: the driver, and logging in again when etcd asks for that.
 
 use std::sync::Arc;
 
@@ -6,92 +6,64 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::login::Logins;
+use crate::backend::driver::{Driver, LeasedKeys};
 use crate::common::error::Error;
-use crate::common::key::Seal;
+use crate::common::keep_alive::Renewal;
 use crate::common::retry::{Budget, Repeat};
-use crate::kv::{Kv, Namespace, Outgoing, Route};
+use crate::kv::{Outgoing, Route};
 use crate::wire::Response;
 
-type LeasedKeys = Vec<Vec<u8>>;
-
-/// `Kv` in a form that can stand behind `dyn`.
-trait AnyKv: Send + Sync {
-    fn send(&self, outgoing: Outgoing) -> BoxFuture<'_, Result<Response, Error>>;
-    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>>;
-    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>>;
-    fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>>;
-}
-
-impl<K: Kv> AnyKv for K {
-    fn send(&self, outgoing: Outgoing) -> BoxFuture<'_, Result<Response, Error>> {
-        Box::pin(self.txn_send(outgoing, Seal))
-    }
-
-    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
-        Box::pin(self.txn_grant(seconds, Seal))
-    }
-
-    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
-        Box::pin(self.txn_lease_keys(lease, Seal))
-    }
-
-    fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>> {
-        Box::pin(self.txn_log_in(Seal))
-    }
-}
-
-/// A `Kv` and its logins. Every key that passes through it is a full key.
+/// A driver and its logins. Every key that passes through it is a full key. Only
+/// [`retry`](Self::retry) has a timeout.
 pub(crate) struct Transport {
-    kv: Arc<dyn AnyKv>,
+    pub(crate) driver: Arc<dyn Driver>,
     pub(crate) route: Route<'static>,
     logins: Logins,
 }
 
 impl Transport {
-    pub(crate) fn new(kv: Arc<impl Kv + 'static>) -> Transport {
-        let route = Route {
-            namespace: &Namespace::Root,
-            ..kv.txn_route(Seal)
-        };
+    pub(crate) fn new(driver: Arc<dyn Driver>) -> Transport {
         Transport {
-            kv,
-            route,
+            route: driver.route(),
+            driver,
             logins: Logins::default(),
         }
     }
 
-    /// Sends one request, with no timeout.
+    /// Sends one request, whose puts all have their leases.
     pub(crate) fn send(
         &self,
         outgoing: Outgoing,
     ) -> impl Future<Output = Result<Response, Error>> + Send {
-        self.logged_in(self.kv.send(outgoing))
+        self.logged_in(self.driver.send(outgoing.request))
     }
 
-    /// Asks for one lease, with no timeout.
-    pub(crate) fn grant(&self, seconds: u64) -> impl Future<Output = Result<i64, Error>> + Send {
-        self.logged_in(self.kv.grant(seconds))
+    /// Asks for one lease.
+    pub(crate) async fn grant(&self, seconds: u64) -> Result<i64, Error> {
+        self.logged_in(self.driver.grant(seconds)).await
+    }
+
+    /// Asks for the keys of a lease. `None` if the lease is gone.
+    pub(crate) async fn lease_keys(&self, lease: i64) -> Result<Option<LeasedKeys>, Error> {
+        self.logged_in(self.driver.lease_keys(lease)).await
+    }
+
+    /// Starts a lease's time to live anew.
+    pub(crate) async fn renew(&self, lease: i64) -> Result<Renewal, Error> {
+        self.logged_in(self.driver.renew(lease)).await
+    }
+
+    /// Ends a lease, unless it has ended already.
+    pub(crate) async fn revoke(&self, lease: i64) -> Result<(), Error> {
+        self.logged_in(self.driver.revoke(lease)).await
     }
 
     /// Runs a request that carries the client's token. See [`Logins::around`].
-    pub(crate) fn logged_in<T>(
+    fn logged_in<T>(
         &self,
         request: impl Future<Output = Result<T, Error>>,
     ) -> impl Future<Output = Result<T, Error>> {
-        self.logins.around(|| self.kv.log_in(), request)
-    }
-
-    /// Asks for the keys of a lease, with no timeout. `None` if the lease is gone.
-    pub(crate) fn lease_keys(
-        &self,
-        lease: i64,
-    ) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
-        self.kv.lease_keys(lease)
-    }
-
-    /// Logs in once, with no timeout. False if the `Kv` cannot.
-    pub(crate) async fn log_in(&self) -> Result<bool, Error> {
-        self.kv.log_in().await
+        self.logins.around(|| self.driver.log_in(), request)
     }
 
     /// Sends until there is an answer or the deadline passes, and logs in again if etcd asks for that.
@@ -117,6 +89,6 @@ impl Transport {
         sent: Instant,
         budget: &'a Budget,
     ) -> BoxFuture<'a, Result<Error, Error>> {
-        Box::pin(self.logins.mend(error, sent, budget, self.log_in()))
+        Box::pin(self.logins.mend(error, sent, budget, self.driver.log_in()))
     }
 }

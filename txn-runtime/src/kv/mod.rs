@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub(crate) use namespace::Namespace;
 
-use crate::common::error::{Error, invalid};
+use crate::common::error::Error;
 use crate::common::key::Seal;
 use crate::wire::{Request, Response};
 
@@ -51,28 +51,6 @@ pub trait Kv: Send + Sync {
     ) -> impl Future<Output = Result<Response, Error>> + Send {
         self.execute(outgoing.request)
     }
-
-    /// Makes a lease that lives for at least `seconds`.
-    #[doc(hidden)]
-    fn txn_grant(&self, _seconds: u64, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
-        async { Err(invalid("this `Kv` has no leases")) }
-    }
-
-    /// The keys that a lease has, or `None` if the lease is gone.
-    #[doc(hidden)]
-    fn txn_lease_keys(
-        &self,
-        _lease: i64,
-        _: Seal,
-    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
-        async { Err(invalid("this `Kv` has no leases")) }
-    }
-
-    /// Gets a new token with the client's user name and password. False if this `Kv` cannot.
-    #[doc(hidden)]
-    fn txn_log_in(&self, _: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
-        async { Ok(false) }
-    }
 }
 
 /// Where a `Kv` puts a transaction's keys, and what it can do besides running requests.
@@ -98,7 +76,6 @@ impl Route<'_> {
     };
 
     /// Of a bare back end.
-    #[cfg(any(feature = "any-etcd-client", feature = "testing"))]
     pub(crate) const BACKEND: Route<'static> = Route {
         is_backend: true,
         ..Route::PLAIN
@@ -143,18 +120,6 @@ macro_rules! pointer {
 
             fn txn_send(&self, outgoing: Outgoing, seal: Seal) -> impl Future<Output = Result<Response, Error>> + Send {
                 (**self).txn_send(outgoing, seal)
-            }
-
-            fn txn_grant(&self, seconds: u64, seal: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
-                (**self).txn_grant(seconds, seal)
-            }
-
-            fn txn_lease_keys(&self, lease: i64, seal: Seal) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
-                (**self).txn_lease_keys(lease, seal)
-            }
-
-            fn txn_log_in(&self, seal: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
-                (**self).txn_log_in(seal)
             }
         }
     )*};

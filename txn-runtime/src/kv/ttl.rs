@@ -125,20 +125,3 @@ pub(crate) async fn granted(
         expiry,
     })
 }
-
-/// Sends `outgoing` through a back end that has no `Store` to share leases.
-#[cfg(any(feature = "any-etcd-client", feature = "testing"))]
-pub(crate) async fn send_with_own_leases(
-    kv: &impl super::Kv,
-    outgoing: super::Outgoing,
-) -> Result<crate::wire::Response, Error> {
-    let mut request = outgoing.request;
-    if outgoing.has_ttl {
-        let lease = |seconds: u64, _| {
-            let seconds = seconds + SLACK;
-            granted(seconds, kv.txn_grant(seconds, crate::common::key::Seal))
-        };
-        Box::pin(fill(&mut request, usize::MAX, lease)).await?;
-    }
-    kv.execute(request).await
-}

@@ -10,13 +10,12 @@ use super::fingerprint::Fingerprint;
 use super::listing::{EntryReader, Listed, Listing};
 use super::mirror::{Digest, Mirror, Stamp, View};
 use super::snapshot::Snapshot;
-use crate::backend::Backend;
 use crate::common::error::Error;
 use crate::common::sync::Signal;
-use crate::store::Store;
+use crate::context::Context;
 use crate::txn::Txn;
 
-/// A local copy of some keys, from [`Store::cache`]. It is kept current in the background, until its
+/// A local copy of some keys, from [`Store::cache`](crate::Store::cache). It is kept current in the background, until its
 /// last clone is dropped.
 pub struct Cache<V = Vec<u8>> {
     mirror: Arc<Mirror<Contents<V>>>,
@@ -84,55 +83,32 @@ fn snapshot_of<V>(view: &View<Contents<V>>) -> Snapshot<V> {
     snapshot
 }
 
-impl<K: Backend> Store<K> {
-    /// A local copy of the keys that `listing` names, once it is filled.
-    ///
-    /// ```
-    /// use txn_runtime::{Error, Store, txn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
-    /// txn! { put "/limits/a" = 10, put "/limits/b" = 20 }.commit(&store).await?;
-    /// let limits = store.cache(txn! { get prefix "/limits/" as u32 }).await?;
-    ///
-    /// let snapshot = limits.snapshot();
-    /// assert_eq!(snapshot.get("/limits/a")?.unwrap().value, 10);
-    /// assert_eq!(snapshot.len(), 2);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// If `listing` is not one, if the keys may not be read, or if etcd is out of reach for the
-    /// store's deadline.
-    ///
-    /// # Cancel safety
-    /// Dropping the future cancels its watch.
-    pub async fn cache<L>(&self, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
-    where
-        L: Listing<Value: Send + Sync + 'static>,
-    {
-        let listed = Listed::of(&listing, &self.namespace, "cache")?;
-        let reader = Arc::new(EntryReader::of::<L>(&self.namespace));
-        let mirror = Mirror::new(
-            self.erased(),
-            listed.clone(),
-            Contents {
-                snapshot: Snapshot::empty(),
-                updates: 0,
-                reader,
-                fingerprint: None,
-                keys_only: listed.keys_only,
-            },
-        );
-        let seen = mirror.wait_for(|view| Some(view.digest.updates)).await?;
-        Ok(Cache {
-            mirror: Arc::new(mirror),
-            seen,
-            known_failures: 0,
-            keep_current: Mirror::keep_current,
-        })
-    }
+/// Does the work of `Store::cache`.
+pub(crate) async fn cache<L>(store: &Context, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
+where
+    L: Listing<Value: Send + Sync + 'static>,
+{
+    store.check_backend("`cache`")?;
+    let listed = Listed::of(&listing, &store.namespace, "cache")?;
+    let reader = Arc::new(EntryReader::of::<L>(&store.namespace));
+    let mirror = Mirror::new(
+        store.clone(),
+        listed.clone(),
+        Contents {
+            snapshot: Snapshot::empty(),
+            updates: 0,
+            reader,
+            fingerprint: None,
+            keys_only: listed.keys_only,
+        },
+    );
+    let seen = mirror.wait_for(|view| Some(view.digest.updates)).await?;
+    Ok(Cache {
+        mirror: Arc::new(mirror),
+        seen,
+        known_failures: 0,
+        keep_current: Mirror::keep_current,
+    })
 }
 
 impl<V> Cache<V> {

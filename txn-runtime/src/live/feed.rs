@@ -19,11 +19,11 @@ use super::fingerprint::Fingerprint;
 use super::listing::Listed;
 use super::pages::Pages;
 use super::steps::Cursor;
+use crate::backend::driver::Change;
 use crate::backend::hub::{Carrier, End, Subscription};
-use crate::backend::raw::Change;
 use crate::common::error::{Error, ErrorKind};
 use crate::common::sync::locked;
-use crate::store::Store;
+use crate::context::Context;
 use crate::wire::KeyValue;
 
 /// Where a backlog of unknown size is fetched.
@@ -69,7 +69,7 @@ enum State {
 }
 
 pub(super) struct Feed {
-    store: Store,
+    store: Context,
     listed: Listed,
     after_break: AfterBreak,
     state: State,
@@ -80,7 +80,7 @@ pub(super) struct Feed {
 impl Feed {
     /// A feed of the changes `after` a revision. With none, it starts with a list.
     pub(super) fn new(
-        store: Store,
+        store: Context,
         listed: Listed,
         after: Option<i64>,
         after_break: AfterBreak,

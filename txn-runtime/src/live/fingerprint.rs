@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use crate::backend::raw::Change;
+use crate::backend::driver::Change;
 use crate::wire::KeyValue;
 
 /// A hash of each entry, by a hash of its key.

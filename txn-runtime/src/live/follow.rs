@@ -4,7 +4,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{self, Poll, ready};
 
 use futures_util::Stream;
 use futures_util::future::BoxFuture;
@@ -12,21 +12,20 @@ use futures_util::future::BoxFuture;
 use super::query::Query;
 use super::steps::{Cursor, Steps, is_last};
 use super::waiter::{Waiter, Wake};
-use crate::backend::Backend;
 use crate::backend::hub::Lane;
 use crate::common::error::Error;
 use crate::common::key_range::Keys;
-use crate::store::Store;
+use crate::context::Context;
 use crate::store::call::Call;
 use crate::txn::Txn;
 use crate::txn::output::{Output, Parts};
 use crate::wire::Response;
 
-/// An output that comes again whenever it may have changed, from [`Store::follow`] or
-/// [`Store::observe`]. It is also a `Stream`.
+/// An output that comes again whenever it may have changed, from [`Store::follow`](crate::Store::follow) or
+/// [`Store::observe`](crate::Store::observe). It is also a `Stream`.
 #[must_use = "nothing is followed until you call `recv()`"]
 pub struct Follow<R> {
-    store: Store,
+    store: Context,
     subject: Result<Arc<dyn Subject>, Error>,
     output: fn(&mut Parts) -> Result<R, Error>,
     steps: Steps<Follower>,
@@ -72,7 +71,7 @@ impl Subject for Query {
 }
 
 struct Follower {
-    store: Store,
+    store: Context,
     subject: Arc<dyn Subject>,
     waiter: Waiter,
     last: Option<Arc<Response>>,
@@ -105,41 +104,20 @@ impl Cursor for Follower {
     }
 }
 
-impl<K: Backend> Store<K> {
-    /// The output of `txn` now, and again after any key that it compares or reads has changed.
-    ///
-    /// Each output is from one revision. Changes that come quickly may be merged into one output,
-    /// but the last is never missed. A transaction that writes is [`Invalid`](crate::ErrorKind::Invalid).
-    ///
-    /// ```
-    /// use txn_runtime::{Error, Store, txn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
-    /// let mut view = store.follow(txn! { get "/config" as String, count prefix "/workers/" });
-    /// assert_eq!(view.recv().await?, (None, 0));
-    ///
-    /// txn! { put "/config" = "v1", put "/workers/a" = "up" }.commit(&store).await?;
-    /// let (config, workers) = view.recv().await?;
-    /// assert_eq!((config.unwrap().value.as_str(), workers), ("v1", 1));
-    /// # Ok(()) }
-    /// ```
-    pub fn follow<R: Output>(&self, txn: Txn<R>) -> Follow<R> {
-        let store = self.erased();
-        let subject = Query::new(&store, txn).map(|query| Arc::new(query) as Arc<dyn Subject>);
-        Follow::new(store, subject)
-    }
+/// Does the work of `Store::follow`.
+pub(crate) fn follow<R: Output>(store: &Context, txn: Txn<R>) -> Follow<R> {
+    let subject = Query::new(store, txn).map(|query| Arc::new(query) as Arc<dyn Subject>);
+    Follow::new(store.clone(), subject)
 }
 
 impl<R> Follow<R> {
-    pub(crate) fn new(store: Store, subject: Result<Arc<dyn Subject>, Error>) -> Self
+    pub(crate) fn new(store: Context, subject: Result<Arc<dyn Subject>, Error>) -> Self
     where
         R: Output,
     {
         Follow {
+            subject: store.check_backend("`follow` or `observe`").and(subject),
             store,
-            subject,
             output: R::read,
             steps: Steps::Unstarted,
             last: None,
@@ -160,7 +138,7 @@ impl<R> Follow<R> {
         poll_fn(|cx| self.poll_recv(cx)).await
     }
 
-    fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<R, Error>> {
+    fn poll_recv(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<R, Error>> {
         let subject = self.subject.as_ref().map_err(Error::clone)?;
         let start = || Follower {
             store: self.store.clone(),
@@ -179,7 +157,7 @@ impl<R> Follow<R> {
 impl<R> Stream for Follow<R> {
     type Item = Result<R, Error>;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+    fn poll_next(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         if this.has_failed {
             return Poll::Ready(None);

@@ -15,8 +15,8 @@ use crate::common::background::{RoamingTask, catch_panic};
 use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, mismatch, refused};
 use crate::common::retry::{jitter, pause_after_failure};
 use crate::common::sync::{Signal, locked};
+use crate::context::Context;
 use crate::kv::Kv;
-use crate::store::Store;
 use crate::wire::{RangeRequest, Request, RequestOp, ResponseOp, SortOrder, SortTarget};
 
 /// The round of [`jitter`] after which the pauses between refused tries start: at a quarter of a second.
@@ -76,7 +76,7 @@ struct Shared<D> {
 
 /// Its tasks end when it is dropped.
 pub(crate) struct Mirror<D> {
-    store: Store,
+    store: Context,
     listed: Listed,
     shared: Arc<Shared<D>>,
     writer: RoamingTask,
@@ -84,7 +84,7 @@ pub(crate) struct Mirror<D> {
 
 impl<D: Digest> Mirror<D> {
     /// A mirror that starts when it is first waited on.
-    pub(crate) fn new(store: Store, listed: Listed, digest: D) -> Self {
+    pub(crate) fn new(store: Context, listed: Listed, digest: D) -> Self {
         let view = Signal::new(View {
             revision: 0,
             witness: None,
@@ -259,7 +259,7 @@ impl<D> Mirror<D> {
 }
 
 /// Keeps the view current, for ever.
-async fn write<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) {
+async fn write<D: Digest>(store: Context, listed: Listed, shared: Arc<Shared<D>>) {
     let start = || Feed::new(store.clone(), listed.clone(), None, AfterBreak::ListAgain);
     let (mut feed, mut refusals) = (start(), 0);
     loop {
@@ -281,7 +281,7 @@ async fn write<D: Digest>(store: Store, listed: Listed, shared: Arc<Shared<D>>) 
             feed = start();
             shared.set_witness(None);
             refusals += 1;
-            let longest = store.core.settings.limits.timeout;
+            let longest = store.sender.limits.timeout;
             tokio::time::sleep(jitter(FIRST_REFUSAL_ROUND + refusals, longest)).await;
         }
     }

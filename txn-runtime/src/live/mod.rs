@@ -19,7 +19,7 @@
 //! [`Store::cache`]: crate::Store::cache
 //! [`Store::scan`]: crate::Store::scan
 
-mod cache;
+pub(crate) mod cache;
 pub(crate) mod feed;
 mod fingerprint;
 pub(crate) mod follow;
@@ -27,15 +27,15 @@ pub(crate) mod listing;
 pub(crate) mod mirror;
 mod pages;
 mod query;
-mod scan;
+pub(crate) mod scan;
 mod snapshot;
 mod steps;
-mod stm_until;
+pub(crate) mod stm_until;
 pub(crate) mod wait;
 pub(crate) mod waiter;
-mod watch;
+pub(crate) mod watch;
 
-pub use crate::backend::{Backend, Erased};
+pub use crate::backend::Backend;
 pub use cache::Cache;
 pub use follow::Follow;
 pub use listing::Listing;

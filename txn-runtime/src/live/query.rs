@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::common::error::{Error, SetOutcome, invalid};
 use crate::common::key_range::Keys;
+use crate::context::Context;
 use crate::kv::{Namespace, Outgoing};
-use crate::store::Store;
 use crate::store::call::Call;
 use crate::txn::Txn;
 use crate::txn::commit::{Prepared, send};
@@ -23,7 +23,7 @@ pub(super) struct Query {
 }
 
 impl Query {
-    pub(super) fn new<R>(store: &Store, mut txn: Txn<R>) -> Result<Query, Error> {
+    pub(super) fn new<R>(store: &Context, mut txn: Txn<R>) -> Result<Query, Error> {
         // A stale answer to the last change would stand for good.
         txn.serializable = false;
         let Prepared {

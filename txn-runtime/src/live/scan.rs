@@ -4,7 +4,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{self, Poll, ready};
 
 use futures_util::Stream;
 
@@ -12,14 +12,14 @@ use super::listing::{EntryReader, Listed, Listing};
 use super::pages::Pages;
 use super::steps::{Cursor, Steps};
 use crate::common::error::{Error, is_transient};
-use crate::store::Store;
+use crate::context::Context;
 use crate::store::call::Call;
-use crate::store::core::Core;
+use crate::store::sender::Sender;
 use crate::txn::Txn;
 use crate::txn::output::Entry;
 use crate::wire::KeyValue;
 
-/// The entries of a span in key order, all from one revision, from [`Store::scan`]. It is also a
+/// The entries of a span in key order, all from one revision, from [`Store::scan`](crate::Store::scan). It is also a
 /// `Stream` of entries.
 #[must_use = "a scan does nothing until you call `recv()`"]
 pub struct Scan<V = Vec<u8>> {
@@ -33,7 +33,7 @@ pub struct Scan<V = Vec<u8>> {
 
 #[derive(Clone)]
 struct Pager {
-    core: Arc<Core>,
+    sender: Arc<Sender>,
     pages: Pages,
 }
 
@@ -42,44 +42,23 @@ impl Cursor for Pager {
 
     async fn step(&mut self) -> Result<Self::Item, Error> {
         // Each page has a deadline of its own.
-        let page = self.pages.next(&Call::start(&self.core)).await?;
+        let page = self.pages.next(&Call::start(&self.sender)).await?;
         Ok((page, self.clone()))
     }
 }
 
-impl<K> Store<K> {
-    /// Reads the keys that `listing` names, however many there are, in pages whose size it picks.
-    ///
-    /// All entries are from one revision: that of the listing's `at`, or else that of the first
-    /// `recv()`. Only one page is in memory at a time.
-    ///
-    /// ```
-    /// use txn_runtime::{Error, Store, txn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
-    /// txn! { for n in 1..=100_u64 { put "/sizes/{n}" = n } }.commit(&store).await?;
-    ///
-    /// let (mut sizes, mut total) = (store.scan(txn! { get prefix "/sizes/" as u64 }), 0);
-    /// while let Some(size) = sizes.recv().await? {
-    ///     total += size.value;
-    /// }
-    /// assert_eq!(total, 5050);
-    /// # Ok(()) }
-    /// ```
-    pub fn scan<L: Listing>(&self, listing: Txn<L>) -> Scan<L::Value> {
-        let pager = |(listed, revision)| Pager {
-            core: Arc::clone(&self.core),
-            pages: Pages::new(listed, revision),
-        };
-        Scan {
-            next: Listed::with_revision(&listing, &self.namespace, "scan").map(pager),
-            reader: EntryReader::of::<L>(&self.namespace),
-            steps: Steps::Unstarted,
-            page: Vec::new().into_iter(),
-            has_failed: false,
-        }
+/// Does the work of `Store::scan`.
+pub(crate) fn scan<L: Listing>(store: &Context, listing: Txn<L>) -> Scan<L::Value> {
+    let pager = |(listed, revision)| Pager {
+        sender: Arc::clone(&store.sender),
+        pages: Pages::new(listed, revision),
+    };
+    Scan {
+        next: Listed::with_revision(&listing, &store.namespace, "scan").map(pager),
+        reader: EntryReader::of::<L>(&store.namespace),
+        steps: Steps::Unstarted,
+        page: Vec::new().into_iter(),
+        has_failed: false,
     }
 }
 
@@ -99,7 +78,7 @@ impl<V> Scan<V> {
         poll_fn(|cx| self.poll_recv(cx)).await
     }
 
-    fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Entry<V>>, Error>> {
+    fn poll_recv(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Entry<V>>, Error>> {
         let stored = ready!(self.poll_stored(cx))?;
         Poll::Ready(stored.map(|stored| self.decode(stored)).transpose())
     }
@@ -108,7 +87,7 @@ impl<V> Scan<V> {
         self.reader.read(stored).map_err(|failed| failed.1)
     }
 
-    fn poll_stored(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<KeyValue>, Error>> {
+    fn poll_stored(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<KeyValue>, Error>> {
         loop {
             if let Some(stored) = self.page.next() {
                 return Poll::Ready(Ok(Some(stored)));
@@ -126,7 +105,7 @@ impl<V> Scan<V> {
 impl<V> Stream for Scan<V> {
     type Item = Result<Entry<V>, Error>;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+    fn poll_next(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         if this.has_failed {
             return Poll::Ready(None);

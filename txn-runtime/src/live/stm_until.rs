@@ -4,74 +4,43 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::waiter::{Look, Waiter, Wake};
-use crate::backend::Backend;
 use crate::backend::hub::Lane;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient};
 use crate::common::key_range::{Keys, entries_under, is_under_any};
 use crate::common::retry::pause_after_failure;
-use crate::store::stm::{self, Attempt};
-use crate::store::{Store, Tx};
+use crate::context::Context;
+use crate::store::stm::Tx;
+use crate::store::stm::{self, Attempt, StmTurns};
 use crate::txn;
 
 /// How many keys or prefixes one request checks. It leaves room under etcd's default of 128 ops.
 const CHECKS_PER_REQUEST: usize = 100;
 
-impl<K: Backend> Store<K> {
-    /// Like [`stm`](Store::stm), but `body` can return `None`. That discards its writes, waits until
-    /// something that it read has changed, and runs it again.
-    ///
-    /// The store's deadline does not apply, so wrap it in `tokio::time::timeout` to give up.
-    ///
-    /// ```
-    /// use txn_runtime::{Error, Store, txn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
-    /// let take_three = store.stm_until(async |tx| {
-    ///     let stock: u32 = tx.get("/stock").await?.unwrap_or(0);
-    ///     let Some(left) = stock.checked_sub(3) else { return Ok(None) };
-    ///     tx.put("/stock", left);
-    ///     Ok::<_, Error>(Some(left))
-    /// });
-    /// let deliver = txn! { put "/stock" = 5 }.commit(&store);
-    ///
-    /// let (left, ()) = tokio::try_join!(take_three, deliver)?;
-    /// assert_eq!(left, 2);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// - [`Fenced`](ErrorKind::Fenced) once a condition given to [`Tx::require`] stops holding.
-    /// - [`Invalid`](ErrorKind::Invalid) for a `None` that read nothing, which would wait for ever.
-    /// - A write whose outcome is [`Unknown`](Outcome::Unknown), unless exactly-once is on.
-    ///
-    /// # Cancel safety
-    /// Dropping the future cancels its watches. If its write was under way, that may still commit.
-    pub async fn stm_until<T, E: From<Error>>(
-        &self,
-        body: impl AsyncFnOnce(&mut Tx) -> Result<Option<T>, E> + Clone,
-    ) -> Result<T, E> {
-        let store = self.erased();
-        let may_pass = |error: &Error| {
-            error.outcome() == Outcome::NotExecuted
-                && (is_transient(error) || error.kind() == ErrorKind::Contended)
+/// Does the work of `Store::stm_until`.
+pub(crate) async fn stm_until<T, E: From<Error>>(
+    store: &Context,
+    turns: &StmTurns,
+    body: impl AsyncFnOnce(&mut Tx) -> Result<Option<T>, E> + Clone,
+) -> Result<T, E> {
+    store.check_backend("`stm_until`")?;
+    let may_pass = |error: &Error| {
+        error.outcome() == Outcome::NotExecuted
+            && (is_transient(error) || error.kind() == ErrorKind::Contended)
+    };
+    loop {
+        let attempt = match stm::run(store, turns, body.clone(), Option::is_some).await {
+            Ok((Ok(Some(output)), _)) => return Ok(output),
+            Ok((Ok(None), attempt)) => Some(attempt),
+            // The closure has only passed on the error of a read that met an outage.
+            Ok((Err(_), attempt)) if attempt.failure.as_ref().is_some_and(may_pass) => None,
+            Ok((Err(error), _)) => return Err(error),
+            Err(error) if may_pass(&error) => None,
+            Err(error) => return Err(error.into()),
         };
-        loop {
-            let attempt = match stm::run(&store, body.clone(), Option::is_some).await {
-                Ok((Ok(Some(output)), _)) => return Ok(output),
-                Ok((Ok(None), attempt)) => Some(attempt),
-                // The closure has only passed on the error of a read that met an outage.
-                Ok((Err(_), attempt)) if attempt.failure.as_ref().is_some_and(may_pass) => None,
-                Ok((Err(error), _)) => return Err(error),
-                Err(error) if may_pass(&error) => None,
-                Err(error) => return Err(error.into()),
-            };
-            match attempt {
-                Some(attempt) => Reads::of(attempt)?.until_changed(&store).await?,
-                None => pause_after_failure().await,
-            }
+        match attempt {
+            Some(attempt) => Reads::of(attempt)?.until_changed(store).await?,
+            None => pause_after_failure().await,
         }
     }
 }
@@ -116,7 +85,7 @@ impl Reads {
         })
     }
 
-    async fn until_changed(mut self, store: &Store) -> Result<(), Error> {
+    async fn until_changed(mut self, store: &Context) -> Result<(), Error> {
         let mut watched = BTreeSet::new();
         watched.extend(self.keys.iter().map(|(key, _)| Keys::one(key)));
         watched.extend(self.prefixes.iter().map(|(start, _)| Keys::under(start)));
@@ -144,7 +113,7 @@ impl Reads {
     }
 
     /// Looks for a change. It fails if a fence no longer holds.
-    async fn check(&self, store: &Store) -> Result<Look<()>, Error> {
+    async fn check(&self, store: &Context) -> Result<Look<()>, Error> {
         let mut oldest = None;
         for keys in self.keys.chunks(CHECKS_PER_REQUEST) {
             let unchanged =
@@ -175,7 +144,7 @@ impl Reads {
     }
 
     /// A fence that has failed ends the wait, whatever the closure would say of the change.
-    async fn changed(&self, store: &Store) -> Result<Look<()>, Error> {
+    async fn changed(&self, store: &Context) -> Result<Look<()>, Error> {
         let checked = self.attempt.check_fences(&store.call()).await;
         checked.map(Look::Found)
     }

@@ -12,62 +12,32 @@ use std::sync::Arc;
 
 use super::query::Query;
 use super::waiter::{Look, Waiter, never_ends};
-use crate::backend::Backend;
 use crate::backend::hub::Lane;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, invalid, mismatch, refused};
 use crate::common::plan::{Body, Term};
-use crate::store::Store;
+use crate::context::Context;
 use crate::txn;
 use crate::txn::output::{Output, Parts};
 use crate::txn::{Cond, Txn};
 
-impl<K: Backend> Store<K> {
-    /// Waits until the condition of `txn` holds, and runs its arm in the same atomic step.
-    ///
-    /// The store's deadline does not apply, so wrap it in `tokio::time::timeout` to give up. It sees
-    /// states, not events: a state that comes and goes quickly may be missed.
-    ///
-    /// ```
-    /// use txn_runtime::{Error, Store, txn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
-    /// let claim = store.wait(txn! {
-    ///     if "/job" exists && "/owner" absent => put "/owner" = "me", get "/job" as String
-    /// });
-    /// let submit = txn! { put "/job" = "resize" }.commit(&store);
-    ///
-    /// let (job, ()) = tokio::try_join!(claim, submit)?;
-    /// assert_eq!(job.unwrap().value, "resize");
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// - [`Invalid`](ErrorKind::Invalid) if `txn` has ops beside its `if` or a write in its
-    ///   `else`, or if its condition can never hold.
-    /// - [`Fenced`](ErrorKind::Fenced) if its condition needs a `held()` that is lost.
-    /// - A write whose outcome is [`Unknown`](crate::Outcome::Unknown), unless exactly-once is on.
-    ///
-    /// # Cancel safety
-    /// Dropping the future cancels its watches. If its write was under way, that may still commit.
-    pub async fn wait<T: Output>(&self, txn: Txn<Branch<T, ()>>) -> Result<T, Error> {
-        let wait = Wait::new(self.erased(), Txn::new(txn.plan))?;
-        let mut parts = wait.finish(Lane::Waits).await?;
-        let output = Branch::<T, ()>::read(&mut parts)?;
-        output.into_result().map_err(|()| mismatch())
-    }
+/// Does the work of `Store::wait`.
+pub(crate) async fn wait<T: Output>(store: &Context, txn: Txn<Branch<T, ()>>) -> Result<T, Error> {
+    store.check_backend("`wait`")?;
+    let wait = Wait::new(store.clone(), Txn::new(txn.plan))?;
+    let mut parts = wait.finish(Lane::Waits).await?;
+    let output = Branch::<T, ()>::read(&mut parts)?;
+    output.into_result().map_err(|()| mismatch())
 }
 
 /// Waits, through any outage, until the claim `cond` no longer holds.
-pub(crate) async fn until_false(store: &Store, cond: &Cond) -> Result<(), Error> {
+pub(crate) async fn until_false(store: &Context, cond: &Cond) -> Result<(), Error> {
     let wait = Wait::new(store.clone(), Txn::new(txn! { if !(cond) }.plan))?;
     wait.finish(Lane::Claims).await.map(drop)
 }
 
 struct Wait {
-    store: Store,
+    store: Context,
     test: Query,
     /// A transaction that only reads has none. It is its own test, which saves a round trip.
     commit: Option<Txn<Parts>>,
@@ -76,7 +46,7 @@ struct Wait {
 }
 
 impl Wait {
-    fn new(store: Store, txn: Txn<Parts>) -> Result<Wait, Error> {
+    fn new(store: Context, txn: Txn<Parts>) -> Result<Wait, Error> {
         let writes = txn.clone().prepare(store.route())?.size.writes;
         let cond = condition_of(&txn)?;
         let fences = cond.needed_fences();

@@ -7,7 +7,7 @@ use crate::backend::hub::{Lane, Trigger};
 use crate::common::error::{Error, Outcome, invalid, is_transient};
 use crate::common::key_range::Keys;
 use crate::common::retry::pause_after_failure;
-use crate::store::Store;
+use crate::context::Context;
 
 /// Why it is worth looking.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ pub(super) enum Look<T> {
 }
 
 pub(crate) struct Waiter {
-    store: Store,
+    store: Context,
     keys: Vec<Keys>,
     trigger: Option<Trigger>,
     has_watched: bool,
@@ -37,7 +37,7 @@ pub(crate) struct Waiter {
 
 impl Waiter {
     /// A waiter for changes of these full keys.
-    pub(crate) fn new(store: &Store, keys: Vec<Keys>) -> Self {
+    pub(crate) fn new(store: &Context, keys: Vec<Keys>) -> Self {
         Waiter {
             store: store.clone(),
             keys,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{self, Poll, ready};
 
 use futures_util::Stream;
 
@@ -13,20 +13,19 @@ use super::feed::{AfterBreak, Feed, Known, Update};
 use super::fingerprint::Fingerprint;
 use super::listing::{EntryReader, Listed, Listing};
 use super::steps::{Steps, is_last};
-use crate::backend::Backend;
-use crate::backend::raw::Change;
+use crate::backend::driver::Change;
 use crate::common::error::{Error, invalid};
 use crate::common::sync::locked;
-use crate::store::Store;
+use crate::context::Context;
 use crate::txn::Txn;
 use crate::txn::ids::Revision;
 use crate::txn::output::Entry;
 use crate::wire::KeyValue;
 
-/// Every change of some keys, once and in order, from [`Store::watch`]. It is also a `Stream`.
+/// Every change of some keys, once and in order, from [`Store::watch`](crate::Store::watch). It is also a `Stream`.
 #[must_use = "a watch does nothing until you call `recv()`"]
 pub struct Watch<V = Vec<u8>> {
-    store: Store,
+    store: Context,
     listed: Result<Listed, Error>,
     reader: EntryReader<V>,
     steps: Steps<Feed>,
@@ -63,41 +62,19 @@ pub enum Event<V = Vec<u8>> {
     Undecodable(Entry, Error),
 }
 
-impl<K: Backend> Store<K> {
-    /// Every change of the keys that `listing` names.
-    ///
-    /// The first [`Changes`] has `reset`, and holds everything there is. So does the next one
-    /// whenever events may have been lost, to a compaction or to a restore from backup.
-    ///
-    /// ```
-    /// use txn_runtime::live::Event;
-    /// use txn_runtime::{Error, Store, txn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
-    /// txn! { put "/load/a" = 3 }.commit(&store).await?;
-    /// let mut watch = store.watch(txn! { get prefix "/load/" as u32 });
-    /// let first = watch.recv().await?;
-    /// assert!(first.reset);
-    /// assert!(matches!(&first.events[..], [Event::Put(a)] if a.value == 3));
-    ///
-    /// txn! { delete "/load/a", put "/load/b" = 3 }.commit(&store).await?;
-    /// let moved = watch.recv().await?;
-    /// assert!(matches!(&moved.events[..], [Event::Delete(_), Event::Put(_)]));
-    /// # Ok(()) }
-    /// ```
-    pub fn watch<L: Listing>(&self, listing: Txn<L>) -> Watch<L::Value> {
-        Watch {
-            store: self.erased(),
-            listed: Listed::of(&listing, &self.namespace, "watch"),
-            reader: EntryReader::of::<L>(&self.namespace),
-            steps: Steps::Unstarted,
-            pending: VecDeque::new(),
-            position: None,
-            known: Known::default(),
-            has_failed: false,
-        }
+/// Does the work of `Store::watch`.
+pub(crate) fn watch<L: Listing>(store: &Context, listing: Txn<L>) -> Watch<L::Value> {
+    Watch {
+        store: store.clone(),
+        listed: store
+            .check_backend("`watch`")
+            .and(Listed::of(&listing, &store.namespace, "watch")),
+        reader: EntryReader::of::<L>(&store.namespace),
+        steps: Steps::Unstarted,
+        pending: VecDeque::new(),
+        position: None,
+        known: Known::default(),
+        has_failed: false,
     }
 }
 
@@ -152,7 +129,7 @@ impl<V> Watch<V> {
         poll_fn(|cx| self.poll_recv(cx)).await
     }
 
-    fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<Changes<V>, Error>> {
+    fn poll_recv(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Changes<V>, Error>> {
         loop {
             if let Some(revision) = self.pending.front().map(Change::revision) {
                 let count = self
@@ -221,7 +198,7 @@ fn put<V>(reader: &EntryReader<V>, stored: KeyValue) -> Event<V> {
 impl<V> Stream for Watch<V> {
     type Item = Result<Changes<V>, Error>;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+    fn poll_next(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         if this.has_failed {
             return Poll::Ready(None);

@@ -7,16 +7,15 @@ use futures_util::future::BoxFuture;
 use super::guard::Guard;
 use super::line::{FEW, Line, Rule};
 use super::session::Session;
-use crate::backend::Backend;
 use crate::common::codec::{self, Encode};
 use crate::common::error::{Error, SetOutcome, mismatch};
 use crate::common::key::AsKey;
 use crate::common::key_range::Keys;
+use crate::context::Context;
 use crate::kv::Namespace;
 use crate::live::Follow;
 use crate::live::follow::Subject;
 use crate::live::waiter::Wake;
-use crate::store::Store;
 use crate::store::call::Call;
 use crate::txn;
 use crate::txn::commit::send;
@@ -25,7 +24,7 @@ use crate::wire::{KeyValue, RangeResponse, Response, ResponseOp};
 
 impl Session {
     /// Waits to lead the election `name`, as [`lock`](Session::lock) does, with `etcdctl elect` too.
-    /// [`Store::leader`] and [`Store::observe`] then show `value`.
+    /// [`Store::leader`](crate::Store::leader) and [`Store::observe`](crate::Store::observe) then show `value`.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -49,51 +48,19 @@ impl Session {
     }
 }
 
-impl<K> Store<K> {
-    /// The entry of the election's current leader. Its value is what that leader campaigned with.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let _term = session.campaign("/election", "node-1").await?;
-    /// assert_eq!(store.leader("/election").await?.unwrap().decode::<String>()?, "node-1");
-    /// # Ok(()) }
-    /// ```
-    pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
-        let leader = Leader::of(&self.namespace, &name)?;
-        Output::read(&mut leader.unpack(leader.read(&self.call()).await?)?)
-    }
+/// Does the work of `Store::leader`.
+pub(crate) async fn leader(store: &Context, name: impl AsKey) -> Result<Option<Entry>, Error> {
+    let leader = Leader::of(&store.namespace, &name)?;
+    Output::read(&mut leader.unpack(leader.read(&store.call()).await?)?)
 }
 
-impl<K: Backend> Store<K> {
-    /// The election's leader now, and again whenever the leader or its value changes. It is `None`
-    /// while nobody leads. Leaders that come and go quickly may be missed, but the last never is.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let mut leaders = store.observe("/election");
-    /// assert!(leaders.recv().await?.is_none());
-    ///
-    /// let _term = session.campaign("/election", "node-1").await?;
-    /// assert_eq!(leaders.recv().await?.unwrap().value, b"node-1");
-    /// # Ok(()) }
-    /// ```
-    pub fn observe(&self, name: impl AsKey) -> Follow<Option<Entry>> {
-        let leader = Leader::of(&self.namespace, &name);
-        Follow::new(
-            self.erased(),
-            leader.map(|leader| Arc::new(leader) as Arc<dyn Subject>),
-        )
-    }
+/// Does the work of `Store::observe`.
+pub(crate) fn observe(store: &Context, name: impl AsKey) -> Follow<Option<Entry>> {
+    let leader = Leader::of(&store.namespace, &name);
+    Follow::new(
+        store.clone(),
+        leader.map(|leader| Arc::new(leader) as Arc<dyn Subject>),
+    )
 }
 
 /// The first entry of a line. Its reply is that of a `get` of that entry's key.

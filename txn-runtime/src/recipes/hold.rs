@@ -10,9 +10,9 @@ use super::session::Session;
 use crate::common::background::{TaskPerRuntime, current_or, in_background};
 use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, is_transient};
 use crate::common::sync::Signal;
+use crate::context::Context;
 use crate::kv::Namespace;
 use crate::live::wait::until_false;
-use crate::store::Store;
 use crate::txn::compare::Term;
 use crate::txn::ids::Revision;
 use crate::txn::output::Output;
@@ -22,7 +22,7 @@ use crate::{cond, txn};
 /// Dropping it removes the key in the background.
 pub(super) struct Hold {
     pub(super) session: Session,
-    pub(super) store: Store,
+    pub(super) store: Context,
     /// A full key.
     pub(super) key: Vec<u8>,
     /// The value that shows the key to be ours, if others use the same key after us.
@@ -50,7 +50,7 @@ impl Hold {
     /// [`Session::next_name`].
     pub(super) fn new(
         session: &Session,
-        store: &Store,
+        store: &Context,
         key: Vec<u8>,
         owner: Option<String>,
     ) -> Hold {

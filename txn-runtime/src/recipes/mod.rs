@@ -18,17 +18,17 @@
 //! [`Store::queue`]: crate::Store::queue
 //! [`Follow`]: crate::live::Follow
 
-mod election;
+pub(crate) mod election;
 mod guard;
 mod hold;
 mod line;
 mod lock;
-mod queue;
-mod registration;
-mod session;
+pub(crate) mod queue;
+pub(crate) mod registration;
+pub(crate) mod session;
 mod sweeper;
 mod ticket;
-mod waiters;
+pub(crate) mod waiters;
 
 pub use guard::Guard;
 pub use queue::{Job, Queue};

@@ -14,7 +14,6 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::session::Session;
-use crate::backend::Backend;
 use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Encode};
@@ -25,14 +24,14 @@ use crate::common::printing::Literal;
 use crate::common::retry::{Attempts, pause_after_failure};
 use crate::common::sync::locked;
 use crate::common::trace;
+use crate::context::Context;
 use crate::live::waiter::Waiter;
-use crate::store::Store;
 use crate::txn;
 
 /// The pause before another try, after etcd has refused one.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
-/// A key that is there for as long as this value is, from [`Store::register`]. Dropping it closes it
+/// A key that is there for as long as this value is, from [`Store::register`](crate::Store::register). Dropping it closes it
 /// in the background.
 #[must_use = "the key is removed as soon as the registration is dropped"]
 pub struct Registration {
@@ -41,7 +40,7 @@ pub struct Registration {
 }
 
 struct Shared {
-    store: Store,
+    store: Context,
     /// A full key.
     key: Vec<u8>,
     ttl: Duration,
@@ -106,47 +105,26 @@ struct Found {
     revision: i64,
 }
 
-impl<K: Backend> Store<K> {
-    /// Puts `key` with a lease of `ttl`, and puts it back whenever it is missing, on a new lease if
-    /// need be. If this process dies, the key goes within `ttl`.
-    ///
-    /// Only this first put overwrites a key of somebody else's.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let listed = store.register("/workers/1", "starting", Duration::from_secs(10)).await?;
-    /// listed.set("ready").await?;
-    ///
-    /// txn! { delete "/workers/1" }.commit(&store).await?;
-    /// store.wait(txn! { if "/workers/1" value == "ready" }).await?; // It is put back.
-    /// listed.close().await?;
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Cancel safety
-    /// If the future is dropped, the key is removed in the background.
-    pub async fn register<V: Encode>(
-        &self,
+impl Registration {
+    /// Does the work of `Store::register`.
+    pub(crate) async fn start<V: Encode>(
+        store: &Context,
         key: impl AsKey + Holds<V>,
         value: V,
         ttl: Duration,
     ) -> Result<Registration, Error> {
-        let key = self.namespace.full_key(&key)?;
+        let key = store.namespace.full_key(&key)?;
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Mutex::new(State {
             value,
             fallbacks: Vec::new(),
             too_large: None,
-            session: self.session(ttl).await?,
+            session: Session::start(store, Arc::default(), ttl).await?,
             is_closed: false,
         });
         let shared = Arc::new(Shared {
-            store: self.erased(),
+            store: store.clone(),
             key,
             ttl,
             state,
@@ -332,7 +310,7 @@ impl Shared {
         let old = self.session()?;
         if old.is_lost() {
             old.close().await?;
-            let new = self.store.session(self.ttl).await?;
+            let new = Session::start(&self.store, Arc::default(), self.ttl).await?;
             let mut state = locked(&self.state);
             if !state.is_closed && state.session.id() == old.id() {
                 state.session = new;

@@ -8,11 +8,11 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
 use super::sweeper::Sweeper;
-use crate::backend::Backend;
+use super::waiters::Lines;
 use crate::common::error::{Error, ErrorKind, SetOutcome, invalid, refused};
 use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
+use crate::context::Context;
 use crate::kv;
-use crate::store::Store;
 use crate::txn::build::AsLease;
 use crate::txn::ids::LeaseId;
 
@@ -26,42 +26,27 @@ pub struct Session(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     id: LeaseId,
-    pub(super) store: Store,
+    pub(super) store: Context,
+    pub(super) lines: Arc<Lines>,
     keep_alive: Arc<KeepAlive>,
     sweeper: Arc<Sweeper>,
 }
 
-impl<K: Backend> Store<K> {
-    /// Starts a lease that is renewed in the background. `ttl` is rounded up to whole seconds.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let session = store.session(Duration::from_secs(10)).await?;
-    /// txn! { put "/alive/node-1" = "" lease session }.commit(&store).await?;
-    ///
-    /// session.close().await?;
-    /// assert!(txn! { if "/alive/node-1" absent }.commit(&store).await?.succeeded());
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// [`Invalid`](ErrorKind::Invalid) if `ttl` is zero.
-    ///
-    /// # Cancel safety
-    /// If the future is dropped, a lease that was already granted expires by itself.
-    pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
+impl Session {
+    /// Does the work of `Store::session`.
+    pub(crate) async fn start(
+        store: &Context,
+        lines: Arc<Lines>,
+        ttl: Duration,
+    ) -> Result<Session, Error> {
         let Ok(seconds @ 1..) = u32::try_from(kv::ttl::seconds(ttl)) else {
             return Err(invalid(format!(
                 "a session's ttl must be above zero and at most {} seconds, not {ttl:?}",
                 u32::MAX
             )));
         };
-        self.namespace.check()?;
-        let (store, ttl) = (self.erased(), Duration::from_secs(seconds.into()));
+        store.namespace.check()?;
+        let (store, ttl) = (store.clone(), Duration::from_secs(seconds.into()));
         let mut call = store.call();
         call.budget = call.budget.for_ttl(ttl);
         // A lease that is granted twice leaves one that nobody knows, which expires.
@@ -84,6 +69,7 @@ impl<K: Backend> Store<K> {
             id: id.into(),
             sweeper: Arc::new(Sweeper::new(store.clone(), id, ttl, &keep_alive)),
             store,
+            lines,
             keep_alive,
         };
         Ok(Session(Arc::new(inner)))
@@ -91,13 +77,9 @@ impl<K: Backend> Store<K> {
 }
 
 /// One renewal. If it fails for a stale login, the next finds a new one.
-async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
+async fn renew(store: Context, lease: i64) -> Result<Renewal, Error> {
     let (call, sent) = (store.call(), Instant::now());
-    match call
-        .budget
-        .once(call.transport().logged_in(store.kv.raw.renew(lease)))
-        .await
-    {
+    match call.budget.once(call.transport().renew(lease)).await {
         Err(error) => Err(call
             .transport()
             .mend_login(error, sent, &call.budget)
@@ -107,10 +89,9 @@ async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
     }
 }
 
-async fn revoke(store: Store, lease: i64) -> Result<(), Error> {
+async fn revoke(store: Context, lease: i64) -> Result<(), Error> {
     let call = store.call();
-    call.retry(|| call.transport().logged_in(store.kv.raw.revoke(lease)))
-        .await
+    call.retry(|| call.transport().revoke(lease)).await
 }
 
 impl Session {
@@ -188,7 +169,7 @@ impl Session {
             result = steps => return result,
         };
         // While etcd has the lease, a key that was put with it still counts for others.
-        let limit = self.0.store.core.settings.limits.timeout;
+        let limit = self.0.store.sender.limits.timeout;
         let is_gone = loss == Loss::Gone
             || loss == Loss::Closed && timeout(limit, self.liveness().released()).await.is_ok();
         Err(if is_gone {

@@ -17,7 +17,7 @@ use super::line::SHARED_SUFFIX;
 use crate::common::error::{Error, is_transient};
 use crate::common::keep_alive::KeepAlive;
 use crate::common::sync::Signal;
-use crate::store::Store;
+use crate::context::Context;
 use crate::txn;
 
 /// The pause before a sweep that is expected to find something. It then doubles.
@@ -31,7 +31,7 @@ const MAX_FOLDERS: usize = 1 << 16;
 
 /// Knows which keys of one session are in use.
 pub(super) struct Sweeper {
-    store: Store,
+    store: Context,
     lease: i64,
     keep_alive: Weak<KeepAlive>,
     /// The pause between routine sweeps.
@@ -54,8 +54,13 @@ struct Ledger {
 }
 
 impl Sweeper {
-    pub(super) fn new(store: Store, lease: i64, ttl: Duration, owner: &Arc<KeepAlive>) -> Sweeper {
-        let timeouts = store.core.settings.limits.timeout.saturating_mul(2);
+    pub(super) fn new(
+        store: Context,
+        lease: i64,
+        ttl: Duration,
+        owner: &Arc<KeepAlive>,
+    ) -> Sweeper {
+        let timeouts = store.sender.limits.timeout.saturating_mul(2);
         Sweeper {
             store,
             lease,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::hold::{Hold, with_key_in_doubt};
 use super::line::{FEW, Line, Place, Rule, SHARED_SUFFIX, Standing};
 use super::session::Session;
-use super::waiters::{self, Entries};
+use super::waiters::Entries;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, refused};
 use crate::common::printing::Literal;
@@ -53,7 +53,7 @@ impl Ticket {
             suffix.as_bytes(),
         ]
         .concat();
-        let copy = waiters::copy_in_use(store, &line);
+        let copy = session.0.lines.copy_in_use(&line);
         // The keys are not sorted, as etcd would then load the whole line.
         let join = txn! {
             if key absent => put key = value lease session, revision, when copy.is_none() { keys prefix line.prefix limit FEW };
@@ -120,7 +120,7 @@ impl Ticket {
         let mut copy;
         let mut was_misled = false;
         loop {
-            copy = waiters::copy(&self.hold.store, &self.line);
+            copy = self.hold.session.0.lines.copy(&self.hold.store, &self.line);
             self.copy = None;
             copy.keep_current();
             let answer = {
@@ -174,7 +174,7 @@ impl Ticket {
 
     /// Removes our entry. If waiters of this store are next, the same request asks about them.
     pub(super) async fn leave(self) -> Result<(), Error> {
-        let Some(copy) = waiters::copy_in_use(&self.hold.store, &self.line) else {
+        let Some(copy) = self.hold.session.0.lines.copy_in_use(&self.line) else {
             return self.hold.release().await;
         };
         let place = self.place();

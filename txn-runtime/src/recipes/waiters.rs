@@ -4,49 +4,50 @@
 //! fed by one that may be idle. A watch can lose events, so the copy is only a hint. When it shows
 //! that some waiters are admitted, or that their keys have gone, one read asks etcd about them all.
 
-use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use tokio::runtime::Handle;
+use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
 use super::line::{Ahead, Line, Place, Rule, Standing};
 use crate::backend::hub::Lane;
 use crate::common::error::{Error, is_transient};
 use crate::common::retry::pause_after_failure;
-use crate::common::sync::Signal;
+use crate::common::sync::{Registry, Signal};
+use crate::context::Context;
 use crate::live::feed::Update;
 use crate::live::listing::Listed;
 use crate::live::mirror::{Digest, Mirror, Stamp, View};
-use crate::store::Store;
 use crate::txn::Txn;
 use crate::txn::output::Page;
 
-/// The store's copy of `line`, if anyone is using one.
-pub(super) fn copy_in_use(store: &Store, line: &Line) -> Option<Arc<Mirror<Entries>>> {
-    let key = (Handle::try_current().ok()?.id(), line.prefix.clone());
-    store.core.shared.lines.get(&key)?.downcast().ok()
-}
+/// The copies of the lines that a store's waiters are in, by runtime and prefix.
+#[derive(Default)]
+pub(crate) struct Lines(Registry<(runtime::Id, Vec<u8>), Mirror<Entries>>);
 
-/// The store's copy of `line`.
-pub(super) fn copy(store: &Store, line: &Line) -> Arc<Mirror<Entries>> {
-    let new = || {
-        Arc::new(Mirror::new(
-            store.clone(),
-            Listed::keys_under(&line.prefix),
-            Entries::new(store.clone(), line.clone()),
-        ))
-    };
-    let shared = store.core.shared.lines.get_or_make(
-        (Handle::current().id(), line.prefix.clone()),
-        |found| {
-            let copy = found.downcast_ref::<Mirror<Entries>>();
-            copy.is_some_and(|copy| !copy.view().lock().digest.is_discarded)
-        },
-        || new() as Arc<dyn Any + Send + Sync>,
-    );
-    shared.downcast().unwrap_or_else(|_| new())
+impl Lines {
+    /// The copy of `line`, if anyone is using one.
+    pub(super) fn copy_in_use(&self, line: &Line) -> Option<Arc<Mirror<Entries>>> {
+        let here = Handle::try_current().ok()?.id();
+        self.0.get(&(here, line.prefix.clone()))
+    }
+
+    /// The copy of `line`.
+    pub(super) fn copy(&self, store: &Context, line: &Line) -> Arc<Mirror<Entries>> {
+        let new = || {
+            let entries = Entries::new(store.clone(), line.clone());
+            Arc::new(Mirror::new(
+                store.clone(),
+                Listed::keys_under(&line.prefix),
+                entries,
+            ))
+        };
+        let is_usable = |copy: &Mirror<Entries>| !copy.view().lock().digest.is_discarded;
+        let here = Handle::current().id();
+        self.0
+            .get_or_make((here, line.prefix.clone()), is_usable, new)
+    }
 }
 
 struct Waiter {
@@ -78,7 +79,7 @@ impl Candidates {
     }
 
     /// Asks through any outage, for as long as one of them waits.
-    async fn ask(self, store: Store) {
+    async fn ask(self, store: Context) {
         while self.waiters.values().any(|waiter| !waiter.tell.is_closed()) {
             let (asker, question) = (store.clone(), self.question());
             let read = async move { asker.call().read(question).await };
@@ -96,7 +97,7 @@ impl Candidates {
 
 /// A local copy of a line, and this store's waiters in it.
 pub(super) struct Entries {
-    store: Store,
+    store: Context,
     line: Line,
     /// Each entry, and whether it is known to have a lease.
     places: BTreeMap<Place, bool>,
@@ -110,7 +111,7 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    fn new(store: Store, line: Line) -> Entries {
+    fn new(store: Context, line: Line) -> Entries {
         Entries {
             store,
             line,

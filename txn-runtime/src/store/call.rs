@@ -3,26 +3,24 @@
 use std::sync::Arc;
 
 use super::batch::{self, Answer};
-use super::core::Core;
-use super::leases;
+use super::leases::{KEYS_PER_LEASE, LeaseClass, may_be_revoked};
+use super::sender::Sender;
 use super::spare::Spare;
-use crate::backend::Transport;
-use crate::common::branch::Branch;
+use crate::backend::transport::Transport;
 use crate::common::error::{Error, SetOutcome};
 use crate::common::key::Seal;
 use crate::common::retry::{Budget, Repeat};
-use crate::kv::{Kv, Outgoing, Route};
-use crate::txn::ids::Revision;
+use crate::kv::{Kv, Outgoing, Route, ttl};
+use crate::txn::Txn;
 use crate::txn::lower::writes;
 use crate::txn::output::Output;
-use crate::txn::{Cond, Txn};
 use crate::wire::{Request, Response};
 
 /// A call in progress. As a `Kv`, it takes full keys, and resends what is read-only or provably
 /// did not run.
 #[derive(Clone)]
 pub(crate) struct Call {
-    pub(crate) core: Arc<Core>,
+    pub(crate) sender: Arc<Sender>,
     pub(crate) budget: Budget,
     /// Whether its writes may be sent again when they may have run.
     writes: Repeat,
@@ -30,28 +28,20 @@ pub(crate) struct Call {
     needs_own_revision: bool,
 }
 
-/// What became of a loop's write.
-pub(super) enum Commit<E> {
-    Applied(Revision),
-    /// The guard did not hold, and this is what the `else` arm read.
-    Refused(E),
-    /// It was in doubt, and has been settled: it did not run, and cannot any more.
-    Void,
-}
-
 impl Call {
-    pub(crate) fn start(core: &Arc<Core>) -> Call {
-        Call::with_budget(core, core.settings.limits.start())
+    /// A call that starts now.
+    pub(crate) fn start(sender: &Arc<Sender>) -> Call {
+        Call::with_budget(sender, sender.limits.start())
     }
 
-    /// A call that will queue on a key.
-    pub(crate) fn start_loop(core: &Arc<Core>) -> Call {
-        Call::with_budget(core, core.settings.limits.start().for_queue())
+    /// A call that starts now, and will take turns on a key.
+    pub(crate) fn start_loop(sender: &Arc<Sender>) -> Call {
+        Call::with_budget(sender, sender.limits.start().for_queue())
     }
 
-    pub(crate) fn with_budget(core: &Arc<Core>, budget: Budget) -> Call {
+    pub(crate) fn with_budget(sender: &Arc<Sender>, budget: Budget) -> Call {
         Call {
-            core: Arc::clone(core),
+            sender: Arc::clone(sender),
             budget,
             writes: Repeat::AtMostOnce,
             needs_own_revision: false,
@@ -75,7 +65,7 @@ impl Call {
     }
 
     pub(crate) fn transport(&self) -> &Transport {
-        &self.core.shared.transport
+        &self.sender.transport
     }
 
     /// Sends a request that may run twice until there is an answer, or the deadline passes.
@@ -93,27 +83,8 @@ impl Call {
         read.commit(self).await.map_err(Error::into_not_executed)
     }
 
-    /// Runs a loop's `writes` if `guard` holds, and its `reads` if not.
-    pub(super) async fn commit<E: Output>(
-        &self,
-        guard: Cond,
-        writes: Txn<()>,
-        reads: Txn<E>,
-    ) -> Result<Commit<E>, Error> {
-        let commit = crate::txn! { if guard => run writes, revision; else => run reads };
-        let ended = match &self.core.settings.markers {
-            Some(markers) => Box::pin(markers.commit_or_void(self, commit)).await,
-            None => commit.commit(self).await.map(Some),
-        };
-        Ok(match ended.map_err(Error::into_unknown_if_executed)? {
-            Some(Branch::Then(((), revision))) => Commit::Applied(revision),
-            Some(Branch::Else(found)) => Commit::Refused(found),
-            None => Commit::Void,
-        })
-    }
-
     /// Sends `outgoing` until there is an answer, as far as that is safe.
-    pub(super) async fn send(&self, mut outgoing: Outgoing) -> Result<Response, Error> {
+    pub(crate) async fn send(&self, mut outgoing: Outgoing) -> Result<Response, Error> {
         let is_write = writes(&outgoing.request.success) || writes(&outgoing.request.failure);
         let repeat = if is_write {
             self.writes
@@ -127,7 +98,7 @@ impl Call {
             let outgoing = first.take().unwrap_or_else(|| spare.copy());
             async move {
                 if outgoing.has_ttl {
-                    Box::pin(leases::send_with_ttl(self, outgoing)).await
+                    Box::pin(send_with_ttl(self, outgoing)).await
                 } else {
                     self.send_once(outgoing).await
                 }
@@ -151,10 +122,12 @@ impl Call {
     }
 
     /// Offers such a request to the next batch, or sends it at once if no batch may take it.
-    pub(super) async fn offer(&self, outgoing: Outgoing) -> Result<Answer, Error> {
+    async fn offer(&self, outgoing: Outgoing) -> Result<Answer, Error> {
         let send = async {
-            if self.core.settings.batching && batch::admits(&outgoing, self.transport().route) {
-                batch::send(&self.core, outgoing.request).await
+            if let Some(batcher) = &self.sender.batcher
+                && batch::admits(&outgoing, self.transport().route)
+            {
+                batcher.send(outgoing.request).await
             } else {
                 self.transport().send(outgoing).await.map(Answer::Replied)
             }
@@ -179,4 +152,41 @@ impl Kv for Call {
     ) -> impl Future<Output = Result<Response, Error>> + Send {
         self.send(outgoing)
     }
+}
+
+/// Gives the `ttl` puts of `outgoing` their leases, and sends it. Each send checks them afresh.
+async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, Error> {
+    let mut has_checked_leases = false;
+    loop {
+        match call.offer(with_leases(call, outgoing.clone()).await?).await {
+            Ok(Answer::Replied(response)) => return Ok(response),
+            Ok(Answer::SendAlone(_)) => outgoing.needs_own_revision = true,
+            // If it happens with checked leases too, the missing lease is the user's.
+            Err(error) if may_be_revoked(&error) && !has_checked_leases => {
+                call.sender.ttl_leases.doubt_all();
+                has_checked_leases = true;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+async fn with_leases(call: &Call, mut outgoing: Outgoing) -> Result<Outgoing, Error> {
+    let lease = |needed: u64, keys| {
+        // The `ttl` was rounded up to `needed`, so it is more than `needed - 1`.
+        let granted = needed + (needed.saturating_sub(1) / 20).max(ttl::SLACK);
+        let class = LeaseClass {
+            namespace: outgoing.namespace.clone(),
+            needed,
+            granted,
+        };
+        call.sender
+            .ttl_leases
+            .lease(call.transport(), &call.budget, class, keys)
+    };
+    ttl::fill(&mut outgoing.request, KEYS_PER_LEASE, lease).await?;
+    Ok(Outgoing {
+        has_ttl: false,
+        ..outgoing
+    })
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::Store;
+use super::add::{Add, Format};
 use super::call::Call;
-use super::core::Core;
-use super::runs::{self, Kind, Member};
+use super::runs::{self, Kind, Member, Runs};
 use super::seen::Seen;
-use super::swap::Change;
-use crate::common::codec::{self, BigEndian};
-use crate::common::error::{Error, invalid, runtime_gone};
+use super::sender::Sender;
+use crate::common::codec::BigEndian;
+use crate::common::error::{Error, runtime_gone};
 use crate::common::key::{AsKey, Key, KeyFor};
 use crate::common::printing::Literal;
+use crate::context::Context;
 
 /// A key that can hold a counter: a string, bytes, a `Key<i64>` or a `Key<BigEndian<i64>>`.
 #[diagnostic::on_unimplemented(
@@ -42,41 +42,25 @@ impl CounterKey for &Key<BigEndian<i64>> {
     const BIG_ENDIAN: bool = true;
 }
 
-/// An `i64` under one key, from [`Store::counter`]. A missing key is 0.
+/// An `i64` under one key, from [`Store::counter`](crate::Store::counter). A missing key is 0.
 #[derive(Clone)]
 pub struct Counter {
-    core: Arc<Core>,
+    sender: Arc<Sender>,
+    runs: Arc<Runs>,
     /// The full key.
     key: Result<Arc<[u8]>, Error>,
     format: Format,
 }
 
-/// How a count is stored.
-#[derive(Clone, Copy)]
-enum Format {
-    Text,
-    BigEndian,
-}
-
-impl<K> Store<K> {
-    /// The counter at `key`. It is stored as decimal text, or as eight bytes if `key` is a
-    /// `Key<BigEndian<i64>>`.
-    ///
-    /// ```
-    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let next_id = store.counter("/ids").add(1).await?;
-    /// assert_eq!(next_id, 1);
-    /// # Ok(()) }
-    /// ```
-    pub fn counter(&self, key: impl CounterKey) -> Counter {
-        let full_key = self.namespace.full_key(&key).map(Arc::from);
+impl Counter {
+    /// Does the work of `Store::counter`.
+    pub(crate) fn new(store: &Context, runs: &Arc<Runs>, key: impl CounterKey) -> Counter {
+        let full_key = store.namespace.full_key(&key).map(Arc::from);
         Counter {
-            core: Arc::clone(&self.core),
+            sender: Arc::clone(&store.sender),
+            runs: Arc::clone(runs),
             key: full_key,
-            format: Format::of(&key),
+            format: format_of(&key),
         }
     }
 }
@@ -103,17 +87,12 @@ impl Counter {
     /// If the future is dropped, the add may still count. Those beside it are not affected.
     pub async fn add(&self, delta: i64) -> Result<i64, Error> {
         let (reply, replied) = oneshot::channel();
-        let add = Add {
-            delta,
-            format: self.format,
-            count: Ok(0),
-            reply,
-        };
+        let add = Add::new(delta, self.format, reply);
         let member = Member {
-            budget: self.core.settings.limits.start(),
+            budget: self.sender.limits.start(),
             kind: Kind::Add(add),
         };
-        runs::join(&self.core, self.key()?, member);
+        runs::join(&self.sender, &self.runs, self.key()?, member);
         replied.await.map_err(|_| runtime_gone())?
     }
 
@@ -130,7 +109,7 @@ impl Counter {
     pub async fn get(&self) -> Result<i64, Error> {
         let key = self.key()?;
         self.format
-            .decode(key, &Seen::read(&Call::start(&self.core), key).await?)
+            .decode(key, &Seen::read(&Call::start(&self.sender), key).await?)
     }
 
     fn key(&self) -> Result<&Arc<[u8]>, Error> {
@@ -148,67 +127,10 @@ impl fmt::Debug for Counter {
     }
 }
 
-impl Format {
-    fn of<K: CounterKey>(_: &K) -> Format {
-        if K::BIG_ENDIAN {
-            Format::BigEndian
-        } else {
-            Format::Text
-        }
-    }
-
-    fn decode(self, key: &[u8], seen: &Seen) -> Result<i64, Error> {
-        let count = match self {
-            Format::Text => seen.decode(key)?,
-            Format::BigEndian => seen.decode(key)?.map(|BigEndian(count)| count),
-        };
-        Ok(count.unwrap_or(0))
-    }
-
-    fn encode(self, key: &[u8], count: i64) -> Result<Vec<u8>, Error> {
-        match self {
-            Format::Text => codec::encode(key, &count),
-            Format::BigEndian => codec::encode(key, &BigEndian(count)),
-        }
-    }
-}
-
-/// One call of [`Counter::add`].
-pub(super) struct Add {
-    delta: i64,
-    format: Format,
-    /// What it returns if its latest run goes through.
-    count: Result<i64, Error>,
-    reply: oneshot::Sender<Result<i64, Error>>,
-}
-
-impl Add {
-    pub(super) fn is_gone(&self) -> bool {
-        self.reply.is_closed()
-    }
-
-    pub(super) fn apply(&mut self, key: &[u8], seen: &Seen) -> Change {
-        let overflow = || {
-            invalid(format!(
-                "adding {} to the counter {} would overflow",
-                self.delta,
-                Literal(key)
-            ))
-        };
-        let sum = self
-            .format
-            .decode(key, seen)
-            .and_then(|count| count.checked_add(self.delta).ok_or_else(overflow));
-        let change;
-        (self.count, change) =
-            match sum.and_then(|count| Ok((count, self.format.encode(key, count)?))) {
-                Ok((count, value)) => (Ok(count), Change::Put(value)),
-                Err(error) => (Err(error), Change::Keep),
-            };
-        change
-    }
-
-    pub(super) fn end(self, result: Result<(), Error>) {
-        let _ = self.reply.send(result.and(self.count));
+fn format_of<K: CounterKey>(_: &K) -> Format {
+    if K::BIG_ENDIAN {
+        Format::BigEndian
+    } else {
+        Format::Text
     }
 }

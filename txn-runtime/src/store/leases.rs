@@ -4,19 +4,17 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::batch::Answer;
-use super::call::Call;
+use crate::backend::transport::Transport;
 use crate::common::error::{Error, ErrorKind, Outcome};
 use crate::common::queues::KeyQueues;
-use crate::common::retry::after;
+use crate::common::retry::{Budget, Repeat, after};
 use crate::common::sync::locked;
+use crate::kv::Namespace;
 use crate::kv::ttl::{self, Granted};
-use crate::kv::{Namespace, Outgoing};
-use crate::wire::Response;
 
 /// The most keys on one lease. For a user who is not root, etcd checks the permission of every key
 /// on a lease at each put, so the cost of a commit grows with this.
-const KEYS_PER_LEASE: usize = 100;
+pub(super) const KEYS_PER_LEASE: usize = 100;
 
 /// How many leases a pool remembers. Forgetting one only costs a grant.
 const MAX_POOLED: usize = 1024;
@@ -54,13 +52,17 @@ impl LeasePool {
     /// A lease with room for `keys` more keys.
     pub(super) async fn lease(
         &self,
-        call: &Call,
+        transport: &Transport,
+        budget: &Budget,
         class: LeaseClass,
         keys: usize,
     ) -> Result<Granted, Error> {
         // A lease that is granted twice leaves one that nobody knows, which expires.
-        let grant =
-            || call.retry(|| ttl::granted(class.granted, call.transport().grant(class.granted)));
+        let grant = || {
+            transport.retry(budget, Repeat::Idempotent, || {
+                ttl::granted(class.granted, transport.grant(class.granted))
+            })
+        };
         if keys >= KEYS_PER_LEASE {
             return grant().await;
         }
@@ -69,9 +71,9 @@ impl LeasePool {
         }
         // One caller grants for all.
         let queue = [&class.needed.to_be_bytes(), class.namespace.prefix()].concat();
-        let budget = call.budget.clone().for_shared_request();
-        let _permit = self.granting.acquire(&queue, &budget).await?;
-        self.settle_doubt(call, &class).await;
+        let patience = budget.clone().for_shared_request();
+        let _permit = self.granting.acquire(&queue, &patience).await?;
+        self.settle_doubt(transport, budget, &class).await;
         if let Some(lease) = self.share(&class, keys) {
             return Ok(lease);
         }
@@ -112,12 +114,14 @@ impl LeasePool {
     }
 
     /// Trusts the lease of `class` again, if it is in doubt and etcd still has it.
-    async fn settle_doubt(&self, call: &Call, class: &LeaseClass) {
+    async fn settle_doubt(&self, transport: &Transport, budget: &Budget, class: &LeaseClass) {
         let id = match locked(&self.open).get(class) {
             Some(pooled) if pooled.is_in_doubt => pooled.lease.id,
             _ => return,
         };
-        if let Ok(Some(_)) = call.retry(|| call.transport().lease_keys(id)).await
+        if let Ok(Some(_)) = transport
+            .retry(budget, Repeat::Idempotent, || transport.lease_keys(id))
+            .await
             && let Some(pooled) = locked(&self.open).get_mut(class)
         {
             pooled.is_in_doubt = false;
@@ -128,39 +132,4 @@ impl LeasePool {
 /// Whether `error` could mean that somebody has revoked a pooled lease.
 pub(super) fn may_be_revoked(error: &Error) -> bool {
     (error.kind(), error.outcome()) == (ErrorKind::LeaseNotFound, Outcome::NotExecuted)
-}
-
-/// Gives the `ttl` puts of `outgoing` their leases, and sends it. Each send checks them afresh.
-pub(super) async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, Error> {
-    let mut has_checked_leases = false;
-    loop {
-        match call.offer(with_leases(call, outgoing.clone()).await?).await {
-            Ok(Answer::Replied(response)) => return Ok(response),
-            Ok(Answer::SendAlone(_)) => outgoing.needs_own_revision = true,
-            // If it happens with checked leases too, the missing lease is the user's.
-            Err(error) if may_be_revoked(&error) && !has_checked_leases => {
-                call.core.shared.ttl_leases.doubt_all();
-                has_checked_leases = true;
-            }
-            Err(error) => return Err(error),
-        }
-    }
-}
-
-async fn with_leases(call: &Call, mut outgoing: Outgoing) -> Result<Outgoing, Error> {
-    let lease = |needed: u64, keys| {
-        // The `ttl` was rounded up to `needed`, so it is more than `needed - 1`.
-        let granted = needed + (needed.saturating_sub(1) / 20).max(ttl::SLACK);
-        let class = LeaseClass {
-            namespace: outgoing.namespace.clone(),
-            needed,
-            granted,
-        };
-        call.core.shared.ttl_leases.lease(call, class, keys)
-    };
-    ttl::fill(&mut outgoing.request, KEYS_PER_LEASE, lease).await?;
-    Ok(Outgoing {
-        has_ttl: false,
-        ..outgoing
-    })
 }

@@ -1,40 +1,46 @@
-//! `Store`: settings, resends, loops and batching. `live/` and `recipes/` add their methods to it.
+//! `Store` and its settings. The files beside this one add its methods, each of which only hands
+//! its part of the store to the code that does the work.
 
+mod add;
 mod batch;
 pub(crate) mod call;
 mod combiner;
-pub(crate) mod core;
-mod counter;
+pub(crate) mod counter;
+mod guarded;
 mod leases;
-mod markers;
-mod runs;
+mod live;
+mod loops;
+pub(crate) mod markers;
+mod recipes;
+pub(crate) mod runs;
 pub(crate) mod seen;
+pub(crate) mod sender;
 mod spare;
 pub(crate) mod stm;
 mod streak;
 mod swap;
-mod update;
+pub(crate) mod update;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use counter::{Counter, CounterKey};
-pub use stm::{AsLeaseId, Tx};
-
-use self::core::{Core, Settings};
-use crate::backend::hub::Hub;
-use crate::backend::raw::Raw;
-use crate::backend::{Backend, Erased};
+use crate::backend::Backend;
+use crate::backend::driver::Driver;
+use crate::backend::kv_only::KvOnly;
 use crate::common::error::{Error, invalid};
 use crate::common::key::{AsKey, Seal};
 use crate::common::printing::Literal;
-use crate::kv::{Kv, Namespace, Outgoing, Route};
+use crate::context::Context;
+use crate::kv::{Kv, Outgoing, Route};
+use crate::recipes::waiters::Lines;
+use crate::store::markers::names::Markers;
+use crate::store::runs::Runs;
+use crate::store::sender::Settings;
+use crate::store::stm::StmTurns;
 use crate::txn::Txn;
 use crate::txn::output::Output;
 use crate::wire::{Request, Response};
-use call::Call;
-use markers::Markers;
 
 /// A [`Kv`] with timeouts and safe resends, and the loops, counters and locks that stand on one.
 ///
@@ -63,13 +69,15 @@ use markers::Markers;
 /// }).await?;
 /// # Ok(()) }
 /// ```
-pub struct Store<K = Erased> {
-    pub(crate) kv: Arc<K>,
-    pub(crate) core: Arc<Core>,
-    pub(crate) namespace: Namespace,
+#[derive(Clone)]
+pub struct Store {
+    context: Context,
+    runs: Arc<Runs>,
+    stm_turns: Arc<StmTurns>,
+    lines: Arc<Lines>,
 }
 
-impl<K: Kv + 'static> Store<K> {
+impl Store {
     /// A store with a timeout of 5 seconds and a deadline of 30.
     ///
     /// ```
@@ -81,18 +89,40 @@ impl<K: Kv + 'static> Store<K> {
     /// txn! { put "/k" = "v" }.commit(&store).await?;
     /// # Ok(()) }
     /// ```
-    pub fn new(kv: K) -> Self {
-        let kv = Arc::new(kv);
-        let namespace = kv.txn_route(Seal).namespace.clone();
+    pub fn new(backend: impl Backend) -> Self {
+        Store::on(backend.txn_driver(Seal))
+    }
+
+    /// A store of a `KvClient`, or of a [`Kv`] of your own. It has timeouts, resends, loops and `scan`.
+    ///
+    /// A `Kv` only runs transactions. So whatever needs leases or watches is
+    /// [`Invalid`](crate::ErrorKind::Invalid) here: sessions, `ttl`, exactly-once, queues, waiting and views.
+    ///
+    /// ```
+    /// # use txn_runtime::{Error, ErrorKind, Store, testing::MemoryKv};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let my_kv = MemoryKv::new();
+    /// let store = Store::from_kv(my_kv);
+    /// assert_eq!(store.counter("/hits").add(1).await?, 1);
+    ///
+    /// let refused = store.session(std::time::Duration::from_secs(10)).await.unwrap_err();
+    /// assert_eq!(refused.kind(), ErrorKind::Invalid);
+    /// # Ok(()) }
+    /// ```
+    pub fn from_kv(kv: impl Kv + 'static) -> Self {
+        Store::on(Arc::new(KvOnly(kv)))
+    }
+
+    fn on(driver: Arc<dyn Driver>) -> Self {
         Store {
-            core: Core::new(Arc::clone(&kv)),
-            kv,
-            namespace,
+            context: Context::new(driver),
+            runs: Arc::default(),
+            stm_turns: Arc::default(),
+            lines: Arc::default(),
         }
     }
-}
 
-impl<K> Store<K> {
     /// Sets how long each request may wait for its reply.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -142,13 +172,10 @@ impl<K> Store<K> {
         self.with_settings(|settings| settings.batching = true)
     }
 
-    fn with_settings(self, change: impl FnOnce(&mut Settings)) -> Self {
-        let mut settings = self.core.settings.clone();
-        change(&mut settings);
-        Store {
-            core: Core::of(Arc::clone(&self.core.shared), settings),
-            ..self
-        }
+    fn with_settings(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        self.context.sender = Arc::new(self.context.sender.with_settings(change));
+        self.runs = Arc::new(self.runs.with_same_turns());
+        self
     }
 
     /// A store that puts `prefix` before every key that it sends, and strips it from every key that
@@ -172,10 +199,9 @@ impl<K> Store<K> {
     /// ```
     #[must_use]
     pub fn namespace(&self, prefix: impl AsKey) -> Self {
-        Store {
-            namespace: self.namespace.nested(&prefix),
-            ..self.clone()
-        }
+        let mut store = self.clone();
+        store.context.namespace = self.context.namespace.nested(&prefix);
+        store
     }
 
     /// Commits `txn` exactly once. After a lost reply it finds out whether `txn` ran, and sends it
@@ -202,28 +228,14 @@ impl<K> Store<K> {
     /// # Cancel safety
     /// If the future is dropped, `txn` may still run, and nobody finds out.
     pub async fn commit_once<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
-        let Some(markers) = &self.core.settings.markers else {
+        if self.context.sender.markers.is_none() {
             return Err(invalid(
                 "`commit_once` needs a place for its markers; make the store with `with_exactly_once(prefix)`",
             ));
-        };
-        Box::pin(markers.commit(&self.call(), &self.namespace, txn)).await
-    }
-
-    /// A call that starts now. It takes full keys.
-    pub(crate) fn call(&self) -> Call {
-        Call::start(&self.core)
-    }
-
-    pub(crate) fn route(&self) -> Route<'_> {
-        Route {
-            namespace: &self.namespace,
-            ..self.core.shared.transport.route
         }
+        self.context.commit_once_if_on(txn).await
     }
-}
 
-impl<K: Backend> Store<K> {
     /// Makes `update`, `try_update`, `Counter::add`, `stm`, `wait`, `push` and `ack` find out for
     /// themselves whether a write ran when its reply is lost, and go on if it did not. It also
     /// allows [`commit_once`](Store::commit_once).
@@ -244,135 +256,45 @@ impl<K: Backend> Store<K> {
     /// ```
     #[must_use]
     pub fn with_exactly_once(self, prefix: impl AsKey) -> Self {
-        let markers = Markers::new(&self.namespace, &prefix);
+        let markers = Markers::new(&self.context.namespace, &prefix);
         self.with_settings(|settings| settings.markers = Some(Arc::new(markers)))
     }
-
-    /// This store as a plain `Store`, with the same settings, namespace and queues.
-    ///
-    /// A struct that holds one need not be generic, and its tests can put a `MemoryKv` behind it.
-    ///
-    /// ```
-    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// let store: Store = Store::new(MemoryKv::new()).erased();
-    /// txn! { put "/k" = "v" }.commit(&store).await?;
-    /// # Ok(()) }
-    /// ```
-    #[must_use]
-    pub fn erased(&self) -> Store {
-        let shared = &self.core.shared;
-        let erased = shared.erased.get_or_init(|| {
-            Arc::new(Erased::new(
-                Arc::clone(&shared.transport),
-                self.kv.txn_raw(Seal),
-            ))
-        });
-        Store {
-            kv: Arc::clone(erased),
-            core: Arc::clone(&self.core),
-            namespace: self.namespace.clone(),
-        }
-    }
 }
 
-impl Store {
-    /// [`commit_once`](Self::commit_once) if exactly-once is on, and a plain commit if not.
-    pub(crate) async fn commit_once_if_on<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
-        match self.core.settings.markers {
-            Some(_) => self.commit_once(txn).await,
-            None => txn.commit(self).await,
-        }
-    }
-
-    pub(crate) fn hub(&self) -> &Hub {
-        &self.kv.hub
-    }
-}
-
-impl<K: Kv> Kv for Store<K> {
-    async fn execute(&self, request: Request) -> Result<Response, Error> {
-        self.namespace.check()?;
-        // A request does not say which of its keys are full keys already, as those of a fence are.
-        if !self.namespace.is_root() {
-            return Err(invalid(
-                "a namespaced `Store` cannot `execute` a request, since a fence in it would get the prefix twice; \
-                 wrap the store that has no namespace, and put the namespace outside: \
-                 `Store::new(your_kv).namespace(…)`",
-            ));
-        }
-        self.call().send(request.into()).await
+impl Kv for Store {
+    fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
+        self.context.execute(request)
     }
 
     fn txn_route(&self, _: Seal) -> Route<'_> {
-        self.route()
+        self.context.route()
     }
 
-    async fn txn_send(&self, outgoing: Outgoing, _: Seal) -> Result<Response, Error> {
-        self.call().send(outgoing).await
-    }
-
-    fn txn_grant(
+    fn txn_send(
         &self,
-        seconds: u64,
+        outgoing: Outgoing,
         seal: Seal,
-    ) -> impl Future<Output = Result<i64, Error>> + Send {
-        self.kv.txn_grant(seconds, seal)
-    }
-
-    fn txn_lease_keys(
-        &self,
-        lease: i64,
-        seal: Seal,
-    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
-        self.kv.txn_lease_keys(lease, seal)
-    }
-
-    fn txn_log_in(&self, seal: Seal) -> impl Future<Output = Result<bool, Error>> + Send {
-        self.kv.txn_log_in(seal)
+    ) -> impl Future<Output = Result<Response, Error>> + Send {
+        self.context.txn_send(outgoing, seal)
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<K: Backend> Backend for Store<K> {
-    fn txn_raw(&self, seal: Seal) -> Arc<dyn Raw> {
-        self.kv.txn_raw(seal)
-    }
-}
-
-impl<K> Clone for Store<K> {
-    fn clone(&self) -> Self {
-        Store {
-            kv: Arc::clone(&self.kv),
-            core: Arc::clone(&self.core),
-            namespace: self.namespace.clone(),
-        }
-    }
-}
-
-impl<K> fmt::Debug for Store<K> {
+impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Core {
-            shared,
-            settings,
-            runs,
-            ..
-        } = &*self.core;
+        let Context {
+            sender, namespace, ..
+        } = &self.context;
         let mut store = f.debug_struct("Store");
-        if !self.namespace.is_root() {
+        if !namespace.is_root() {
             store.field(
                 "namespace",
-                &format_args!("{}", Literal(self.namespace.prefix())),
+                &format_args!("{}", Literal(namespace.prefix())),
             );
         }
         store
-            .field("timeout", &settings.limits.timeout)
-            .field("deadline", &settings.limits.deadline)
-            .field(
-                "queues",
-                &(runs.waiting.in_use() + shared.updates.in_use() + shared.stms.in_use()),
-            )
+            .field("timeout", &sender.limits.timeout)
+            .field("deadline", &sender.limits.deadline)
+            .field("queues", &(self.runs.in_use() + self.stm_turns.in_use()))
             .finish_non_exhaustive()
     }
 }

@@ -12,14 +12,15 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
+use super::add::Add;
 use super::call::Call;
 use super::combiner::{Combiner, Duty};
-use super::core::Core;
-use super::counter::Add;
 use super::seen::Seen;
+use super::sender::Sender;
 use super::swap::{Change, Memo, SHORT_VALUE, Swap};
 use crate::common::background::catch_panic;
 use crate::common::error::{Error, ErrorKind, Outcome, is_transient};
+use crate::common::queues::KeyQueues;
 use crate::common::retry::{Attempts, Budget};
 use crate::common::sync::locked;
 use crate::common::trace::Span;
@@ -31,11 +32,28 @@ const MAX_IDLE: usize = 1024;
 const PATIENCE: Duration = Duration::from_millis(500);
 const LEAST_PATIENCE: Duration = Duration::from_millis(5);
 
-/// The runs of one store.
+/// The calls of one store that change single keys.
 #[derive(Default)]
-pub(super) struct Runs {
-    pub(super) waiting: Combiner<Arc<[u8]>, Member>,
+pub(crate) struct Runs {
+    /// Runs and lone updates take turns on a key, whatever the settings of their stores.
+    pub(super) turns: Arc<KeyQueues<Memo>>,
+    waiting: Combiner<Arc<[u8]>, Member>,
     idle: Mutex<HashMap<Arc<[u8]>, Memo>>,
+}
+
+impl Runs {
+    /// The runs of a store with other settings, whose calls must not be combined with these.
+    pub(crate) fn with_same_turns(&self) -> Runs {
+        Runs {
+            turns: Arc::clone(&self.turns),
+            ..Runs::default()
+        }
+    }
+
+    /// How many keys have calls under way.
+    pub(crate) fn in_use(&self) -> usize {
+        self.waiting.in_use() + self.turns.in_use()
+    }
 }
 
 /// One call in a run.
@@ -61,11 +79,12 @@ pub(super) enum Message {
 }
 
 /// Adds a call to the next run on the full key `key`.
-pub(super) fn join(core: &Arc<Core>, key: &Arc<[u8]>, member: Member) {
-    if let Some(duty) = core.runs.waiting.join(Arc::clone(key), member) {
-        let memo = locked(&core.runs.idle).remove(key).unwrap_or_default();
+pub(super) fn join(sender: &Arc<Sender>, runs: &Arc<Runs>, key: &Arc<[u8]>, member: Member) {
+    if let Some(duty) = runs.waiting.join(Arc::clone(key), member) {
+        let memo = locked(&runs.idle).remove(key).unwrap_or_default();
         let worker = Worker {
-            core: Arc::clone(core),
+            sender: Arc::clone(sender),
+            runs: Arc::clone(runs),
             key: Arc::clone(key),
             duty,
             memo,
@@ -119,7 +138,8 @@ impl Member {
 
 /// The task that serves one key until no call is waiting.
 struct Worker {
-    core: Arc<Core>,
+    sender: Arc<Sender>,
+    runs: Arc<Runs>,
     key: Arc<[u8]>,
     duty: Duty<Arc<[u8]>, Member>,
     memo: Memo,
@@ -137,7 +157,7 @@ impl Worker {
                 self.duty.end_round(|| false);
                 continue;
             };
-            let call = Call::with_budget(&self.core, oldest.budget.clone().for_queue());
+            let call = Call::with_budget(&self.sender, oldest.budget.clone().for_queue());
             let span = if matches!(oldest.kind, Kind::Add(_)) {
                 Span::add()
             } else {
@@ -161,7 +181,8 @@ impl Worker {
 
     async fn swap(&mut self, call: &Call, attempts: &mut Attempts) -> Result<(), Error> {
         let key = Arc::clone(&self.key);
-        let mut permit = call.core.shared.updates.acquire(&key, &call.budget).await?;
+        let turns = Arc::clone(&self.runs.turns);
+        let mut permit = turns.acquire(&key, &call.budget).await?;
         // A call that has one attempt must not spend it on a value that may be old.
         if permit.state.written.is_none() && !call.budget.is_spent() {
             permit.state = std::mem::take(&mut self.memo);
@@ -241,7 +262,7 @@ impl Worker {
                 }
             }
             if self.memo.written.as_ref().is_some_and(is_short) {
-                let mut idle = locked(&self.core.runs.idle);
+                let mut idle = locked(&self.runs.idle);
                 if idle.len() == MAX_IDLE {
                     idle.clear();
                 }

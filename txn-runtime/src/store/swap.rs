@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use tokio::time::Instant;
 
-use super::call::{Call, Commit};
+use super::call::Call;
+use super::guarded::{Commit, commit_guarded};
 use super::seen::Seen;
 use super::streak::Streak;
 use crate::common::error::Error;
@@ -152,5 +153,5 @@ async fn commit(
         Change::Delete => txn! { delete key },
         Change::Keep => txn! { () },
     };
-    call.commit(guard, write, txn! { get key }).await
+    commit_guarded(call, guard, write, txn! { get key }).await
 }

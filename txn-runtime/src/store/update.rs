@@ -4,119 +4,89 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::Store;
 use super::call::Call;
-use super::runs::{self, Kind, Member, Message};
+use super::runs::{self, Kind, Member, Message, Runs};
 use super::seen::Seen;
+use super::sender::Sender;
 use super::swap::{Change, Swap};
 use crate::common::codec::{self, Decode, Encode};
 use crate::common::error::{Error, runtime_gone};
 use crate::common::key::KeyFor;
 use crate::common::retry::Attempts;
 use crate::common::trace::Span;
+use crate::context::Context;
 
 /// The largest value that is combined with others. A larger one is sent, so that etcd can refuse it.
 const MAX_COMBINED_BYTES: usize = 256 << 10;
 
-impl<K> Store<K> {
-    /// Replaces the value of `key` by what `change` makes of it, and returns that.
-    ///
-    /// `change` may run several times, also on values that turn out to be stale, so it should have
-    /// no effects of its own. The key is written even if the value is the same, and keeps its lease.
-    /// What `V` does not know of the stored value, such as a newer program's members of a `Json`, is
-    /// [kept](Encode::merge).
-    ///
-    /// Only `txn!` fills in `{id}` in a string. Here, write `format!("/row/{id}")`.
-    ///
-    /// ```
-    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let stock = store.update("/stock", |old: Option<u32>| old.unwrap_or(0) + 5).await?;
-    /// assert_eq!(stock, 5);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Cancel safety
-    /// Dropping the future stops the loop. A write that was under way may still commit.
-    pub async fn update<V: Encode + Decode>(
-        &self,
-        key: impl KeyFor<V>,
-        mut change: impl FnMut(Option<V>) -> V,
-    ) -> Result<V, Error> {
-        let key = self.namespace.full_key(&key)?;
-        self.swap(key, move |key, stored, old| {
-            let new = change(old);
-            Ok((Change::Put(codec::encode_over(key, stored, &new)?), new))
-        })
-        .await
-    }
+/// Does the work of `Store::update`.
+pub(crate) async fn update<V: Encode + Decode>(
+    store: &Context,
+    runs: &Arc<Runs>,
+    key: impl KeyFor<V>,
+    mut change: impl FnMut(Option<V>) -> V,
+) -> Result<V, Error> {
+    let key = store.namespace.full_key(&key)?;
+    swap(&store.sender, runs, key, move |key, stored, old| {
+        let new = change(old);
+        Ok((Change::Put(codec::encode_over(key, stored, &new)?), new))
+    })
+    .await
+}
 
-    /// Like [`update`](Store::update), but `change` can delete the key with `None`, or end the call
-    /// with an error. That error is returned only if it came from a value read during this call.
-    ///
-    /// ```
-    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let sell = |stock: Option<u32>| -> Result<Option<u32>, txn_runtime::BoxError> {
-    ///     let stock = stock.ok_or("sold out")?;
-    ///     // The last one deletes the key.
-    ///     Ok(stock.checked_sub(1).filter(|left| *left > 0))
-    /// };
-    /// txn! { put "/stock" = 1 }.commit(&store).await?;
-    /// assert!(matches!(store.try_update("/stock", sell).await, Ok(None)));
-    /// assert!(store.try_update("/stock", sell).await.is_err());
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Cancel safety
-    /// Dropping the future stops the loop. A write that was under way may still commit.
-    pub async fn try_update<V: Encode + Decode, E: From<Error>>(
-        &self,
-        key: impl KeyFor<V>,
-        mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
-    ) -> Result<Option<V>, E> {
-        let key = self.namespace.full_key(&key)?;
-        self.swap(key, move |key, stored, old| match change(old)? {
+/// Does the work of `Store::try_update`.
+pub(crate) async fn try_update<V: Encode + Decode, E: From<Error>>(
+    store: &Context,
+    runs: &Arc<Runs>,
+    key: impl KeyFor<V>,
+    mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
+) -> Result<Option<V>, E> {
+    let key = store.namespace.full_key(&key)?;
+    swap(
+        &store.sender,
+        runs,
+        key,
+        move |key, stored, old| match change(old)? {
             Some(new) => Ok((
                 Change::Put(codec::encode_over(key, stored, &new)?),
                 Some(new),
             )),
             None => Ok((Change::Delete, None)),
-        })
-        .await
-    }
+        },
+    )
+    .await
+}
 
-    async fn swap<V: Decode, T, E: From<Error>>(
-        &self,
-        key: Vec<u8>,
-        mut change: impl FnMut(&[u8], Option<&[u8]>, Option<V>) -> Result<(Change, T), E>,
-    ) -> Result<T, E> {
-        let call = Call::start_loop(&self.core);
-        let mut change = |seen: &Seen| change(&key, seen.value.as_deref(), seen.decode(&key)?);
-        if self.core.settings.batching
-            && let Some(answer) = in_run(&call, &key, &mut change).await?
-        {
-            return answer;
-        }
-        let (span, mut attempts) = (Span::update(), Attempts::default());
-        let result = span.around(alone(&call, &key, &mut attempts, change)).await;
-        span.end(&attempts, &result);
-        result?
+async fn swap<V: Decode, T, E: From<Error>>(
+    sender: &Arc<Sender>,
+    runs: &Arc<Runs>,
+    key: Vec<u8>,
+    mut change: impl FnMut(&[u8], Option<&[u8]>, Option<V>) -> Result<(Change, T), E>,
+) -> Result<T, E> {
+    let call = Call::start_loop(sender);
+    let mut change = |seen: &Seen| change(&key, seen.value.as_deref(), seen.decode(&key)?);
+    if sender.batcher.is_some()
+        && let Some(answer) = in_run(&call, runs, &key, &mut change).await?
+    {
+        return answer;
     }
+    let (span, mut attempts) = (Span::update(), Attempts::default());
+    let result = span
+        .around(alone(&call, runs, &key, &mut attempts, change))
+        .await;
+    span.end(&attempts, &result);
+    result?
 }
 
 /// Tries `change` until it goes through. The inner error is `change`'s own.
 async fn alone<T, E>(
     call: &Call,
+    runs: &Runs,
     key: &[u8],
     attempts: &mut Attempts,
     mut change: impl FnMut(&Seen) -> Result<(Change, T), E>,
 ) -> Result<Result<T, E>, Error> {
-    let mut permit = call.core.shared.updates.acquire(key, &call.budget).await?;
+    let mut permit = runs.turns.acquire(key, &call.budget).await?;
     let mut swap = Swap::begin(call, key, &mut permit, attempts).await?;
     loop {
         let seen = swap.basis().await?;
@@ -134,12 +104,14 @@ async fn alone<T, E>(
 /// Takes part in the key's runs. `None` if the call has to go on alone.
 async fn in_run<T, E>(
     call: &Call,
+    runs: &Arc<Runs>,
     key: &[u8],
     mut change: impl FnMut(&Seen) -> Result<(Change, T), E>,
 ) -> Result<Option<Result<T, E>>, Error> {
     let (caller, mut messages) = mpsc::unbounded_channel();
     runs::join(
-        &call.core,
+        &call.sender,
+        runs,
         &Arc::from(key),
         Member {
             budget: call.budget.clone(),

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::MemoryKv;
 use crate::backend::Backend;
-use crate::backend::raw::{Action, Change, Command, News, Raw, Reply, WatchStream};
+use crate::backend::driver::{Action, Change, Command, Driver, News, Reply, WatchStream};
 use crate::common::error::ErrorKind;
 use crate::common::keep_alive::Renewal;
 use crate::common::key::Seal;
@@ -25,16 +25,16 @@ trait Server: Backend {
     /// Drops the history before `revision`, which is the current one.
     async fn compact_at(&self, revision: i64);
 
-    fn raw(&self) -> Arc<dyn Raw> {
-        self.txn_raw(Seal)
+    fn driver(&self) -> Arc<dyn Driver> {
+        self.txn_driver(Seal)
     }
 
     async fn stream(&self) -> Stream {
-        Stream(self.raw().open_watches().await.unwrap())
+        Stream(self.driver().open_watches().await.unwrap())
     }
 
     async fn grant(&self, seconds: u64) -> i64 {
-        self.txn_grant(seconds, Seal).await.unwrap()
+        self.driver().grant(seconds).await.unwrap()
     }
 
     async fn write(&self, writes: Txn<()>) {
@@ -262,7 +262,7 @@ async fn commands_are_answered_in_order_and_a_probe_tells_the_revision(server: i
 }
 
 async fn a_revoked_lease_takes_its_keys_in_one_revision_and_stays_gone(server: impl Server) {
-    let (lease, raw) = (server.grant(600).await, server.raw());
+    let (lease, raw) = (server.grant(600).await, server.driver());
     server
         .write(txn! { for key in ["c", "a", "b"] { put key = 1 lease lease } })
         .await;
@@ -280,7 +280,11 @@ async fn a_revoked_lease_takes_its_keys_in_one_revision_and_stays_gone(server: i
 }
 
 async fn a_lease_with_no_keys_makes_no_revision(server: impl Server) {
-    server.raw().revoke(server.grant(600).await).await.unwrap();
+    server
+        .driver()
+        .revoke(server.grant(600).await)
+        .await
+        .unwrap();
     let (_, revision) = txn! { count "k", revision }.commit(&server).await.unwrap();
     assert_eq!(revision.get(), 1);
 }
@@ -294,7 +298,10 @@ async fn an_expiry_is_one_revision(server: impl Server) {
         let put = txn! { put "b" = 1 lease lease, put "a" = 1 lease lease };
         if put.commit(&server).await.is_ok() {
             stream.expect(id, &["2:b=1", "2:a=1", "3:-a", "3:-b"]).await;
-            assert!(matches!(server.raw().renew(lease).await, Ok(Renewal::Gone)));
+            assert!(matches!(
+                server.driver().renew(lease).await,
+                Ok(Renewal::Gone)
+            ));
             return;
         }
     }

@@ -6,9 +6,9 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
 
 use crate::backend::Backend;
-use crate::backend::Transport;
+use crate::backend::driver::{Command, Driver, LeasedKeys, News, Reply, WatchStream};
 use crate::backend::hub::{Carrier, Hub};
-use crate::backend::raw::{Command, News, Raw, Reply, WatchStream};
+use crate::backend::transport::Transport;
 use crate::common::error::Error;
 use crate::common::keep_alive::Renewal;
 use crate::common::key::Seal;
@@ -16,6 +16,7 @@ use crate::common::key_range::Keys;
 use crate::common::retry::Limits;
 use crate::testing::MemoryKv;
 use crate::txn;
+use crate::wire::{Request, Response};
 
 /// A line on which events take six of the default timeouts, and hold up all that follows them.
 struct Narrow<T> {
@@ -23,7 +24,19 @@ struct Narrow<T> {
     on_its_way: Option<(Reply, Instant)>,
 }
 
-impl Raw for Narrow<Arc<dyn Raw>> {
+impl Driver for Narrow<Arc<dyn Driver>> {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>> {
+        self.inner.send(request)
+    }
+
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
+        self.inner.grant(seconds)
+    }
+
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+        self.inner.lease_keys(lease)
+    }
+
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
         self.inner.renew(lease)
     }
@@ -71,10 +84,10 @@ async fn events_that_take_longer_than_a_check_arrive_in_the_end() -> Result<(), 
     let kv = MemoryKv::new();
     txn! { put "/k" = 1 }.commit(&kv).await?;
     let line = Narrow {
-        inner: kv.txn_raw(Seal),
+        inner: kv.txn_driver(Seal),
         on_its_way: None,
     };
-    let hub = Hub::new(Arc::new(Transport::new(Arc::new(kv))), Arc::new(line));
+    let hub = Hub::new(Arc::new(Transport::new(Arc::new(line))));
     for _ in 0..10 {
         let watch = hub
             .events(

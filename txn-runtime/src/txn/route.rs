@@ -79,7 +79,7 @@ fn commit_name(route: Route<'_>) -> Result<u128, Error> {
     if !route.is_backend {
         return Err(invalid(
             "`enqueue` names a new job at each commit, so it works only with `commit` on an \
-             `etcd_client::Client`, a `MemoryKv` or a `Store` of one",
+             `etcd_client::Client`, a `MemoryKv` or a store from `Store::new`",
         ));
     }
     unique()

@@ -9,12 +9,15 @@ use tokio::time::timeout;
 use super::convert::key_value;
 use super::{etcd, quirks};
 use crate::backend::Backend;
+use crate::backend::driver::{
+    Action, Change, Command, Driver, LeasedKeys, NO_KEYS, News, Reply, WatchStream,
+    send_with_own_leases,
+};
 use crate::backend::etcd_client::status::{self, Meaning};
-use crate::backend::raw::{Action, Change, Command, NO_KEYS, News, Raw, Reply, WatchStream};
 use crate::common::error::{Error, ErrorKind, Outcome, described};
 use crate::common::keep_alive::Renewal;
 use crate::common::key::Seal;
-use crate::kv::{Kv, Outgoing, Route, ttl};
+use crate::kv::{Kv, Outgoing, Route};
 use crate::txn::lower::{add_witnesses, encoded_len};
 use crate::wire::{Request, Response};
 
@@ -39,23 +42,7 @@ impl Kv for etcd::Client {
         outgoing: Outgoing,
         _: Seal,
     ) -> impl Future<Output = Result<Response, Error>> + Send {
-        ttl::send_with_own_leases(self, outgoing)
-    }
-
-    async fn txn_grant(&self, seconds: u64, _: Seal) -> Result<i64, Error> {
-        let reply = self.lease_client().grant(seconds.cast_signed(), None).await;
-        reply.map(|lease| lease.id()).map_err(error)
-    }
-
-    async fn txn_lease_keys(&self, lease: i64, _: Seal) -> Result<Option<Vec<Vec<u8>>>, Error> {
-        let options = etcd::LeaseTimeToLiveOptions::new().with_keys();
-        let reply = self.lease_client().time_to_live(lease, Some(options)).await;
-        let found = reply.map_err(error)?.0;
-        Ok((found.ttl >= 0).then_some(found.keys))
-    }
-
-    async fn txn_log_in(&self, _: Seal) -> Result<bool, Error> {
-        quirks::log_in(self).await.map_err(error)
+        send_with_own_leases(self, outgoing)
     }
 }
 
@@ -85,12 +72,36 @@ async fn send(mut client: etcd::KvClient, mut request: Request) -> Result<Respon
 
 #[diagnostic::do_not_recommend]
 impl Backend for etcd::Client {
-    fn txn_raw(&self, _: Seal) -> Arc<dyn Raw> {
+    fn txn_driver(&self, _: Seal) -> Arc<dyn Driver> {
         Arc::new(self.clone())
     }
 }
 
-impl Raw for etcd::Client {
+impl Driver for etcd::Client {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>> {
+        Box::pin(self.execute(request))
+    }
+
+    fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(async { quirks::log_in(self).await.map_err(error) })
+    }
+
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
+        Box::pin(async move {
+            let reply = self.lease_client().grant(seconds.cast_signed(), None).await;
+            reply.map(|lease| lease.id()).map_err(error)
+        })
+    }
+
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+        Box::pin(async move {
+            let options = etcd::LeaseTimeToLiveOptions::new().with_keys();
+            let reply = self.lease_client().time_to_live(lease, Some(options)).await;
+            let found = reply.map_err(error)?.0;
+            Ok((found.ttl >= 0).then_some(found.keys))
+        })
+    }
+
     /// Each renewal has a stream of its own, so that each may go to another member.
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
         Box::pin(async move {

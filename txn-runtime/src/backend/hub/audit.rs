@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::health;
 use super::inbox::End;
 use super::table::Table;
-use crate::backend::Transport;
+use crate::backend::transport::Transport;
 use crate::common::error::{Error, ErrorKind, is_transient};
 use crate::common::key_range::Keys;
 use crate::common::retry::{Limits, Repeat, pause_after_failure};

@@ -14,8 +14,8 @@ use tokio::time::{sleep, timeout};
 
 use super::table::{Purpose, Table, broken};
 use super::{audit, health};
-use crate::backend::Transport;
-use crate::backend::raw::{Raw, WatchStream};
+use crate::backend::driver::WatchStream;
+use crate::backend::transport::Transport;
 use crate::common::background::catch_panic;
 use crate::common::error::Error;
 use crate::common::retry::jitter;
@@ -37,13 +37,13 @@ impl Drop for Closing {
     }
 }
 
-pub(super) async fn run(table: Arc<Signal<Table>>, transport: Arc<Transport>, raw: Arc<dyn Raw>) {
+pub(super) async fn run(table: Arc<Signal<Table>>, transport: Arc<Transport>) {
     let closing = Closing(table);
     let table = &closing.0;
     let reconnect = async {
         let mut failures = 0;
         loop {
-            let Err(error) = catch_panic(serve(table, &transport, &*raw)).await;
+            let Err(error) = catch_panic(serve(table, &transport)).await;
             trace::stream_broke(&error);
             failures = if table.lock().connection.is_healthy {
                 0
@@ -85,11 +85,10 @@ async fn until_unused(table: &Signal<Table>) {
 async fn serve(
     table: &Signal<Table>,
     transport: &Transport,
-    raw: &dyn Raw,
 ) -> Result<std::convert::Infallible, Error> {
     let revision = health::cluster_revision(table, transport).await?;
     let limit = table.lock().timeout;
-    let opened = timeout(limit, raw.open_watches()).await;
+    let opened = timeout(limit, transport.driver.open_watches()).await;
     let stream = opened.map_err(|_| broken("its member did not answer"))??;
     Err(tokio::select! {
         biased;

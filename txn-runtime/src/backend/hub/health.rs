@@ -22,7 +22,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::table::{Table, broken};
-use crate::backend::Transport;
+use crate::backend::transport::Transport;
 use crate::common::error::{Error, is_transient, timed_out};
 use crate::common::key_range::Keys;
 use crate::common::retry::{Limits, Repeat};

@@ -1,6 +1,6 @@
 //! What the stream has told one watch, and its owner has yet to take.
 
-use crate::backend::raw::Change;
+use crate::backend::driver::Change;
 use crate::common::error::Error;
 
 /// What the owner of a watch wants of its events.

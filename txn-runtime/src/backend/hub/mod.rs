@@ -32,8 +32,7 @@ pub(crate) use inbox::End;
 pub(crate) use subscription::Subscription;
 pub(crate) use trigger::Trigger;
 
-use super::Transport;
-use super::raw::Raw;
+use crate::backend::transport::Transport;
 use crate::common::background::{Task, catch_panic};
 use crate::common::error::{Error, ErrorKind, Hint, SetOutcome, refused};
 use crate::common::key_range::Keys;
@@ -58,7 +57,6 @@ const MAX_KEY_BYTES: usize = DEFAULT_MAX_REQUEST_BYTES;
 /// A store's watch streams.
 pub(crate) struct Hub {
     transport: Arc<Transport>,
-    raw: Arc<dyn Raw>,
     streams: Registry<runtime::Id, Signal<Table>>,
     /// The watches of [`Trigger`]s, which any number of waiters with the same timeout share.
     shared: Registry<(runtime::Id, Keys, Duration), Subscription>,
@@ -87,11 +85,10 @@ pub(crate) enum Lane {
 }
 
 impl Hub {
-    pub(crate) fn new(transport: Arc<Transport>, raw: Arc<dyn Raw>) -> Hub {
+    pub(crate) fn new(transport: Arc<Transport>) -> Hub {
         let (streams, shared, turns) = Default::default();
         Hub {
             transport,
-            raw,
             streams,
             shared,
             turns,
@@ -193,11 +190,7 @@ impl Hub {
     }
 
     fn serve(&self, table: &Arc<Signal<Table>>) {
-        tokio::spawn(driver::run(
-            Arc::clone(table),
-            Arc::clone(&self.transport),
-            Arc::clone(&self.raw),
-        ));
+        tokio::spawn(driver::run(Arc::clone(table), Arc::clone(&self.transport)));
     }
 
     /// Subscribes until the server has created the watch.

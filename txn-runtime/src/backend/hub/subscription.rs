@@ -7,7 +7,7 @@ use super::health;
 use super::inbox::{End, Inbox};
 use super::table::{Table, broken};
 use super::watcher::Order;
-use crate::backend::raw::Change;
+use crate::backend::driver::Change;
 use crate::common::error::{Error, ErrorKind, refused};
 use crate::common::sync::Signal;
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::connection::{Connection, Sent, WatchNumber};
 use super::inbox::{Delivery, End, Inbox};
 use super::watcher::{Claim, Events, Order, Watcher};
-use crate::backend::raw::{Action, Change, Command, News, Reply};
+use crate::backend::driver::{Action, Change, Command, News, Reply};
 use crate::common::error::{Error, ErrorKind, is_transient, refused};
 use crate::common::sync::Signal;
 

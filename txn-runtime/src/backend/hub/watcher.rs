@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::inbox::{Delivery, End, Inbox, weight};
-use crate::backend::raw::Change;
+use crate::backend::driver::Change;
 use crate::common::key_range::Keys;
 use crate::common::sync::Signal;
 

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use crate::backend::raw::Change;
+use crate::backend::driver::Change;
 use crate::common::sync::Signal;
 use crate::live::feed::Update;
 use crate::live::mirror::{Digest, Stamp, View};

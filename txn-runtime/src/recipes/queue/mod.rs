@@ -19,22 +19,21 @@ pub use job::Job;
 
 use super::Session;
 use super::hold::{Hold, with_key_in_doubt};
-use crate::backend::Backend;
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Decode, Encode};
 use crate::common::error::{Error, Outcome};
 use crate::common::key::AsKey;
 use crate::common::printing::Literal;
+use crate::context::Context;
 use crate::live::listing::Listed;
 use crate::live::mirror::Mirror;
 use crate::live::waiter::ride_out;
-use crate::store::Store;
 use crate::txn;
 use crate::txn::Txn;
 use crate::wire::{PutRequest, RequestOp};
 use backlog::{Backlog, Names, Pick};
 
-/// Jobs that are delivered at least once, oldest first, from [`Store::queue`].
+/// Jobs that are delivered at least once, oldest first, from [`Store::queue`](crate::Store::queue).
 ///
 /// Clones share one local copy of the backlog. So make a queue once, and clone it for each consumer.
 pub struct Queue<V = Vec<u8>> {
@@ -43,50 +42,32 @@ pub struct Queue<V = Vec<u8>> {
 }
 
 struct Shared {
-    store: Store,
+    store: Context,
     names: Names,
     backlog: Mirror<Backlog>,
 }
 
-impl<K: Backend> Store<K> {
-    /// The work queue `name`, whose jobs are `V`s. This sends nothing.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    ///
-    /// let job = queue.claim(&session).await?;
-    /// assert_eq!((job.value()?, job.attempt()), (7, 1));
-    /// job.ack().await?;
-    /// # Ok(()) }
-    /// ```
-    pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = self
-            .namespace
-            .full_name(&name, "the name of a queue", b"/.queue/");
-        let shared = |prefix: Vec<u8>| {
-            let names = Names::under(&prefix);
-            let backlog = Mirror::new(
-                self.erased(),
-                Listed::keys_under(&prefix),
-                Backlog::new(names.clone()),
-            );
-            Arc::new(Shared {
-                store: self.erased(),
-                names,
-                backlog,
-            })
-        };
-        Queue {
-            shared: prefix.map(shared),
-            value: PhantomData,
-        }
+/// Does the work of `Store::queue`.
+pub(crate) fn queue<V>(store: &Context, name: impl AsKey) -> Queue<V> {
+    let prefix = store
+        .namespace
+        .full_name(&name, "the name of a queue", b"/.queue/");
+    let shared = |prefix: Vec<u8>| {
+        let names = Names::under(&prefix);
+        let backlog = Mirror::new(
+            store.clone(),
+            Listed::keys_under(&prefix),
+            Backlog::new(names.clone()),
+        );
+        Arc::new(Shared {
+            store: store.clone(),
+            names,
+            backlog,
+        })
+    };
+    Queue {
+        shared: prefix.map(shared),
+        value: PhantomData,
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 pub(super) use request::admits;
 
 use super::combiner::{Combiner, Duty};
-use super::core::Core;
+use crate::backend::transport::Transport;
 use crate::common::background::catch_panic;
 use crate::common::error::{Error, Outcome, is_transient, runtime_gone, timed_out};
 use crate::wire::{Request, Response};
@@ -24,8 +24,12 @@ use request::Batch;
 /// How long new commits gather behind a batch that has had no reply. Its member may be silent.
 const PATIENCE: Duration = Duration::from_millis(50);
 
-/// The commits that wait for the next batch.
-pub(super) type Batches = Combiner<(), (Request, Caller)>;
+/// The commits that wait for the next batch, and where that is sent.
+pub(crate) struct Batcher {
+    waiting: Combiner<(), (Request, Caller)>,
+    transport: Arc<Transport>,
+    timeout: Duration,
+}
 
 type Caller = oneshot::Sender<Result<Answer, Error>>;
 
@@ -36,23 +40,33 @@ pub(super) enum Answer {
     SendAlone(Request),
 }
 
-/// Sends `request` with whichever others are waiting.
-pub(super) async fn send(core: &Arc<Core>, request: Request) -> Result<Answer, Error> {
-    let (reply, answer) = oneshot::channel();
-    if let Some(duty) = core.batches.join((), (request, reply)) {
-        tokio::spawn(serve(Arc::clone(core), duty));
+impl Batcher {
+    pub(super) fn new(transport: Arc<Transport>, timeout: Duration) -> Arc<Batcher> {
+        Arc::new(Batcher {
+            waiting: Combiner::default(),
+            transport,
+            timeout,
+        })
     }
-    answer.await.map_err(|_| runtime_gone())?
+
+    /// Sends `request` with whichever others are waiting.
+    pub(super) async fn send(self: &Arc<Self>, request: Request) -> Result<Answer, Error> {
+        let (reply, answer) = oneshot::channel();
+        if let Some(duty) = self.waiting.join((), (request, reply)) {
+            tokio::spawn(serve(Arc::clone(self), duty));
+        }
+        answer.await.map_err(|_| runtime_gone())?
+    }
 }
 
-async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, Caller)>) {
+async fn serve(batcher: Arc<Batcher>, mut duty: Duty<(), (Request, Caller)>) {
     let mut waiting = Vec::new();
     while duty.next_round().await {
         duty.collect(&mut waiting);
         waiting.retain(|(_, reply)| !reply.is_closed());
         let mut sends = Vec::new();
         for batch in Batch::pack(std::mem::take(&mut waiting)) {
-            sends.push(send_batch(Arc::clone(&core), batch));
+            sends.push(send_batch(Arc::clone(&batcher), batch));
         }
         let mut round = Box::pin(join_all(sends));
         if timeout(PATIENCE, &mut round).await.is_err() {
@@ -62,11 +76,11 @@ async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, Caller)>) {
     }
 }
 
-async fn send_batch(core: Arc<Core>, batch: Batch<Caller>) {
+async fn send_batch(batcher: Arc<Batcher>, batch: Batch<Caller>) {
     let (request, members) = batch.into_request();
-    let limit = core.settings.limits.timeout;
+    let limit = batcher.timeout;
     let sent = async {
-        timeout(limit, core.shared.transport.send(request.into()))
+        timeout(limit, batcher.transport.send(request.into()))
             .await
             .unwrap_or_else(|_| Err(timed_out(limit)))
     };

@@ -7,15 +7,13 @@
 //! - If we came first, the write is *void*: a late copy finds the marker, and does nothing. One that
 //!   is later than the marker's expiry finds no lease. So the transaction can be sent again.
 
+pub(crate) mod names;
 mod request;
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use super::call::Call;
-use super::leases::{LeaseClass, LeasePool, may_be_revoked};
+use super::leases::may_be_revoked;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, described, is_transient};
-use crate::common::key::AsKey;
 use crate::common::retry::after;
 use crate::common::trace::Span;
 use crate::kv::{Namespace, Outgoing, Route};
@@ -25,18 +23,8 @@ use crate::txn::commit::{Prepared, send};
 use crate::txn::lower::RequestSize;
 use crate::txn::output::{Entry, Output, Shape};
 use crate::wire::Response;
+use names::Markers;
 use request::{Outline, VOID};
-
-/// The most seconds that a marker is kept for settling, however long the deadline.
-const MAX_WINDOW: u64 = 600;
-
-/// The markers of one store. Their leases are never renewed, so they expire.
-pub(super) struct Markers {
-    /// A full key.
-    prefix: Result<Vec<u8>, Error>,
-    leases: LeasePool,
-    next: AtomicU64,
-}
 
 /// What became of one marked request.
 enum Fate {
@@ -48,17 +36,8 @@ enum Fate {
 }
 
 impl Markers {
-    pub(super) fn new(namespace: &Namespace, prefix: &impl AsKey) -> Markers {
-        let prefix = namespace.full_name(prefix, "the prefix given to `with_exactly_once`", b"");
-        Markers {
-            prefix,
-            leases: LeasePool::default(),
-            next: AtomicU64::new(0),
-        }
-    }
-
     /// Commits `txn` in `namespace`, and sends it again for as long as it turns out not to have run.
-    pub(super) async fn commit<R: Output>(
+    pub(crate) async fn commit<R: Output>(
         &self,
         call: &Call,
         namespace: &Namespace,
@@ -73,7 +52,7 @@ impl Markers {
     }
 
     /// Commits a loop's `txn`. `None` if it turned out not to have run: the loop then starts afresh.
-    pub(super) async fn commit_or_void<R: Output>(
+    pub(crate) async fn commit_or_void<R: Output>(
         &self,
         call: &Call,
         txn: Txn<R>,
@@ -109,36 +88,28 @@ impl Markers {
     }
 
     async fn send(&self, call: &Call, prepared: &Prepared) -> Result<Fate, Error> {
-        let prefix = self.prefix.as_ref().map_err(Error::clone)?;
+        let prefix = self.prefix()?;
         if !prepared.size.writes {
             return send(call, prepared.outgoing.clone(), prepared.size)
                 .await
                 .map(Fate::Replied);
         }
         request::check_deletes(&prepared.outgoing.request, prefix)?;
-        match self
-            .send_marked(call, prepared.outgoing.clone(), prefix)
-            .await
-        {
+        match self.send_marked(call, prepared.outgoing.clone()).await {
             // If it happens once the marker's lease is checked too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) => {
                 self.leases.doubt_all();
-                self.send_marked(call, prepared.outgoing.clone(), prefix)
-                    .await
+                self.send_marked(call, prepared.outgoing.clone()).await
             }
             fate => fate,
         }
     }
 
-    async fn send_marked(
-        &self,
-        call: &Call,
-        mut outgoing: Outgoing,
-        prefix: &[u8],
-    ) -> Result<Fate, Error> {
-        let lease = self.lease(call).await.map_err(Error::into_not_executed)?;
-        let name = format!("{lease:x}-{:x}", self.next.fetch_add(1, Ordering::Relaxed));
-        let marker = [prefix, name.as_bytes()].concat();
+    async fn send_marked(&self, call: &Call, mut outgoing: Outgoing) -> Result<Fate, Error> {
+        let (marker, lease) = self
+            .next(call.transport(), &call.budget, call.sender.limits.deadline)
+            .await
+            .map_err(Error::into_not_executed)?;
         let outline = Outline::mark(&mut outgoing.request, &marker, lease);
         let size = RequestSize::of(&outgoing.request);
 
@@ -165,18 +136,6 @@ impl Markers {
             }
         }
     }
-
-    /// A lease that outlasts this call.
-    async fn lease(&self, call: &Call) -> Result<i64, Error> {
-        let deadline = call.core.settings.limits.deadline.as_secs();
-        let window = deadline.min(MAX_WINDOW) + 2;
-        let class = LeaseClass {
-            namespace: Namespace::Root,
-            needed: window,
-            granted: 2 * window,
-        };
-        Ok(self.leases.lease(call, class, 1).await?.id)
-    }
 }
 
 /// The way of a transaction in `namespace` that will get a marker.
@@ -192,7 +151,7 @@ fn marked_route<'a>(call: &Call, namespace: &'a Namespace) -> Route<'a> {
 async fn settle(call: &Call, marker: &[u8], lease: i64) -> Result<Option<Entry>, Error> {
     // A reply that is lost just before the deadline still gets the time of one request.
     let mut call = call.clone().idempotent();
-    let limits = call.core.settings.limits;
+    let limits = call.sender.limits;
     call.budget.deadline = call
         .budget
         .deadline

@@ -6,7 +6,8 @@ use super::tx::{Attempt, Snapshot};
 use crate::common::buffer::Pending;
 use crate::common::error::{Error, ErrorKind, refused};
 use crate::common::key_range::{Keys, ZERO, entries_under};
-use crate::store::call::{Call, Commit};
+use crate::store::call::Call;
+use crate::store::guarded::{Commit, commit_guarded};
 use crate::store::seen::Seen;
 use crate::{cond, txn};
 
@@ -54,7 +55,9 @@ impl Attempt {
             if call.read(txn! { if guard }).await?.succeeded() {
                 return Ok(Verdict::Held);
             }
-        } else if let Commit::Applied(revision) = call.commit(guard, writes, txn! { () }).await? {
+        } else if let Commit::Applied(revision) =
+            commit_guarded(call, guard, writes, txn! { () }).await?
+        {
             let put = |value: &Vec<u8>, leased| Seen {
                 value: Some(value.clone()),
                 modrev: revision.get(),

@@ -13,13 +13,16 @@ pub(crate) use tx::Attempt;
 use tx::Snapshot;
 pub use tx::{AsLeaseId, Tx};
 
-use super::Store;
 use super::call::Call;
 use super::streak::Streak;
 use crate::common::error::{Error, ErrorKind, is_past_deadline};
-use crate::common::queues::KeyPermits;
+use crate::common::queues::{KeyPermits, KeyQueues};
 use crate::common::retry::Attempts;
 use crate::common::trace::Span;
+use crate::context::Context;
+
+/// Where the `stm` calls of one store take turns on their keys.
+pub(crate) type StmTurns = KeyQueues<Handover>;
 
 /// What a commit leaves for the next call in each of its queues.
 #[derive(Default)]
@@ -40,52 +43,25 @@ enum Stage {
     QueuedForAll,
 }
 
-impl<K> Store<K> {
-    /// Runs `body` on a snapshot, and commits its writes if nothing that it read has changed.
-    /// Otherwise `body` runs again, so it should have no effects of its own.
-    ///
-    /// If `body` returns an error, nothing is written.
-    ///
-    /// ```
-    /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// txn! { put "/alice" = 100 }.commit(&store).await?;
-    /// let left = store.stm(async |tx| {
-    ///     let alice: i64 = tx.get("/alice").await?.unwrap_or(0);
-    ///     let bob: i64 = tx.get("/bob").await?.unwrap_or(0);
-    ///     tx.put("/alice", alice - 30);
-    ///     tx.put("/bob", bob + 30);
-    ///     Ok::<_, Error>(alice - 30)
-    /// }).await?;
-    /// assert_eq!(left, 70);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Cancel safety
-    /// Dropping the future drops `body`. A commit that was under way may still happen, as a whole.
-    pub async fn stm<T, E: From<Error>>(
-        &self,
-        body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
-    ) -> Result<T, E> {
-        run(self, body, |_| true).await?.0
-    }
+/// Does the work of `Store::stm`.
+pub(crate) async fn stm<T, E: From<Error>>(
+    store: &Context,
+    turns: &StmTurns,
+    body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
+) -> Result<T, E> {
+    run(store, turns, body, |_| true).await?.0
 }
 
 /// Runs `body` until an attempt commits, fails, or gives an answer that is not final. Returns
 /// that answer, and its attempt.
-pub(crate) async fn run<K, T, E>(
-    store: &Store<K>,
+pub(crate) async fn run<T, E>(
+    store: &Context,
+    queues: &StmTurns,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
     is_final: fn(&T) -> bool,
 ) -> Result<(Result<T, E>, Attempt), Error> {
     store.namespace.check()?;
-    let (call, queues, namespace) = (
-        Call::start_loop(&store.core),
-        &store.core.shared.stms,
-        &store.namespace,
-    );
+    let (call, namespace) = (Call::start_loop(&store.sender), &store.namespace);
     let span = Span::stm();
     let mut attempts = Attempts::default();
     let (call, budget, counted, recorded) = (&call, &call.budget, &mut attempts, &span);

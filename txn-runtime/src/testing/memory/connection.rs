@@ -9,11 +9,14 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
+use super::admit;
 use super::server::Server;
-use crate::backend::raw::{Command, Raw, Reply, WatchStream};
+use crate::backend::driver::{Command, Driver, LeasedKeys, Reply, WatchStream};
 use crate::common::error::{Error, ErrorKind, SetOutcome, refused, runtime_gone};
 use crate::common::keep_alive::Renewal;
 use crate::common::sync::Signal;
+use crate::txn::lower::writes;
+use crate::wire::{Request, Response};
 
 /// What a simulated network does to one request, or to one reply on a watch stream.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +42,7 @@ fn disconnected() -> Error {
     refused(ErrorKind::Unavailable, "this `MemoryKv` is disconnected")
 }
 
-pub(super) fn reply_lost() -> Error {
+fn reply_lost() -> Error {
     refused(
         ErrorKind::Unavailable,
         "this `MemoryKv` has lost the reply, as `lose_next_reply` asked",
@@ -76,7 +79,31 @@ impl Connection {
     }
 }
 
-impl Raw for Arc<Connection> {
+impl Driver for Arc<Connection> {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>> {
+        Box::pin(async move {
+            let is_write = writes(&request.success) || writes(&request.failure);
+            let run = move |server: &mut Server| {
+                admit::check(&request)?;
+                server.act(|state| state.execute(&request))
+            };
+            let response = self.call(run).await??;
+            if is_write && self.loses_next_reply.swap(false, SeqCst) {
+                Err(reply_lost())
+            } else {
+                Ok(response)
+            }
+        })
+    }
+
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
+        Box::pin(self.call(move |server| server.grant(Duration::from_secs(seconds))))
+    }
+
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+        Box::pin(self.call(move |server| server.act(|state| state.keys_of(lease))))
+    }
+
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
         Box::pin(self.call(move |server| server.renew(lease)))
     }

@@ -9,20 +9,18 @@ mod watches;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
 
 pub use connection::Trip;
 pub use server::Backup;
 
 use crate::backend::Backend;
-use crate::backend::raw::Raw;
+use crate::backend::driver::{Driver, send_with_own_leases};
 use crate::common::error::Error;
 use crate::common::key::Seal;
-use crate::kv::{Kv, Outgoing, Route, ttl};
+use crate::kv::{Kv, Outgoing, Route};
 use crate::txn::ids::LeaseId;
-use crate::txn::lower::writes;
 use crate::wire::{Request, Response};
-use connection::{Connection, Network, reply_lost};
+use connection::{Connection, Network};
 use state::State;
 
 /// A [`Backend`] for unit tests, which gives the replies and refusals of an etcd with default limits.
@@ -94,8 +92,7 @@ impl MemoryKv {
     /// [`reconnect`](Self::reconnect). Its sessions then expire, as they cannot be renewed.
     ///
     /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// #     /// # use txn_runtime::{testing::MemoryKv, *};
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
     /// # async fn main() -> Result<(), Error> {
     /// let kv = MemoryKv::new();
@@ -249,17 +246,7 @@ impl MemoryKv {
 
 impl Kv for MemoryKv {
     async fn execute(&self, request: Request) -> Result<Response, Error> {
-        let is_write = writes(&request.success) || writes(&request.failure);
-        let run = move |server: &mut server::Server| {
-            admit::check(&request)?;
-            server.act(|state| state.execute(&request))
-        };
-        let response = self.0.call(run).await??;
-        if is_write && self.0.loses_next_reply.swap(false, SeqCst) {
-            Err(reply_lost())
-        } else {
-            Ok(response)
-        }
+        self.0.send(request).await
     }
 
     fn txn_route(&self, _: Seal) -> Route<'_> {
@@ -271,27 +258,13 @@ impl Kv for MemoryKv {
         outgoing: Outgoing,
         _: Seal,
     ) -> impl Future<Output = Result<Response, Error>> + Send {
-        ttl::send_with_own_leases(self, outgoing)
-    }
-
-    fn txn_grant(&self, seconds: u64, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
-        self.0
-            .call(move |server| server.grant(Duration::from_secs(seconds)))
-    }
-
-    fn txn_lease_keys(
-        &self,
-        lease: i64,
-        _: Seal,
-    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
-        self.0
-            .call(move |server| server.act(|state| state.keys_of(lease)))
+        send_with_own_leases(&self.0, outgoing)
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl Backend for MemoryKv {
-    fn txn_raw(&self, _: Seal) -> Arc<dyn Raw> {
+    fn txn_driver(&self, _: Seal) -> Arc<dyn Driver> {
         Arc::new(Arc::clone(&self.0))
     }
 }

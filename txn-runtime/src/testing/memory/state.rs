@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use crate::backend::raw::Change;
+use crate::backend::driver::Change;
 use crate::common::error::{Error, ErrorKind, refused};
 use crate::common::key_range::KeyRange;
 use crate::wire::{

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::state::State;
-use crate::backend::raw::{Action, Change, News, Reply};
+use crate::backend::driver::{Action, Change, News, Reply};
 use crate::common::key_range::Keys;
 
 /// How many replies etcd queues for one stream.

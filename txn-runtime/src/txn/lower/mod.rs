@@ -57,7 +57,7 @@ impl Lowered {
 pub(crate) fn ttl_needs_backend() -> Error {
     invalid(
         "a put with `ttl` needs a lease, which only `commit` on an `etcd_client::Client`, a `MemoryKv` \
-         or a `Store` of one can grant; elsewhere, grant the lease yourself and write `lease id`",
+         or a store from `Store::new` can grant; elsewhere, grant the lease yourself and write `lease id`",
     )
 }
 

@@ -1,4 +1,4 @@
-//! A back end's lease and watch calls. Each is one call of etcd's, and none retries.
+//! What a store asks of its server. Each method is one call of etcd's, with no timeout and no resend.
 
 #![expect(
     unnameable_types,
@@ -14,13 +14,36 @@ use futures_util::future::BoxFuture;
 use crate::common::error::Error;
 use crate::common::keep_alive::Renewal;
 use crate::common::key_range::Keys;
-use crate::wire::KeyValue;
+use crate::kv::{Outgoing, Route, ttl};
+use crate::wire::{KeyValue, Request, Response};
 
 /// The two ends of an empty range. etcd refuses to watch it.
 pub(crate) const NO_KEYS: (&[u8], &[u8]) = (b"b", b"a");
 
-/// What a back end does besides running requests and granting leases, which `Kv` covers.
-pub trait Raw: Send + Sync {
+/// The full keys that are on one lease.
+pub(crate) type LeasedKeys = Vec<Vec<u8>>;
+
+/// A connection to etcd, or to something that stands in for it. Its keys are full keys.
+pub trait Driver: Send + Sync {
+    /// What a transaction must know of this driver before it becomes a request.
+    fn route(&self) -> Route<'static> {
+        Route::BACKEND
+    }
+
+    /// Runs one request.
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>>;
+
+    /// Gets a new token with the client's user name and password. False if it cannot.
+    fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(async { Ok(false) })
+    }
+
+    /// Makes a lease that lives for at least `seconds`.
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>>;
+
+    /// The keys that a lease has, or `None` if the lease is gone.
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>>;
+
     /// Starts a lease's time to live anew.
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>>;
 
@@ -29,6 +52,22 @@ pub trait Raw: Send + Sync {
 
     /// Opens a stream with no watches on it yet.
     fn open_watches(&self) -> BoxFuture<'_, Result<Box<dyn WatchStream>, Error>>;
+}
+
+/// Sends `outgoing` with no `Store` to share leases, so its `ttl` puts get leases of their own.
+pub(crate) async fn send_with_own_leases(
+    driver: &impl Driver,
+    outgoing: Outgoing,
+) -> Result<Response, Error> {
+    let mut request = outgoing.request;
+    if outgoing.has_ttl {
+        let lease = |seconds: u64, _| {
+            let seconds = seconds + ttl::SLACK;
+            ttl::granted(seconds, driver.grant(seconds))
+        };
+        Box::pin(ttl::fill(&mut request, usize::MAX, lease)).await?;
+    }
+    driver.send(request).await
 }
 
 /// One stream of etcd's watch service. Dropping it cancels its watches.

@@ -1,0 +1,93 @@
+//! All that loops, views and recipes need of a store.
+
+use std::sync::Arc;
+
+use crate::backend::driver::Driver;
+use crate::backend::hub::Hub;
+use crate::backend::kv_only::needs_backend;
+use crate::backend::transport::Transport;
+use crate::common::error::{Error, invalid};
+use crate::common::key::Seal;
+use crate::kv::{Kv, Namespace, Outgoing, Route};
+use crate::store::call::Call;
+use crate::store::sender::Sender;
+use crate::txn::Txn;
+use crate::txn::output::Output;
+use crate::wire::{Request, Response};
+
+/// How a store sends, how it watches, and where its keys are. Clones are cheap.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) sender: Arc<Sender>,
+    pub(crate) namespace: Namespace,
+    hub: Arc<Hub>,
+}
+
+impl Context {
+    /// A context with the default settings, and no namespace.
+    pub(crate) fn new(driver: Arc<dyn Driver>) -> Context {
+        let transport = Arc::new(Transport::new(driver));
+        Context {
+            hub: Arc::new(Hub::new(Arc::clone(&transport))),
+            sender: Arc::new(Sender::new(transport)),
+            namespace: Namespace::Root,
+        }
+    }
+
+    /// A call that starts now. It takes full keys.
+    pub(crate) fn call(&self) -> Call {
+        Call::start(&self.sender)
+    }
+
+    pub(crate) fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    /// What a transaction on the user's keys must know before it becomes a request.
+    pub(crate) fn route(&self) -> Route<'_> {
+        Route {
+            namespace: &self.namespace,
+            ..self.sender.transport.route
+        }
+    }
+
+    /// Refuses `what`, unless there are leases and watches for it.
+    pub(crate) fn check_backend(&self, what: &str) -> Result<(), Error> {
+        if self.sender.transport.route.is_backend {
+            Ok(())
+        } else {
+            Err(needs_backend(what))
+        }
+    }
+
+    /// Commits a transaction on the user's keys, exactly once if that is turned on.
+    pub(crate) async fn commit_once_if_on<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
+        match &self.sender.markers {
+            Some(markers) => Box::pin(markers.commit(&self.call(), &self.namespace, txn)).await,
+            None => txn.commit(self).await,
+        }
+    }
+}
+
+impl Kv for Context {
+    async fn execute(&self, request: Request) -> Result<Response, Error> {
+        self.namespace.check()?;
+        // A request does not say which of its keys are full keys already, as those of a fence are.
+        if !self.namespace.is_root() {
+            return Err(invalid(
+                "a namespaced `Store` cannot `execute` a request, since a fence in it would get the prefix twice; \
+                 wrap the store that has no namespace, and put the namespace outside: \
+                 `Store::from_kv(your_kv).namespace(…)`",
+            ));
+        }
+        self.call().send(request.into()).await
+    }
+
+    fn txn_route(&self, _: Seal) -> Route<'_> {
+        self.route()
+    }
+
+    async fn txn_send(&self, outgoing: Outgoing, _: Seal) -> Result<Response, Error> {
+        self.call().send(outgoing).await
+    }
+}
