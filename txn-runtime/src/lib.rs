@@ -124,13 +124,13 @@ pub use common::branch::Branch;
 pub use common::codec::Json;
 pub use common::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
 pub use common::error::{BoxError, Error, ErrorKind, Outcome};
-pub use common::key::{AsKey, Holds, Key, KeyFor, KeyText};
+pub use common::key::{AsKey, CounterKey, Holds, Key, KeyFor, KeyText};
 #[cfg(feature = "etcd-client-0_21")]
 pub use etcd_client;
 pub use kv::Kv;
 pub use recipes::{Guard, Session};
 pub use store::Store;
-pub use store::counter::{Counter, CounterKey};
+pub use store::counter::Counter;
 pub use store::stm::{AsLeaseId, Tx};
 pub use txn::ids::{LeaseId, Revision, Version};
 pub use txn::output::{Decoder, Entry, Output, Page};

@@ -73,8 +73,13 @@ impl Block {
                 (*field, *relation, operand)
             }
         };
-        let (method, relation) = (word(field.word()), self.relation(relation));
-        quote!(#target.#method(#relation, #operand))
+        let relation = self.relation(relation);
+        if field == Field::Value {
+            return quote!(#target.value(#relation, #operand));
+        }
+        // Only etcd has the other fields, so they are not methods of the shared target.
+        let function = format!("compare_{}", field.word());
+        self.call(&function, quote!(#target, #relation, #operand))
     }
 
     fn local_cond(&mut self, local: &Local<Cond>) -> TokenStream {

@@ -122,6 +122,22 @@ impl Error {
         self.outcome
     }
 
+    /// Whether the cause may pass by itself: an outage, a timeout, or other writers that came first.
+    ///
+    /// This does not say that another try is safe. [`outcome`](Self::outcome) does.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Outcome};
+    ///
+    /// fn should_try_again(error: &Error) -> bool {
+    ///     error.is_transient() && error.outcome() == Outcome::NotExecuted
+    /// }
+    /// ```
+    pub fn is_transient(&self) -> bool {
+        use ErrorKind::{Contended, Timeout, Unavailable};
+        matches!(self.kind, Unavailable | Timeout | Contended)
+    }
+
     pub(crate) fn hint(&self) -> Option<Hint> {
         self.hint
     }
@@ -150,7 +166,7 @@ impl Error {
 
 /// Whether the same request might succeed a moment later, or on another member.
 pub fn is_transient(error: &Error) -> bool {
-    matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Timeout)
+    Error::is_transient(error)
 }
 
 /// Whether the request was not sent, because its call's deadline had passed.

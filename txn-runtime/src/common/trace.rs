@@ -4,7 +4,6 @@
 //! value in it.
 
 use crate::common::error::Error;
-use crate::common::retry::Attempts;
 
 /// The span of one commit or one loop.
 pub(crate) struct Span {
@@ -68,8 +67,8 @@ impl Span {
     }
 
     /// Records how a loop ended.
-    pub(crate) fn end<T>(&self, attempts: &Attempts, result: &Result<T, Error>) {
-        self.count("attempts", attempts.made());
+    pub(crate) fn end<T>(&self, attempts: usize, result: &Result<T, Error>) {
+        self.count("attempts", attempts);
         if let Err(error) = result {
             self.fail(error);
         }

@@ -2,14 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::common::codec::{self, Decode};
+use crate::common::codec::{self, Decode, FromStored};
 use crate::common::error::{Error, invalid};
 use crate::common::key::Seal;
 use crate::common::key_range::Keys;
 use crate::common::plan::{Body, Note};
 use crate::kv::Namespace;
 use crate::txn::Txn;
-use crate::txn::output::{Entry, Page};
+use crate::txn::output::{Entry, Page, decode_at};
 use crate::wire::{KeyValue, RangeRequest, RequestOp};
 
 /// The output of a *listing*: a transaction that is one `get` of a key or a span, or one `keys`,
@@ -32,8 +32,10 @@ pub trait Listing {
 type DecodeEntry<V> = fn(Entry) -> Result<Entry<V>, Box<(Entry, Error)>>;
 
 /// A decoder that panics spoils its own entry, and not the view of all the other keys.
-fn decode<V: Decode>(entry: Entry) -> Result<Entry<V>, Box<(Entry, Error)>> {
-    let decoded = catch_unwind(AssertUnwindSafe(|| entry.decode()));
+fn decode<V: FromStored>(entry: Entry) -> Result<Entry<V>, Box<(Entry, Error)>> {
+    let decoded = catch_unwind(AssertUnwindSafe(|| {
+        decode_at(&entry.key, entry.value.clone(), entry.mod_revision)
+    }));
     // The panic's message may quote the value, so it is left to the panic hook.
     let panicked = || codec::undecodable::<V>(&entry.key, "", "its decoder panicked".into());
     match decoded.unwrap_or_else(|_| Err(panicked())) {
@@ -52,20 +54,11 @@ impl<V: Decode> Listing for Option<Entry<V>> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<V: Decode> Listing for Page<V> {
+impl<V: FromStored> Listing for Page<V> {
     type Value = V;
 
     fn txn_decoder(_: Seal) -> DecodeEntry<V> {
         decode
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl Listing for Page<()> {
-    type Value = ();
-
-    fn txn_decoder(_: Seal) -> DecodeEntry<()> {
-        |entry| Ok(entry.with_value(()))
     }
 }
 

@@ -10,37 +10,10 @@ use super::call::Call;
 use super::runs::{self, Kind, Member, Runs};
 use super::seen::Seen;
 use super::sender::Sender;
-use crate::common::codec::BigEndian;
 use crate::common::error::{Error, runtime_gone};
-use crate::common::key::{AsKey, Key, KeyFor};
+use crate::common::key::CounterKey;
 use crate::common::printing::Literal;
 use crate::context::Context;
-
-/// A key that can hold a counter: a string, bytes, a `Key<i64>` or a `Key<BigEndian<i64>>`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a counter's key",
-    label = "expected a string, bytes, a `Key<i64>` or a `Key<BigEndian<i64>>`"
-)]
-pub trait CounterKey: AsKey {
-    /// Whether the count is stored as eight bytes, rather than as text.
-    #[doc(hidden)]
-    const BIG_ENDIAN: bool;
-}
-
-#[diagnostic::do_not_recommend]
-impl<K: KeyFor<i64>> CounterKey for K {
-    const BIG_ENDIAN: bool = false;
-}
-
-#[diagnostic::do_not_recommend]
-impl CounterKey for Key<BigEndian<i64>> {
-    const BIG_ENDIAN: bool = true;
-}
-
-#[diagnostic::do_not_recommend]
-impl CounterKey for &Key<BigEndian<i64>> {
-    const BIG_ENDIAN: bool = true;
-}
 
 /// An `i64` under one key, from [`Store::counter`](crate::Store::counter). A missing key is 0.
 #[derive(Clone)]

@@ -3,8 +3,8 @@
 use super::Store;
 use crate::common::codec::{Decode, Encode};
 use crate::common::error::Error;
-use crate::common::key::KeyFor;
-use crate::store::counter::{Counter, CounterKey};
+use crate::common::key::{CounterKey, KeyFor};
+use crate::store::counter::Counter;
 use crate::store::stm::{self, Tx};
 use crate::store::update;
 

@@ -168,7 +168,7 @@ impl Worker {
                 .around(catch_panic(self.swap(&call, &mut attempts)))
                 .await;
             span.count("adds", self.in_run);
-            span.end(&attempts, &result);
+            span.end(attempts.made(), &result);
             self.answer(result, call.budget.deadline);
         }
     }

@@ -74,7 +74,7 @@ async fn swap<V: Decode, T, E: From<Error>>(
     let result = span
         .around(alone(&call, runs, &key, &mut attempts, change))
         .await;
-    span.end(&attempts, &result);
+    span.end(attempts.made(), &result);
     result?
 }
 

@@ -1,6 +1,7 @@
 //! Ties further writes to a transaction, so that they happen only if it takes effect.
 
-use super::{Body, If, List, Note, Plan, PlanOp, WrittenSize};
+use super::size::WrittenSize;
+use super::{Body, If, List, Note, Plan, PlanOp};
 
 impl<O: PlanOp> Plan<O> {
     /// Adds `writes`, which yield nothing, wherever this plan takes effect.

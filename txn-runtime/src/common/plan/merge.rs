@@ -1,6 +1,7 @@
 //! Joins conditionals so that all go through or none does, and adds a guard to one.
 
-use super::{Body, If, List, Note, Notes, Plan, PlanOp, Term, Terms, WrittenSize, all};
+use super::size::WrittenSize;
+use super::{Body, If, List, Note, Notes, Plan, PlanOp, Term, Terms, all};
 use crate::common::error::{Error, invalid};
 
 /// How a merged transaction yields the outputs of its parts.

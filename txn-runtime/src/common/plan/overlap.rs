@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Body, If, Item, List, PlanOp, Write};
+use super::{Body, If, Item, List, Plan, PlanOp, Write};
 use crate::common::error::{Error, invalid};
 use crate::common::key_range::KeyRange;
 
@@ -17,8 +17,25 @@ type Writes<'a> = SmallVec<[Placed<'a>; 8]>;
 /// Up to this many ops, comparing each pair is quicker than sorting.
 const FEW_OPS: usize = 4;
 
+impl<O: PlanOp> Plan<O> {
+    /// The body, if [`validate`](Self::validate) would accept it.
+    #[inline]
+    pub(crate) fn valid_body(&mut self) -> Option<&mut Body<O>> {
+        let body = self.body.as_mut().ok()?;
+        check(body).ok().map(|()| body)
+    }
+
+    /// The body, unless building it failed or its writes overlap.
+    #[inline]
+    pub fn validate(self) -> Result<Body<O>, Error> {
+        let body = self.body?;
+        check(&body)?;
+        Ok(body)
+    }
+}
+
 #[inline]
-pub(crate) fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
+fn check<O: PlanOp>(body: &Body<O>) -> Result<(), Error> {
     let is_clear = match body {
         Body::List(list) => is_plainly_clear(list),
         Body::If(If {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{MAX_SIZE, WrittenSize, too_many};
+use super::size::{MAX_SIZE, WrittenSize, too_many};
 use crate::common::error::Error;
 
 /// A condition. The functions here fold constants and pass errors up, so a `Const` or a `Failed`

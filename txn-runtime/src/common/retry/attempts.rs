@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
-use super::Budget;
+use super::backoff::{after, jitter};
+use super::resend::Budget;
 use crate::common::error::{Error, ErrorKind, is_past_deadline, refused};
 
 /// Attempts that follow each other with no pause. What a loop has read is stale after a pause, so
@@ -13,23 +12,6 @@ const BURST: usize = 3;
 
 /// The longest pause between bursts. A longer one would favour newcomers over those who have waited.
 const MAX_PAUSE: Duration = Duration::from_millis(16);
-
-/// The moment `duration` from now. `Duration::MAX` would overflow the clock, and means "never".
-pub fn after(duration: Duration) -> Instant {
-    Instant::now() + duration.min(Duration::from_secs(1 << 30))
-}
-
-/// A random pause of at most `2^round` milliseconds, and at most `max`.
-pub fn jitter(round: usize, max: Duration) -> Duration {
-    Duration::from_millis(1 << round.min(16))
-        .min(max)
-        .mul_f64(fastrand::f64())
-}
-
-/// The pause of a task that tries for ever, after its latest try has failed.
-pub(crate) async fn pause_after_failure() {
-    tokio::time::sleep(Duration::from_millis(50) + jitter(8, Duration::MAX)).await;
-}
 
 /// Counts the attempts of one call.
 #[derive(Default)]

@@ -144,7 +144,7 @@ pub(crate) async fn run<T, E>(
         .around(run)
         .await
         .map_err(|error| attempts.explain(error));
-    span.end(&attempts, &result);
+    span.end(attempts.made(), &result);
     result
 }
 

@@ -5,33 +5,31 @@ use crate::common::plan::Relation;
 use crate::txn::compare::{Compare, Term};
 use crate::wire::CompareTarget;
 
-impl<S> Target<S> {
-    #[inline]
-    fn field(self, relation: Relation, target: CompareTarget) -> Term {
-        self.compare(|key, range_end| Compare::new(key, range_end, relation, target))
-    }
+#[inline]
+fn field<S>(target: Target<S>, relation: Relation, field: CompareTarget) -> Term {
+    target.compare(|key, range_end| Compare::new(key, range_end, relation, field))
+}
 
-    /// `self version …`
-    #[inline]
-    pub fn version(self, relation: Relation, version: i64) -> Term {
-        self.field(relation, CompareTarget::Version(version))
-    }
+/// `target version …`
+#[inline]
+pub fn compare_version<S>(target: Target<S>, relation: Relation, version: i64) -> Term {
+    field(target, relation, CompareTarget::Version(version))
+}
 
-    /// `self modrev …`
-    #[inline]
-    pub fn modrev(self, relation: Relation, revision: i64) -> Term {
-        self.field(relation, CompareTarget::Mod(revision))
-    }
+/// `target modrev …`
+#[inline]
+pub fn compare_modrev<S>(target: Target<S>, relation: Relation, revision: i64) -> Term {
+    field(target, relation, CompareTarget::Mod(revision))
+}
 
-    /// `self createrev …`
-    #[inline]
-    pub fn createrev(self, relation: Relation, revision: i64) -> Term {
-        self.field(relation, CompareTarget::Create(revision))
-    }
+/// `target createrev …`
+#[inline]
+pub fn compare_createrev<S>(target: Target<S>, relation: Relation, revision: i64) -> Term {
+    field(target, relation, CompareTarget::Create(revision))
+}
 
-    /// `self lease …`
-    #[inline]
-    pub fn lease(self, relation: Relation, lease: i64) -> Term {
-        self.field(relation, CompareTarget::Lease(lease))
-    }
+/// `target lease …`
+#[inline]
+pub fn compare_lease<S>(target: Target<S>, relation: Relation, lease: i64) -> Term {
+    field(target, relation, CompareTarget::Lease(lease))
 }

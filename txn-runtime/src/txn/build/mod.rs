@@ -7,6 +7,7 @@ mod list;
 mod numbers;
 mod ops;
 
+pub use fields::*;
 pub use flat::*;
 pub use lease::*;
 pub use list::*;

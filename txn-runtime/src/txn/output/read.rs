@@ -2,7 +2,7 @@
 
 use super::{Entry, Page};
 use crate::common::branch::Branch;
-use crate::common::codec::Decode;
+use crate::common::codec::{Decode, FromStored};
 use crate::common::error::{Error, mismatch};
 use crate::txn::ids::Revision;
 use crate::wire::{KeyValue, RangeResponse, Response, ResponseHeader, ResponseOp};
@@ -82,7 +82,7 @@ impl Parts {
         }
     }
 
-    fn entry<V: Decode>(&self, kv: KeyValue) -> Result<Entry<V>, Error> {
+    fn entry<V: FromStored>(&self, kv: KeyValue) -> Result<Entry<V>, Error> {
         Entry::from_wire(kv).decoded().map_err(|error| {
             error.adding(format_args!(
                 "the transaction ran at revision {}",
@@ -153,15 +153,9 @@ impl<V: Decode> Output for Vec<Entry<V>> {
     }
 }
 
-impl<V: Decode> Output for Page<V> {
+impl<V: FromStored> Output for Page<V> {
     fn read(parts: &mut Parts) -> Result<Self, Error> {
         parts.page(Parts::entry)
-    }
-}
-
-impl Output for Page<()> {
-    fn read(parts: &mut Parts) -> Result<Self, Error> {
-        parts.page(|_, kv| Ok(Entry::from_wire(kv).with_value(())))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::common::codec::{self, Decode};
+use crate::common::codec::{self, Decode, FromStored};
 use crate::common::error::{Error, ErrorKind, Outcome, described};
 use crate::common::printing::Literal;
 use crate::txn::ids::{LeaseId, Revision, Version};
@@ -95,7 +95,7 @@ impl Entry {
     }
 
     #[inline]
-    pub(crate) fn decoded<T: Decode>(mut self) -> Result<Entry<T>, Error> {
+    pub(crate) fn decoded<T: FromStored>(mut self) -> Result<Entry<T>, Error> {
         let bytes = std::mem::take(&mut self.value);
         let value = decode_at(&self.key, bytes, self.mod_revision)?;
         Ok(self.with_value(value))
@@ -151,7 +151,7 @@ impl<'a, V> IntoIterator for &'a Page<V> {
 
 /// Decodes the value that `key` was given at `revision`.
 #[inline]
-pub(crate) fn decode_at<T: Decode>(
+pub(crate) fn decode_at<T: FromStored>(
     key: &[u8],
     bytes: Vec<u8>,
     revision: Revision,
