@@ -2,13 +2,18 @@
 
 use std::time::Duration;
 
-use crate::common::operands::{As, Target};
-use crate::common::ttl_millis;
-use crate::common::{Plan, Reply};
+use txn_core::branch::Branch;
+use txn_core::codec::Decode;
+use txn_core::error::Error;
+use txn_core::operands::{As, Target};
+use txn_core::plan::{Plan, Reply};
+use txn_core::ttl::ttl_millis;
+
 use crate::compare::Term;
+use crate::cond::Cond;
 use crate::op::{Action, Expiry, Op};
 use crate::read::{self, Reader, Readers};
-use crate::{Branch, Cond, Decode, Error, Txn};
+use crate::txn::Txn;
 
 /// An op that clauses are being added to, or why it cannot be sent.
 pub struct Draft(Result<Op, Error>);
@@ -205,7 +210,7 @@ pub fn unyielded<R>(body: Txn<()>) -> Txn<Option<R>> {
     }
 }
 
-txn_runtime::__dialect_operands!();
+txn_core::__dialect_operands!();
 
 /// Converts a `bool` or a `Cond`.
 pub fn term<T: AsTerm + ?Sized>(term: &T) -> Term {

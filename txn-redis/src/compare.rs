@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Display};
 
-use crate::common::{self, Literal, PlanCompare, Redacted, Relation};
+use txn_core::plan::{self, PlanCompare, Relation};
+use txn_core::printing::{Literal, Redacted};
 
 /// A condition on Redis.
-pub(crate) type Term = common::Term<Compare>;
+pub(crate) type Term = plan::Term<Compare>;
 
 /// A test of one key.
 #[derive(Clone)]

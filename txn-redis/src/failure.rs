@@ -3,11 +3,13 @@
 //! The crate's error is always the source. Reporters print a source after the message, so the
 //! message names the cause in words of its own.
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{invalid, with_source};
+use txn_core::printing::Literal;
+
 use redis::{RedisError, ServerError};
 
 use crate::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
-use crate::common::{Literal, described, invalid};
-use crate::{Error, ErrorKind, Outcome};
 
 const DENIED: &str = "the Redis user's ACL forbids a command or a key";
 const BAD_LOGIN: &str = "Redis did not accept the user name and password";
@@ -115,5 +117,5 @@ pub(crate) fn error(source: RedisError) -> Error {
         None => (Other, "the request to Redis failed"),
     };
     let outcome = refused.map_or(Outcome::Unknown, |_| Outcome::NotExecuted);
-    described(kind, outcome, cause.to_owned(), Some(source.into()))
+    with_source(kind, outcome, cause.to_owned(), Some(source.into()))
 }

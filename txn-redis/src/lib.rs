@@ -71,14 +71,12 @@ pub use redis;
 pub use send::SendsOnce;
 pub use store::{Guard, Store, Tx};
 pub use txn::Txn;
+pub use txn_core::branch::Branch;
 #[cfg(feature = "json")]
-pub use txn_runtime::Json;
-pub use txn_runtime::{
-    AsKey, BigEndian, BoxError, Branch, ByteOrdered, Decode, Encode, Error, ErrorKind, Holds, Key,
-    KeyFor, KeyText, Outcome, Text,
-};
-
-use txn_runtime::__private::common;
+pub use txn_core::codec::Json;
+pub use txn_core::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
+pub use txn_core::error::{BoxError, Error, ErrorKind, Outcome};
+pub use txn_core::key::{AsKey, Holds, Key, KeyFor, KeyText};
 
 /// Makes a [`Txn`]: one atomic round trip, with a typed result. The [front page](crate) has the syntax.
 ///
@@ -137,9 +135,9 @@ macro_rules! key {
 /// What the macros expand to. Any release may change it.
 #[doc(hidden)]
 pub mod __private {
+    pub use txn_core::operands::*;
+    pub use txn_core::plan::{Relation, Terms, all, any, not};
     pub use txn_macros::{redis_cond, redis_key, redis_txn};
-    pub use txn_runtime::__private::common::operands::*;
-    pub use txn_runtime::__private::common::{Relation, Terms, all, any, not};
 
     pub use crate::build::*;
     pub use crate::compare::Compare;

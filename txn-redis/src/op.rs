@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display};
 
-use crate::common::{KeyRange, Literal, PlanOp, Redacted, Reply, Write};
+use txn_core::key::range::KeyRange;
+use txn_core::plan::{PlanOp, Reply, Write};
+use txn_core::printing::{Literal, Redacted};
+
 use crate::compare::Compare;
 
 /// An op on one key.

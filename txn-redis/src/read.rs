@@ -5,12 +5,14 @@
 
 use std::sync::Arc;
 
+use txn_core::branch::Branch;
+use txn_core::codec::Decode;
+use txn_core::codec::decode;
+use txn_core::error::Error;
+use txn_core::error::bad_reply;
+
 use redis::Value;
 use smallvec::SmallVec;
-
-use crate::common::codec::decode;
-use crate::common::mismatch;
-use crate::{Branch, Decode, Error};
 
 /// What is left of a reply: 1 or 0 for each `if` that ran, and a value or nil for each read.
 pub(crate) struct Parts<'a> {
@@ -25,7 +27,7 @@ impl Parts<'_> {
             Some(held) => Ok(held),
             None => match self.rest.next() {
                 Some(Value::Int(held)) => Ok(*held != 0),
-                _ => Err(mismatch()),
+                _ => Err(bad_reply()),
             },
         }
     }
@@ -80,7 +82,7 @@ impl<R> Reader<R> {
         if parts.rest.len() == 0 {
             Ok(output)
         } else {
-            Err(mismatch())
+            Err(bad_reply())
         }
     }
 }
@@ -91,7 +93,7 @@ pub(crate) fn value<V: Decode + 'static>(key: &[u8]) -> Reader<Option<V>> {
     Reader::new(move |parts| match parts.rest.next() {
         Some(Value::BulkString(bytes)) => decode(&key, std::mem::take(bytes), "").map(Some),
         Some(Value::Nil) => Ok(None),
-        _ => Err(mismatch()),
+        _ => Err(bad_reply()),
     })
 }
 
@@ -119,8 +121,8 @@ pub(crate) fn arms<T: 'static, E: 'static>(
     };
     let read_else = read.clone();
     (
-        Reader::new(move |parts| read(parts, true)?.map_err(|_| mismatch())),
-        Reader::new(move |parts| read_else(parts, false)?.err().ok_or_else(mismatch)),
+        Reader::new(move |parts| read(parts, true)?.map_err(|_| bad_reply())),
+        Reader::new(move |parts| read_else(parts, false)?.err().ok_or_else(bad_reply)),
     )
 }
 
@@ -151,4 +153,4 @@ macro_rules! readers {
     };
 }
 
-txn_runtime::__for_each_tuple!(readers);
+txn_core::__for_each_tuple!(readers);

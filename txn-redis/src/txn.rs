@@ -3,11 +3,15 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use crate::common::{Merged, Plan};
+use txn_core::branch::Branch;
+use txn_core::error::Error;
+use txn_core::plan::{Merged, Plan};
+
+use crate::command;
+use crate::cond::Cond;
 use crate::op::Op;
 use crate::read::{self, Reader, Readers};
 use crate::send::SendsOnce;
-use crate::{Branch, Cond, Error, command};
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
 ///

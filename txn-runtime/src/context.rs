@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
+use txn_core::error::{Error, invalid};
+use txn_core::key::Seal;
+
 use crate::backend::driver::Driver;
-use crate::backend::hub::Hub;
 use crate::backend::kv_only::needs_backend;
-use crate::backend::transport::Transport;
-use crate::common::error::{Error, invalid};
-use crate::common::key::Seal;
-use crate::kv::{Kv, Namespace, Outgoing, Route};
-use crate::store::call::Call;
-use crate::store::sender::Sender;
+use crate::kv::{Kv, Outgoing, Route};
+use crate::send::call::Call;
+use crate::send::sender::Sender;
+use crate::send::transport::Transport;
 use crate::txn::Txn;
 use crate::txn::output::Output;
+use crate::watch::Hub;
+use crate::wire::namespace::Namespace;
 use crate::wire::{Request, Response};
 
 /// How a store sends, how it watches, and where its keys are. Clones are cheap.

@@ -108,33 +108,35 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod backend;
-mod common;
 mod context;
 mod kv;
 pub mod live;
+mod loops;
 pub mod recipes;
+mod send;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod txn;
+mod watch;
 pub mod wire;
 
-pub use common::branch::Branch;
-#[cfg(feature = "json")]
-pub use common::codec::Json;
-pub use common::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
-pub use common::error::{BoxError, Error, ErrorKind, Outcome};
-pub use common::key::{AsKey, CounterKey, Holds, Key, KeyFor, KeyText};
 #[cfg(feature = "etcd-client-0_21")]
 pub use etcd_client;
 pub use kv::Kv;
+pub use loops::counter::Counter;
+pub use loops::stm::{AsLeaseId, Tx};
 pub use recipes::{Guard, Session};
 pub use store::Store;
-pub use store::counter::Counter;
-pub use store::stm::{AsLeaseId, Tx};
 pub use txn::ids::{LeaseId, Revision, Version};
 pub use txn::output::{Decoder, Entry, Output, Page};
 pub use txn::{Cond, Txn};
+pub use txn_core::branch::Branch;
+#[cfg(feature = "json")]
+pub use txn_core::codec::Json;
+pub use txn_core::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
+pub use txn_core::error::{BoxError, Error, ErrorKind, Outcome};
+pub use txn_core::key::{AsKey, CounterKey, Holds, Key, KeyFor, KeyText};
 
 /// Makes a [`Txn`]: one atomic request, with a typed result. The [front page](crate) has the syntax.
 ///
@@ -190,32 +192,14 @@ macro_rules! key {
     };
 }
 
-/// What the macros expand to, and what `txn-redis` shares. Any release may change it.
+/// What the macros expand to. Any release may change it.
 #[doc(hidden)]
 pub mod __private {
     pub use txn_macros::{etcd_cond, etcd_key, etcd_txn};
 
-    pub use crate::common::operands::*;
-    pub use crate::common::plan::{Relation, Terms, all, any, not};
     pub use crate::txn::build::*;
     pub use crate::txn::compare::Compare;
     pub use crate::wire::SortTarget;
-
-    /// The parts that know nothing of etcd.
-    pub mod common {
-        pub use crate::common::buffer::{Buffer, Pending};
-        pub use crate::common::error::{
-            SetOutcome, described, invalid, is_past_deadline, is_transient, mismatch, refused,
-        };
-        pub use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
-        pub use crate::common::key::{Given, Holds, KnownKey, Untyped, filled, given};
-        pub use crate::common::key_range::KeyRange;
-        pub use crate::common::plan::*;
-        pub use crate::common::printing::{Literal, Redacted};
-        pub use crate::common::queues::{KeyPermit, KeyPermits, KeyQueues};
-        pub use crate::common::retry::{Attempts, Budget, Limits, Repeat, after, jitter};
-        pub use crate::common::sync::locked;
-        pub use crate::common::ttl::ttl_millis;
-        pub use crate::common::{codec, operands};
-    }
+    pub use txn_core::operands::*;
+    pub use txn_core::plan::{Relation, Terms, all, any, not};
 }

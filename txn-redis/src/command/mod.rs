@@ -6,15 +6,17 @@ mod program;
 use std::sync::LazyLock;
 
 use redis::{RedisWrite, Value};
+use txn_core::error::Error;
+use txn_core::error::bad_reply;
+use txn_core::plan::{Body, If};
 
 use program::Program;
 
-use crate::common::{Body, If, mismatch};
 use crate::compare::{Term, Test};
+use crate::failure;
 use crate::op::{Action, Expiry, Op};
 use crate::read::Reader;
 use crate::send::{Script, SendsOnce};
-use crate::{Error, failure};
 
 /// One script runs every transaction, so the server's script cache does not grow with their shapes.
 static INTERPRETER: LazyLock<Script> =
@@ -64,9 +66,9 @@ fn read<R>(program: &Program<'_>, reader: &Reader<R>, reply: Value) -> Result<R,
         Value::Array(mut parts) => reader.read_all(&mut parts),
         Value::Int(index) => Err(program
             .key(index)
-            .map_or_else(mismatch, failure::wrong_type)),
+            .map_or_else(bad_reply, failure::wrong_type)),
         Value::ServerError(reply) => Err(failure::error(reply.into())),
-        _ => Err(mismatch()),
+        _ => Err(bad_reply()),
     }
 }
 

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 
 use redis::RedisWrite;
 use smallvec::SmallVec;
+use txn_core::plan::{Body, If, Item, List, Relation, Reply};
 
 use super::opcodes::*;
-use crate::common::{Body, If, Item, List, Relation, Reply};
 use crate::compare::{Compare, Term, Test};
 use crate::op::{Action, Expiry, Op};
 

@@ -7,14 +7,18 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use txn_core::error::SetOutcome;
+use txn_core::error::{Error, Outcome};
+use txn_core::retry::after;
+use txn_core::task::sync::locked;
+
 use redis::AsyncConnectionConfig;
 use redis::aio::MultiplexedConnection;
 use tokio::runtime::{self, Handle};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 
-use crate::common::{SetOutcome, after, is_transient, locked};
-use crate::{Error, Outcome, failure};
+use crate::failure;
 
 /// The pause before connecting again, after a connection that never served a request. Without it,
 /// many calls that each back off would together still flood a server that refuses them all.
@@ -99,7 +103,7 @@ impl Shared {
                 && Arc::ptr_eq(&current.conn, &used)
             {
                 match &result {
-                    Err(error) if is_transient(error) || error.outcome() == Outcome::Unknown => {
+                    Err(error) if error.is_transient() || error.outcome() == Outcome::Unknown => {
                         *current = Current {
                             not_before: (!current.has_served).then(|| after(RECONNECT_PAUSE)),
                             ..Current::default()

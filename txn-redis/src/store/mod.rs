@@ -12,12 +12,21 @@ use std::time::Duration;
 pub use lock::Guard;
 pub use stm::Tx;
 
+use txn_core::branch::Branch;
+use txn_core::codec::{Decode, Encode};
+use txn_core::codec::{decode, encode_over};
+use txn_core::error::Error;
+use txn_core::error::SetOutcome;
+use txn_core::key::KeyFor;
+use txn_core::key::given;
+use txn_core::retry::{Attempts, Budget, Repeat, Timeouts};
+use txn_core::turns::KeyTurns;
+
 use connection::Shared;
 use stm::Pool;
 
-use crate::common::codec::{decode, encode_over};
-use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, given};
-use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
+use crate::txn::Txn;
+use crate::{failure, txn};
 
 /// Compare-and-swap loops, an STM and locks on one Redis.
 ///
@@ -32,9 +41,9 @@ pub struct Store {
     conn: Arc<Shared>,
     /// For renewals that `conn` is slow to answer. It is opened when the first one is.
     spare: Arc<Shared>,
-    limits: Limits,
+    timeouts: Timeouts,
     pool: Arc<Pool>,
-    updates: Arc<KeyQueues<Option<Stored>>>,
+    updates: Arc<KeyTurns<Option<Stored>>>,
 }
 
 /// What a key holds, if it exists.
@@ -56,16 +65,16 @@ impl Store {
     /// ```
     pub async fn connect(url: impl redis::IntoConnectionInfo) -> Result<Store, Error> {
         let client = redis::Client::open(url).map_err(failure::error)?;
-        let (limits, conn) = (Limits::default(), Arc::new(Shared::new(client.clone())));
-        limits
+        let (timeouts, conn) = (Timeouts::default(), Arc::new(Shared::new(client.clone())));
+        timeouts
             .start()
-            .once(conn.send(limits.timeout, |_| async { Ok(()) }))
+            .once(conn.send(timeouts.timeout, |_| async { Ok(()) }))
             .await
             .map_err(Error::into_not_executed)?;
         Ok(Store {
             conn,
             spare: Arc::new(Shared::new(client.clone())),
-            limits,
+            timeouts,
             pool: Arc::new(Pool::new(client)),
             updates: Arc::default(),
         })
@@ -75,9 +84,9 @@ impl Store {
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Store {
         Store {
-            limits: Limits {
+            timeouts: Timeouts {
                 timeout,
-                ..self.limits
+                ..self.timeouts
             },
             ..self
         }
@@ -88,9 +97,9 @@ impl Store {
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Store {
         Store {
-            limits: Limits {
+            timeouts: Timeouts {
                 deadline,
-                ..self.limits
+                ..self.timeouts
             },
             ..self
         }
@@ -164,7 +173,7 @@ impl Store {
         key: &[u8],
         mut change: impl FnMut(Option<&[u8]>, Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
     ) -> Result<T, E> {
-        let (budget, mut attempts) = (self.limits.start().for_queue(), Attempts::default());
+        let (budget, mut attempts) = (self.timeouts.start().for_queue(), Attempts::default());
         let mut permit = self.updates.acquire(key, &budget).await?;
         let mut fresh = None;
         attempts.begin(&budget).await?;
@@ -236,7 +245,7 @@ impl Store {
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
-        stm::run(&self.pool, self.limits.start().for_queue(), body).await
+        stm::run(&self.pool, self.timeouts.start().for_queue(), body).await
     }
 
     /// Commits `txn`. It is sent again as `repeat` allows.
@@ -255,14 +264,14 @@ impl Store {
             })
         };
         budget
-            .retry(repeat, || self.conn.send(self.limits.timeout, commit))
+            .retry(repeat, || self.conn.send(self.timeouts.timeout, commit))
             .await
     }
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Limits { timeout, deadline } = self.limits;
+        let Timeouts { timeout, deadline } = self.timeouts;
         f.debug_struct("Store")
             .field("timeout", &timeout)
             .field("deadline", &deadline)

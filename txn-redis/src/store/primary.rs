@@ -3,11 +3,13 @@
 //! A primary that is demoted keeps its connections, and goes on answering reads from old data. It
 //! refuses only writes. So a request that may end without writing also asks for the server's role.
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{SetOutcome, not_executed};
+
 use redis::Value;
 use redis::aio::MultiplexedConnection;
 
-use crate::common::{SetOutcome, refused};
-use crate::{Error, ErrorKind, Outcome, failure};
+use crate::failure;
 
 /// A script that does nothing. Its first line declares that it may write, so a read-only replica refuses it.
 const MAY_WRITE: &str = "#!lua flags=allow-oom\nreturn 1";
@@ -42,7 +44,7 @@ async fn check(mut conn: MultiplexedConnection) -> Result<(), Error> {
         .send_packed_command(redis::cmd("EVAL").arg(MAY_WRITE).arg(0))
         .await;
     match probe.map_err(failure::error)? {
-        Value::ServerError(_) => Err(refused(ErrorKind::Unavailable, failure::REPLICA)),
+        Value::ServerError(_) => Err(not_executed(ErrorKind::Unavailable, failure::REPLICA)),
         _ => Ok(()),
     }
 }

@@ -10,12 +10,12 @@
 )]
 
 use futures_util::future::BoxFuture;
+use txn_core::error::Error;
+use txn_core::keep_alive::Renewal;
+use txn_core::key::range::Keys;
 
-use crate::common::error::Error;
-use crate::common::keep_alive::Renewal;
-use crate::common::key_range::Keys;
-use crate::kv::{Outgoing, Route, ttl};
-use crate::wire::{KeyValue, Request, Response};
+use crate::kv::{Outgoing, Route};
+use crate::wire::{KeyValue, Request, Response, ttl};
 
 /// The two ends of an empty range. etcd refuses to watch it.
 pub(crate) const NO_KEYS: (&[u8], &[u8]) = (b"b", b"a");
@@ -87,7 +87,7 @@ pub(crate) enum Action {
     Create {
         keys: Keys,
         start: i64,
-        /// Whether a large reply is to come as [`News::Fragment`]s.
+        /// Whether a large reply is to come as [`WatchMessage::Fragment`]s.
         in_fragments: bool,
     },
     Cancel(i64),
@@ -111,11 +111,11 @@ impl Command {
 pub struct Reply {
     /// The member's revision, or 0 if it does not say. It proves nothing about events.
     pub(crate) revision: i64,
-    pub(crate) news: News,
+    pub(crate) news: WatchMessage,
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum News {
+pub(crate) enum WatchMessage {
     /// The oldest unanswered `Create` has made the watch with this id.
     Created(i64),
     /// The oldest unanswered `Create` was refused, for this reason.

@@ -1,11 +1,11 @@
 //! The driver of a `Kv` that is not a `Backend`.
 
 use futures_util::future::BoxFuture;
+use txn_core::error::{Error, invalid};
+use txn_core::keep_alive::Renewal;
+use txn_core::key::Seal;
 
 use super::driver::{Driver, LeasedKeys, WatchStream};
-use crate::common::error::{Error, invalid};
-use crate::common::keep_alive::Renewal;
-use crate::common::key::Seal;
 use crate::kv::{Kv, Route};
 use crate::wire::{Request, Response};
 

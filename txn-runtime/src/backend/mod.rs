@@ -3,14 +3,12 @@
 pub(crate) mod driver;
 #[cfg(feature = "any-etcd-client")]
 pub(crate) mod etcd_client;
-pub(crate) mod hub;
 pub(crate) mod kv_only;
-mod login;
-pub(crate) mod transport;
 
 use std::sync::Arc;
 
-use crate::common::key::Seal;
+use txn_core::key::Seal;
+
 use crate::kv::Kv;
 use driver::Driver;
 

@@ -4,27 +4,27 @@ use std::fmt;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
+use txn_core::error::Error;
+use txn_core::task::sync::Signal;
 
-use super::feed::Update;
 use super::fingerprint::Fingerprint;
+use super::list_watch::Update;
 use super::listing::{EntryReader, Listed, Listing};
-use super::mirror::{Digest, Mirror, Stamp, View};
+use super::replica::{Index, Replica, Stamp, View};
 use super::snapshot::Snapshot;
-use crate::common::error::Error;
-use crate::common::sync::Signal;
 use crate::context::Context;
 use crate::txn::Txn;
 
 /// A local copy of some keys, from [`Store::cache`](crate::Store::cache). It is kept current in the background, until its
 /// last clone is dropped.
 pub struct Cache<V = Vec<u8>> {
-    mirror: Arc<Mirror<Contents<V>>>,
+    replica: Arc<Replica<Contents<V>>>,
     /// How many updates this clone has seen.
     seen: u64,
     /// How many reports of an outage this clone has had.
     known_failures: u64,
-    /// [`Mirror::keep_current`], for the methods that put no bounds on `V`.
-    keep_current: fn(&Mirror<Contents<V>>),
+    /// [`Replica::keep_current`], for the methods that put no bounds on `V`.
+    keep_current: fn(&Replica<Contents<V>>),
 }
 
 struct Contents<V> {
@@ -36,10 +36,10 @@ struct Contents<V> {
     keys_only: bool,
 }
 
-impl<V: Send + Sync + 'static> Digest for Contents<V> {
+impl<V: Send + Sync + 'static> Index for Contents<V> {
     fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
         let (mut snapshot, reader, mut fingerprint, keys_only) = {
-            let contents = &mut view.lock().digest;
+            let contents = &mut view.lock().index;
             let (snapshot, reader) = (contents.snapshot.clone(), Arc::clone(&contents.reader));
             (
                 snapshot,
@@ -66,9 +66,9 @@ impl<V: Send + Sync + 'static> Digest for Contents<V> {
         }
         let _old = view.update(|view| {
             view.advance(stamp);
-            view.digest.updates += u64::from(is_change);
-            view.digest.fingerprint = fingerprint;
-            std::mem::replace(&mut view.digest.snapshot, snapshot)
+            view.index.updates += u64::from(is_change);
+            view.index.fingerprint = fingerprint;
+            std::mem::replace(&mut view.index.snapshot, snapshot)
         });
     }
 
@@ -78,21 +78,21 @@ impl<V: Send + Sync + 'static> Digest for Contents<V> {
 }
 
 fn snapshot_of<V>(view: &View<Contents<V>>) -> Snapshot<V> {
-    let mut snapshot = view.digest.snapshot.clone();
+    let mut snapshot = view.index.snapshot.clone();
     snapshot.revision = view.revision;
     snapshot
 }
 
 /// Does the work of `Store::cache`.
-pub(crate) async fn cache<L>(store: &Context, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
+pub(crate) async fn cache<L>(context: &Context, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
 where
     L: Listing<Value: Send + Sync + 'static>,
 {
-    store.check_backend("`cache`")?;
-    let listed = Listed::of(&listing, &store.namespace, "cache")?;
-    let reader = Arc::new(EntryReader::of::<L>(&store.namespace));
-    let mirror = Mirror::new(
-        store.clone(),
+    context.check_backend("`cache`")?;
+    let listed = Listed::of(&listing, &context.namespace, "cache")?;
+    let reader = Arc::new(EntryReader::of::<L>(&context.namespace));
+    let replica = Replica::new(
+        context.clone(),
         listed.clone(),
         Contents {
             snapshot: Snapshot::empty(),
@@ -102,12 +102,12 @@ where
             keys_only: listed.keys_only,
         },
     );
-    let seen = mirror.wait_for(|view| Some(view.digest.updates)).await?;
+    let seen = replica.wait_for(|view| Some(view.index.updates)).await?;
     Ok(Cache {
-        mirror: Arc::new(mirror),
+        replica: Arc::new(replica),
         seen,
         known_failures: 0,
-        keep_current: Mirror::keep_current,
+        keep_current: Replica::keep_current,
     })
 }
 
@@ -129,9 +129,9 @@ impl<V> Cache<V> {
     pub fn snapshot(&self) -> Snapshot<V> {
         // The runtime that filled the cache may be idle, or gone.
         if Handle::try_current().is_ok() {
-            (self.keep_current)(&self.mirror);
+            (self.keep_current)(&self.replica);
         }
-        snapshot_of(&self.mirror.view().lock())
+        snapshot_of(&self.replica.view().lock())
     }
 }
 
@@ -159,11 +159,11 @@ impl<V: Send + Sync + 'static> Cache<V> {
     pub async fn changed(&mut self) -> Result<Snapshot<V>, Error> {
         let seen = self.seen;
         let unseen = |view: &mut View<Contents<V>>| {
-            (view.digest.updates > seen).then(|| (view.digest.updates, snapshot_of(view)))
+            (view.index.updates > seen).then(|| (view.index.updates, snapshot_of(view)))
         };
         let snapshot;
         (self.seen, snapshot) = self
-            .mirror
+            .replica
             .wait_knowing(&mut self.known_failures, unseen)
             .await?;
         Ok(snapshot)
@@ -192,7 +192,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// # Cancel safety
     /// Dropping the future changes nothing.
     pub async fn sync(&self) -> Result<Snapshot<V>, Error> {
-        self.mirror.sync().await?;
+        self.replica.sync().await?;
         Ok(self.snapshot())
     }
 }
@@ -200,7 +200,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
 impl<V> Clone for Cache<V> {
     fn clone(&self) -> Self {
         Cache {
-            mirror: Arc::clone(&self.mirror),
+            replica: Arc::clone(&self.replica),
             ..*self
         }
     }
@@ -208,7 +208,7 @@ impl<V> Clone for Cache<V> {
 
 impl<V> fmt::Debug for Cache<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let snapshot = snapshot_of(&self.mirror.view().lock());
+        let snapshot = snapshot_of(&self.replica.view().lock());
         f.debug_tuple("Cache").field(&snapshot).finish()
     }
 }

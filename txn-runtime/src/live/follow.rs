@@ -8,24 +8,24 @@ use std::task::{self, Poll, ready};
 
 use futures_util::Stream;
 use futures_util::future::BoxFuture;
+use txn_core::error::Error;
+use txn_core::key::range::Keys;
 
 use super::query::Query;
 use super::steps::{Cursor, Steps, is_last};
 use super::waiter::{Waiter, Wake};
-use crate::backend::hub::Lane;
-use crate::common::error::Error;
-use crate::common::key_range::Keys;
 use crate::context::Context;
-use crate::store::call::Call;
+use crate::send::call::Call;
 use crate::txn::Txn;
 use crate::txn::output::{Output, Parts};
+use crate::watch::Priority;
 use crate::wire::Response;
 
 /// An output that comes again whenever it may have changed, from [`Store::follow`](crate::Store::follow) or
 /// [`Store::observe`](crate::Store::observe). It is also a `Stream`.
 #[must_use = "nothing is followed until you call `recv()`"]
 pub struct Follow<R> {
-    store: Context,
+    context: Context,
     subject: Result<Arc<dyn Subject>, Error>,
     output: fn(&mut Parts) -> Result<R, Error>,
     steps: Steps<Follower>,
@@ -71,7 +71,7 @@ impl Subject for Query {
 }
 
 struct Follower {
-    store: Context,
+    context: Context,
     subject: Arc<dyn Subject>,
     waiter: Waiter,
     last: Option<Arc<Response>>,
@@ -89,9 +89,9 @@ impl Cursor for Follower {
                 self.wake = self.waiter.try_sleep(revision).await?;
                 self.read_at = None;
             }
-            let (subject, store) = (Arc::clone(&self.subject), self.store.clone());
-            let read = async move { subject.read(&store.call()).await };
-            let new = self.waiter.look(Lane::Waits, read).await?;
+            let (subject, context) = (Arc::clone(&self.subject), self.context.clone());
+            let read = async move { subject.read(&context.call()).await };
+            let new = self.waiter.look(Priority::Waits, read).await?;
             self.read_at = Some(new.header.revision);
             if self
                 .last
@@ -105,19 +105,19 @@ impl Cursor for Follower {
 }
 
 /// Does the work of `Store::follow`.
-pub(crate) fn follow<R: Output>(store: &Context, txn: Txn<R>) -> Follow<R> {
-    let subject = Query::new(store, txn).map(|query| Arc::new(query) as Arc<dyn Subject>);
-    Follow::new(store.clone(), subject)
+pub(crate) fn follow<R: Output>(context: &Context, txn: Txn<R>) -> Follow<R> {
+    let subject = Query::new(context, txn).map(|query| Arc::new(query) as Arc<dyn Subject>);
+    Follow::new(context.clone(), subject)
 }
 
 impl<R> Follow<R> {
-    pub(crate) fn new(store: Context, subject: Result<Arc<dyn Subject>, Error>) -> Self
+    pub(crate) fn new(context: Context, subject: Result<Arc<dyn Subject>, Error>) -> Self
     where
         R: Output,
     {
         Follow {
-            subject: store.check_backend("`follow` or `observe`").and(subject),
-            store,
+            subject: context.check_backend("`follow` or `observe`").and(subject),
+            context,
             output: R::read,
             steps: Steps::Unstarted,
             last: None,
@@ -141,9 +141,9 @@ impl<R> Follow<R> {
     fn poll_recv(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<R, Error>> {
         let subject = self.subject.as_ref().map_err(Error::clone)?;
         let start = || Follower {
-            store: self.store.clone(),
+            context: self.context.clone(),
             subject: Arc::clone(subject),
-            waiter: Waiter::new(&self.store, subject.keys().to_vec()),
+            waiter: Waiter::new(&self.context, subject.keys().to_vec()),
             last: self.last.clone(),
             read_at: Some(0),
             wake: Wake::Started,

@@ -2,14 +2,15 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::common::codec::{self, Decode, FromStored};
-use crate::common::error::{Error, invalid};
-use crate::common::key::Seal;
-use crate::common::key_range::Keys;
-use crate::common::plan::{Body, Note};
-use crate::kv::Namespace;
+use txn_core::codec::{self, Decode, FromStored};
+use txn_core::error::{Error, invalid};
+use txn_core::key::Seal;
+use txn_core::key::range::Keys;
+use txn_core::plan::{Body, Note};
+
 use crate::txn::Txn;
 use crate::txn::output::{Entry, Page, decode_at};
+use crate::wire::namespace::Namespace;
 use crate::wire::{KeyValue, RangeRequest, RequestOp};
 
 /// The output of a *listing*: a transaction that is one `get` of a key or a span, or one `keys`,

@@ -20,13 +20,13 @@
 //! [`Store::scan`]: crate::Store::scan
 
 pub(crate) mod cache;
-pub(crate) mod feed;
 mod fingerprint;
 pub(crate) mod follow;
+pub(crate) mod list_watch;
 pub(crate) mod listing;
-pub(crate) mod mirror;
 mod pages;
 mod query;
+pub(crate) mod replica;
 pub(crate) mod scan;
 mod snapshot;
 mod steps;

@@ -8,11 +8,11 @@
 //! enters the next group gives a far one. The far one is kept for when the near one is used up.
 
 use tokio::time::Instant;
+use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, bad_reply};
+use txn_core::key::range::{ZERO, prefix_end};
 
 use super::listing::Listed;
-use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, mismatch};
-use crate::common::key_range::{ZERO, prefix_end};
-use crate::store::call::Call;
+use crate::send::call::Call;
 use crate::wire::{KeyValue, RangeRequest, RangeResponse, Request, RequestOp, ResponseOp};
 
 /// The first page is small, since nothing is known yet of the size of the values.
@@ -108,7 +108,7 @@ impl Pages {
         self.unanswered = None;
         match <[_; 1]>::try_from(response.responses) {
             Ok([ResponseOp::Range(page)]) => Ok((page, response.header.revision)),
-            _ => Err(mismatch()),
+            _ => Err(bad_reply()),
         }
     }
 
@@ -142,7 +142,7 @@ impl Pages {
                     extrapolate(start, &last.key),
                 )
             }
-            (_, true) => return Err(mismatch()),
+            (_, true) => return Err(bad_reply()),
             (_, false) => (self.guesses.pop(), None),
         };
         let left = self

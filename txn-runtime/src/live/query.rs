@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use crate::common::error::{Error, SetOutcome, invalid};
-use crate::common::key_range::Keys;
+use txn_core::error::{Error, SetOutcome, invalid};
+use txn_core::key::range::Keys;
+
 use crate::context::Context;
-use crate::kv::{Namespace, Outgoing};
-use crate::store::call::Call;
+use crate::kv::Outgoing;
+use crate::send::call::Call;
 use crate::txn::Txn;
 use crate::txn::commit::{Prepared, send};
 use crate::txn::lower::RequestSize;
 use crate::txn::output::{Parts, Shape};
+use crate::wire::namespace::Namespace;
 use crate::wire::{RangeRequest, Request, RequestOp, Response};
 
 pub(super) struct Query {
@@ -23,14 +25,14 @@ pub(super) struct Query {
 }
 
 impl Query {
-    pub(super) fn new<R>(store: &Context, mut txn: Txn<R>) -> Result<Query, Error> {
+    pub(super) fn new<R>(context: &Context, mut txn: Txn<R>) -> Result<Query, Error> {
         // A stale answer to the last change would stand for good.
         txn.serializable = false;
         let Prepared {
             outgoing,
             shape,
             size,
-        } = txn.prepare(store.route())?;
+        } = txn.prepare(context.route())?;
         if size.writes {
             return Err(invalid(
                 "`follow` takes a transaction that only reads, and this one writes; to write once a condition holds, use `wait`",
@@ -41,7 +43,7 @@ impl Query {
             outgoing,
             size,
             shape,
-            namespace: store.namespace.clone(),
+            namespace: context.namespace.clone(),
             keys,
         })
     }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::task::{self, Poll, ready};
 
 use futures_util::Stream;
+use txn_core::error::Error;
 
 use super::listing::{EntryReader, Listed, Listing};
 use super::pages::Pages;
 use super::steps::{Cursor, Steps};
-use crate::common::error::{Error, is_transient};
 use crate::context::Context;
-use crate::store::call::Call;
-use crate::store::sender::Sender;
+use crate::send::call::Call;
+use crate::send::sender::Sender;
 use crate::txn::Txn;
 use crate::txn::output::Entry;
 use crate::wire::KeyValue;
@@ -48,14 +48,14 @@ impl Cursor for Pager {
 }
 
 /// Does the work of `Store::scan`.
-pub(crate) fn scan<L: Listing>(store: &Context, listing: Txn<L>) -> Scan<L::Value> {
+pub(crate) fn scan<L: Listing>(context: &Context, listing: Txn<L>) -> Scan<L::Value> {
     let pager = |(listed, revision)| Pager {
-        sender: Arc::clone(&store.sender),
+        sender: Arc::clone(&context.sender),
         pages: Pages::new(listed, revision),
     };
     Scan {
-        next: Listed::with_revision(&listing, &store.namespace, "scan").map(pager),
-        reader: EntryReader::of::<L>(&store.namespace),
+        next: Listed::with_revision(&listing, &context.namespace, "scan").map(pager),
+        reader: EntryReader::of::<L>(&context.namespace),
         steps: Steps::Unstarted,
         page: Vec::new().into_iter(),
         has_failed: false,
@@ -111,7 +111,7 @@ impl<V> Stream for Scan<V> {
             return Poll::Ready(None);
         }
         let stored = ready!(this.poll_stored(cx));
-        this.has_failed = stored.as_ref().is_err_and(|error| !is_transient(error));
+        this.has_failed = stored.as_ref().is_err_and(|error| !error.is_transient());
         Poll::Ready(stored.transpose().map(|stored| this.decode(stored?)))
     }
 }

@@ -5,12 +5,12 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use rpds::RedBlackTreeMapSync;
+use txn_core::error::Error;
+use txn_core::key::range::{Keys, ZERO};
+use txn_core::key::{AsKey, filled};
 
-use super::feed::Update;
+use super::list_watch::Update;
 use super::listing::EntryReader;
-use crate::common::error::Error;
-use crate::common::key::{AsKey, filled};
-use crate::common::key_range::{Keys, ZERO};
 use crate::txn::ids::Revision;
 use crate::txn::output::Entry;
 use crate::wire::KeyValue;

@@ -9,9 +9,8 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use tokio::runtime::{self, Handle};
-
-use crate::common::background::{Task, catch_panic};
-use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient};
+use txn_core::error::{Error, ErrorKind, SetOutcome};
+use txn_core::task::background::{Task, catch_panic};
 
 /// What a step works with. The reader can make one anew from where it stands.
 pub(super) trait Cursor: Send + 'static {
@@ -71,5 +70,5 @@ impl<C: Cursor> Steps<C> {
 /// Whether a `Stream` ends with `item`: an error that its reader cannot get past by going on.
 pub(super) fn is_last<T>(item: &Result<T, Error>) -> bool {
     item.as_ref()
-        .is_err_and(|error| !is_transient(error) && error.kind() != ErrorKind::Decode)
+        .is_err_and(|error| !error.is_transient() && error.kind() != ErrorKind::Decode)
 }

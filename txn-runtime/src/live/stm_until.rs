@@ -3,33 +3,33 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind, Outcome, invalid};
+use txn_core::key::range::{Keys, entries_under, is_under_any};
+use txn_core::retry::pause_after_failure;
+
 use super::waiter::{Look, Waiter, Wake};
-use crate::backend::hub::Lane;
-use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient};
-use crate::common::key_range::{Keys, entries_under, is_under_any};
-use crate::common::retry::pause_after_failure;
 use crate::context::Context;
-use crate::store::stm::Tx;
-use crate::store::stm::{self, Attempt, StmTurns};
+use crate::loops::stm::{self, Attempt, StmTurns, Tx};
 use crate::txn;
+use crate::watch::Priority;
 
 /// How many keys or prefixes one request checks. It leaves room under etcd's default of 128 ops.
 const CHECKS_PER_REQUEST: usize = 100;
 
 /// Does the work of `Store::stm_until`.
 pub(crate) async fn stm_until<T, E: From<Error>>(
-    store: &Context,
+    context: &Context,
     turns: &StmTurns,
     body: impl AsyncFnOnce(&mut Tx) -> Result<Option<T>, E> + Clone,
 ) -> Result<T, E> {
-    store.check_backend("`stm_until`")?;
+    context.check_backend("`stm_until`")?;
     let may_pass = |error: &Error| {
         error.outcome() == Outcome::NotExecuted
-            && (is_transient(error) || error.kind() == ErrorKind::Contended)
+            && (error.is_transient() || error.kind() == ErrorKind::Contended)
     };
     loop {
-        let attempt = match stm::run(store, turns, body.clone(), Option::is_some).await {
+        let attempt = match stm::run(context, turns, body.clone(), Option::is_some).await {
             Ok((Ok(Some(output)), _)) => return Ok(output),
             Ok((Ok(None), attempt)) => Some(attempt),
             // The closure has only passed on the error of a read that met an outage.
@@ -39,7 +39,7 @@ pub(crate) async fn stm_until<T, E: From<Error>>(
             Err(error) => return Err(error.into()),
         };
         match attempt {
-            Some(attempt) => Reads::of(attempt)?.until_changed(store).await?,
+            Some(attempt) => Reads::of(attempt)?.until_changed(context).await?,
             None => pause_after_failure().await,
         }
     }
@@ -85,7 +85,7 @@ impl Reads {
         })
     }
 
-    async fn until_changed(mut self, store: &Context) -> Result<(), Error> {
+    async fn until_changed(mut self, context: &Context) -> Result<(), Error> {
         let mut watched = BTreeSet::new();
         watched.extend(self.keys.iter().map(|(key, _)| Keys::one(key)));
         watched.extend(self.prefixes.iter().map(|(start, _)| Keys::under(start)));
@@ -94,32 +94,32 @@ impl Reads {
                 watched.insert(Keys::new(&compare.key, &compare.range_end));
             });
         }
-        let mut waiter = Waiter::new(store, watched.into_iter().collect());
+        let mut waiter = Waiter::new(context, watched.into_iter().collect());
         if waiter.sleep(0).await? == Wake::Interrupted {
             return Ok(());
         }
         let reads = Arc::new(self);
         let look = |wake| {
-            let (reads, store) = (Arc::clone(&reads), store.clone());
+            let (reads, context) = (Arc::clone(&reads), context.clone());
             async move {
                 match wake {
                     // After a restore from backup, revisions say nothing of what has changed.
-                    Wake::Interrupted => reads.changed(&store).await,
-                    Wake::Started | Wake::Changed => reads.check(&store).await,
+                    Wake::Interrupted => reads.changed(&context).await,
+                    Wake::Started | Wake::Changed => reads.check(&context).await,
                 }
             }
         };
-        waiter.until(Lane::Waits, look).await
+        waiter.until(Priority::Waits, look).await
     }
 
     /// Looks for a change. It fails if a fence no longer holds.
-    async fn check(&self, store: &Context) -> Result<Look<()>, Error> {
+    async fn check(&self, context: &Context) -> Result<Look<()>, Error> {
         let mut oldest = None;
         for keys in self.keys.chunks(CHECKS_PER_REQUEST) {
             let unchanged =
                 txn! { if for (key, modrev) in keys { key modrev == modrev } => revision };
-            let Branch::Then(revision) = store.call().read(unchanged).await? else {
-                return self.changed(store).await;
+            let Branch::Then(revision) = context.call().read(unchanged).await? else {
+                return self.changed(context).await;
             };
             oldest.get_or_insert(revision.get());
         }
@@ -129,23 +129,23 @@ impl Reads {
             let unchanged = txn! {
                 if for (start, _) in prefixes { prefix start modrev <= snapshot } => for (start, _) in prefixes { count prefix start }, revision
             };
-            match store.call().read(unchanged).await? {
+            match context.call().read(unchanged).await? {
                 Branch::Then((counts, revision))
                     if counts.iter().eq(prefixes.iter().map(|(_, count)| count)) =>
                 {
                     oldest.get_or_insert(revision.get())
                 }
-                _ => return self.changed(store).await,
+                _ => return self.changed(context).await,
             };
         }
-        self.attempt.check_fences(&store.call()).await?;
+        self.attempt.check_fences(&context.call()).await?;
         let unchanged_at = oldest.filter(|revision| *revision >= snapshot);
         Ok(unchanged_at.map_or(Look::Found(()), Look::NothingAt))
     }
 
     /// A fence that has failed ends the wait, whatever the closure would say of the change.
-    async fn changed(&self, store: &Context) -> Result<Look<()>, Error> {
-        let checked = self.attempt.check_fences(&store.call()).await;
+    async fn changed(&self, context: &Context) -> Result<Look<()>, Error> {
+        let checked = self.attempt.check_fences(&context.call()).await;
         checked.map(Look::Found)
     }
 }

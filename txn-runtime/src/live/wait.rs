@@ -10,34 +10,38 @@
 
 use std::sync::Arc;
 
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind, bad_reply, invalid, not_executed};
+use txn_core::plan::{Body, Term};
+
 use super::query::Query;
 use super::waiter::{Look, Waiter, never_ends};
-use crate::backend::hub::Lane;
-use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind, invalid, mismatch, refused};
-use crate::common::plan::{Body, Term};
 use crate::context::Context;
 use crate::txn;
 use crate::txn::output::{Output, Parts};
 use crate::txn::{Cond, Txn};
+use crate::watch::Priority;
 
 /// Does the work of `Store::wait`.
-pub(crate) async fn wait<T: Output>(store: &Context, txn: Txn<Branch<T, ()>>) -> Result<T, Error> {
-    store.check_backend("`wait`")?;
-    let wait = Wait::new(store.clone(), Txn::new(txn.plan))?;
-    let mut parts = wait.finish(Lane::Waits).await?;
+pub(crate) async fn wait<T: Output>(
+    context: &Context,
+    txn: Txn<Branch<T, ()>>,
+) -> Result<T, Error> {
+    context.check_backend("`wait`")?;
+    let wait = Wait::new(context.clone(), Txn::new(txn.plan))?;
+    let mut parts = wait.finish(Priority::Waits).await?;
     let output = Branch::<T, ()>::read(&mut parts)?;
-    output.into_result().map_err(|()| mismatch())
+    output.into_result().map_err(|()| bad_reply())
 }
 
 /// Waits, through any outage, until the claim `cond` no longer holds.
-pub(crate) async fn until_false(store: &Context, cond: &Cond) -> Result<(), Error> {
-    let wait = Wait::new(store.clone(), Txn::new(txn! { if !(cond) }.plan))?;
-    wait.finish(Lane::Claims).await.map(drop)
+pub(crate) async fn until_false(context: &Context, cond: &Cond) -> Result<(), Error> {
+    let wait = Wait::new(context.clone(), Txn::new(txn! { if !(cond) }.plan))?;
+    wait.finish(Priority::Claims).await.map(drop)
 }
 
 struct Wait {
-    store: Context,
+    context: Context,
     test: Query,
     /// A transaction that only reads has none. It is its own test, which saves a round trip.
     commit: Option<Txn<Parts>>,
@@ -46,30 +50,30 @@ struct Wait {
 }
 
 impl Wait {
-    fn new(store: Context, txn: Txn<Parts>) -> Result<Wait, Error> {
-        let writes = txn.clone().prepare(store.route())?.size.writes;
+    fn new(context: Context, txn: Txn<Parts>) -> Result<Wait, Error> {
+        let writes = txn.clone().prepare(context.route())?.size.writes;
         let cond = condition_of(&txn)?;
         let fences = cond.needed_fences();
         let (test, commit) = match writes {
-            true => (Query::new(&store, txn! { if cond })?, Some(txn)),
-            false => (Query::new(&store, txn)?, None),
+            true => (Query::new(&context, txn! { if cond })?, Some(txn)),
+            false => (Query::new(&context, txn)?, None),
         };
         Ok(Wait {
-            store,
+            context,
             test,
             commit,
             fences,
         })
     }
 
-    async fn finish(self, lane: Lane) -> Result<Parts, Error> {
-        let mut waiter = Waiter::new(&self.store, self.test.compared_keys());
+    async fn finish(self, priority: Priority) -> Result<Parts, Error> {
+        let mut waiter = Waiter::new(&self.context, self.test.compared_keys());
         let wait = Arc::new(self);
-        waiter.until(lane, |_| Arc::clone(&wait).look()).await
+        waiter.until(priority, |_| Arc::clone(&wait).look()).await
     }
 
     async fn look(self: Arc<Self>) -> Result<Look<Parts>, Error> {
-        let reply = self.test.send(&self.store.call()).await?;
+        let reply = self.test.send(&self.context.call()).await?;
         let revision = reply.header.revision;
         let mut parts = self.test.unpack(reply)?;
         if parts.first_condition() != Some(true) {
@@ -77,7 +81,7 @@ impl Wait {
             return Ok(Look::NothingAt(revision));
         }
         if let Some(commit) = &self.commit {
-            parts = self.store.commit_once_if_on(commit.clone()).await?;
+            parts = self.context.commit_once_if_on(commit.clone()).await?;
         }
         Ok(match parts.first_condition() {
             Some(true) => Look::Found(parts),
@@ -89,12 +93,12 @@ impl Wait {
         let Some(fences) = &self.fences else {
             return Ok(());
         };
-        let held = self.store.call().read(txn! { if fences }).await?;
+        let held = self.context.call().read(txn! { if fences }).await?;
         held.into_result().map_err(|()| {
             let message = format!(
                 "this wait would never end: its condition needs a `held()` that is lost ({fences})"
             );
-            refused(ErrorKind::Fenced, message)
+            not_executed(ErrorKind::Fenced, message)
         })
     }
 }

@@ -3,11 +3,12 @@
 //! It is safe to sleep only after a look that was made while the keys were being watched. So the
 //! first "sleep" just starts the watches, and so does the one after they have ended.
 
-use crate::backend::hub::{Lane, Trigger};
-use crate::common::error::{Error, Outcome, invalid, is_transient};
-use crate::common::key_range::Keys;
-use crate::common::retry::pause_after_failure;
+use txn_core::error::{Error, Outcome, invalid};
+use txn_core::key::range::Keys;
+use txn_core::retry::pause_after_failure;
+
 use crate::context::Context;
+use crate::watch::{Priority, Trigger};
 
 /// Why it is worth looking.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +30,7 @@ pub(super) enum Look<T> {
 }
 
 pub(crate) struct Waiter {
-    store: Context,
+    context: Context,
     keys: Vec<Keys>,
     trigger: Option<Trigger>,
     has_watched: bool,
@@ -37,9 +38,9 @@ pub(crate) struct Waiter {
 
 impl Waiter {
     /// A waiter for changes of these full keys.
-    pub(crate) fn new(store: &Context, keys: Vec<Keys>) -> Self {
+    pub(crate) fn new(context: &Context, keys: Vec<Keys>) -> Self {
         Waiter {
-            store: store.clone(),
+            context: context.clone(),
             keys,
             trigger: None,
             has_watched: false,
@@ -55,8 +56,8 @@ impl Waiter {
             return Ok(Wake::Changed);
         }
         self.trigger = None;
-        let budget = self.store.call().budget;
-        self.trigger = Some(self.store.hub().trigger(&self.keys, &budget).await?);
+        let budget = self.context.call().budget;
+        self.trigger = Some(self.context.hub().trigger(&self.keys, &budget).await?);
         Ok(match std::mem::replace(&mut self.has_watched, true) {
             true => Wake::Interrupted,
             false => Wake::Started,
@@ -66,24 +67,27 @@ impl Waiter {
     /// Like [`try_sleep`](Self::try_sleep), but an outage is a reason to look too. Reads may work
     /// while no stream does.
     pub(crate) async fn sleep(&mut self, revision: i64) -> Result<Wake, Error> {
-        let wake = ride_out(self.try_sleep(revision).await).await?;
+        let wake = retry_outages(self.try_sleep(revision).await).await?;
         Ok(wake.unwrap_or(Wake::Interrupted))
     }
 
     /// Sends the requests of one look, when it is this waiter's turn.
     pub(super) async fn look<T: Send + 'static>(
         &self,
-        lane: Lane,
+        priority: Priority,
         requests: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
-        let budget = self.store.call().budget;
-        self.store.hub().in_turn(lane, &budget, requests).await
+        let budget = self.context.call().budget;
+        self.context
+            .hub()
+            .in_turn(priority, &budget, requests)
+            .await
     }
 
     /// Looks now, and after each change, until something is found. It waits through outages.
     pub(super) async fn until<T, F>(
         &mut self,
-        lane: Lane,
+        priority: Priority,
         mut look: impl FnMut(Wake) -> F,
     ) -> Result<T, Error>
     where
@@ -92,12 +96,12 @@ impl Waiter {
     {
         let mut wake = Wake::Started;
         loop {
-            match self.look(lane, look(wake)).await {
+            match self.look(priority, look(wake)).await {
                 Ok(Look::Found(found)) => return Ok(found),
                 Ok(Look::NothingAt(_)) if self.keys.is_empty() => return Err(never_ends()),
                 Ok(Look::NothingAt(revision)) => wake = self.sleep(revision).await?,
                 Ok(Look::Again) => {}
-                Err(error) if is_transient(&error) && error.outcome() == Outcome::NotExecuted => {
+                Err(error) if error.is_transient() && error.outcome() == Outcome::NotExecuted => {
                     pause_after_failure().await
                 }
                 Err(error) => return Err(error),
@@ -113,9 +117,9 @@ pub(super) fn never_ends() -> Error {
 }
 
 /// `None`, after a pause, for an error that may pass.
-pub(crate) async fn ride_out<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(crate) async fn retry_outages<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
-        Err(error) if is_transient(&error) => {
+        Err(error) if error.is_transient() => {
             pause_after_failure().await;
             Ok(None)
         }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::task::{self, Poll, ready};
 
 use futures_util::Stream;
+use txn_core::error::{Error, invalid};
+use txn_core::task::sync::locked;
 
-use super::feed::{AfterBreak, Feed, Known, Update};
 use super::fingerprint::Fingerprint;
+use super::list_watch::{AfterBreak, Known, ListWatch, Update};
 use super::listing::{EntryReader, Listed, Listing};
 use super::steps::{Steps, is_last};
 use crate::backend::driver::Change;
-use crate::common::error::{Error, invalid};
-use crate::common::sync::locked;
 use crate::context::Context;
 use crate::txn::Txn;
 use crate::txn::ids::Revision;
@@ -25,10 +25,10 @@ use crate::wire::KeyValue;
 /// Every change of some keys, once and in order, from [`Store::watch`](crate::Store::watch). It is also a `Stream`.
 #[must_use = "a watch does nothing until you call `recv()`"]
 pub struct Watch<V = Vec<u8>> {
-    store: Context,
+    context: Context,
     listed: Result<Listed, Error>,
     reader: EntryReader<V>,
-    steps: Steps<Feed>,
+    steps: Steps<ListWatch>,
     /// Events that have come, and are not yet handed out.
     pending: VecDeque<Change>,
     /// The revision of the last of all that has come.
@@ -63,13 +63,15 @@ pub enum Event<V = Vec<u8>> {
 }
 
 /// Does the work of `Store::watch`.
-pub(crate) fn watch<L: Listing>(store: &Context, listing: Txn<L>) -> Watch<L::Value> {
+pub(crate) fn watch<L: Listing>(context: &Context, listing: Txn<L>) -> Watch<L::Value> {
     Watch {
-        store: store.clone(),
-        listed: store
-            .check_backend("`watch`")
-            .and(Listed::of(&listing, &store.namespace, "watch")),
-        reader: EntryReader::of::<L>(&store.namespace),
+        context: context.clone(),
+        listed: context.check_backend("`watch`").and(Listed::of(
+            &listing,
+            &context.namespace,
+            "watch",
+        )),
+        reader: EntryReader::of::<L>(&context.namespace),
         steps: Steps::Unstarted,
         pending: VecDeque::new(),
         position: None,
@@ -156,8 +158,8 @@ impl<V> Watch<V> {
             }
             let listed = self.listed.as_ref().map_err(Error::clone)?;
             let start = || {
-                Feed::new(
-                    self.store.clone(),
+                ListWatch::new(
+                    self.context.clone(),
                     listed.clone(),
                     self.position,
                     AfterBreak::Resume(Arc::clone(&self.known)),

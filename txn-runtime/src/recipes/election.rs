@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use txn_core::codec::{self, Encode};
+use txn_core::error::{Error, SetOutcome, bad_reply};
+use txn_core::key::AsKey;
+use txn_core::key::range::Keys;
 
-use super::guard::Guard;
-use super::line::{FEW, Line, Rule};
+use super::lock::guard::Guard;
+use super::lock::line::{FEW, Line, Rule};
 use super::session::Session;
-use crate::common::codec::{self, Encode};
-use crate::common::error::{Error, SetOutcome, mismatch};
-use crate::common::key::AsKey;
-use crate::common::key_range::Keys;
 use crate::context::Context;
-use crate::kv::Namespace;
 use crate::live::Follow;
 use crate::live::follow::Subject;
 use crate::live::waiter::Wake;
-use crate::store::call::Call;
+use crate::send::call::Call;
 use crate::txn;
 use crate::txn::commit::send;
 use crate::txn::output::{Entry, Output, Parts};
+use crate::wire::namespace::Namespace;
 use crate::wire::{KeyValue, RangeResponse, Response, ResponseOp};
 
 impl Session {
@@ -49,16 +49,16 @@ impl Session {
 }
 
 /// Does the work of `Store::leader`.
-pub(crate) async fn leader(store: &Context, name: impl AsKey) -> Result<Option<Entry>, Error> {
-    let leader = Leader::of(&store.namespace, &name)?;
-    Output::read(&mut leader.unpack(leader.read(&store.call()).await?)?)
+pub(crate) async fn leader(context: &Context, name: impl AsKey) -> Result<Option<Entry>, Error> {
+    let leader = Leader::of(&context.namespace, &name)?;
+    Output::read(&mut leader.unpack(leader.read(&context.call()).await?)?)
 }
 
 /// Does the work of `Store::observe`.
-pub(crate) fn observe(store: &Context, name: impl AsKey) -> Follow<Option<Entry>> {
-    let leader = Leader::of(&store.namespace, &name);
+pub(crate) fn observe(context: &Context, name: impl AsKey) -> Follow<Option<Entry>> {
+    let leader = Leader::of(&context.namespace, &name);
     Follow::new(
-        store.clone(),
+        context.clone(),
         leader.map(|leader| Arc::new(leader) as Arc<dyn Subject>),
     )
 }
@@ -87,7 +87,7 @@ impl Leader {
             .await
             .map_err(Error::into_not_executed)?;
         let [ResponseOp::Range(page)] = &mut reply.responses[..] else {
-            return Err(mismatch());
+            return Err(bad_reply());
         };
         let RangeResponse { kvs, more, .. } = std::mem::take(page);
         page.kvs

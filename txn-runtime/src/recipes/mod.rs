@@ -19,18 +19,14 @@
 //! [`Follow`]: crate::live::Follow
 
 pub(crate) mod election;
-mod guard;
-mod hold;
-mod line;
-mod lock;
+mod leased_key;
+pub(crate) mod lock;
 pub(crate) mod queue;
 pub(crate) mod registration;
 pub(crate) mod session;
 mod sweeper;
-mod ticket;
-pub(crate) mod waiters;
 
-pub use guard::Guard;
+pub use lock::guard::Guard;
 pub use queue::{Job, Queue};
 pub use registration::Registration;
 pub use session::Session;

@@ -12,18 +12,18 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::sleep;
+use txn_core::branch::Branch;
+use txn_core::codec::{self, Encode};
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
+use txn_core::key::range::Keys;
+use txn_core::key::{AsKey, Holds};
+use txn_core::printing::Literal;
+use txn_core::retry::{Attempts, pause_after_failure};
+use txn_core::task::background::{TaskPerRuntime, catch_panic, in_background};
+use txn_core::task::sync::locked;
+use txn_core::trace;
 
 use super::session::Session;
-use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
-use crate::common::branch::Branch;
-use crate::common::codec::{self, Encode};
-use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, refused};
-use crate::common::key::{AsKey, Holds};
-use crate::common::key_range::Keys;
-use crate::common::printing::Literal;
-use crate::common::retry::{Attempts, pause_after_failure};
-use crate::common::sync::locked;
-use crate::common::trace;
 use crate::context::Context;
 use crate::live::waiter::Waiter;
 use crate::txn;
@@ -40,7 +40,7 @@ pub struct Registration {
 }
 
 struct Shared {
-    store: Context,
+    context: Context,
     /// A full key.
     key: Vec<u8>,
     ttl: Duration,
@@ -108,23 +108,23 @@ struct Found {
 impl Registration {
     /// Does the work of `Store::register`.
     pub(crate) async fn start<V: Encode>(
-        store: &Context,
+        context: &Context,
         key: impl AsKey + Holds<V>,
         value: V,
         ttl: Duration,
     ) -> Result<Registration, Error> {
-        let key = store.namespace.full_key(&key)?;
+        let key = context.namespace.full_key(&key)?;
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Mutex::new(State {
             value,
             fallbacks: Vec::new(),
             too_large: None,
-            session: Session::start(store, Arc::default(), ttl).await?,
+            session: Session::start(context, Arc::default(), ttl).await?,
             is_closed: false,
         });
         let shared = Arc::new(Shared {
-            store: store.clone(),
+            context: context.clone(),
             key,
             ttl,
             state,
@@ -219,7 +219,7 @@ impl Shared {
                     "{} is now somebody else's, so it keeps their value until it is deleted",
                     Literal(&self.key)
                 );
-                refused(ErrorKind::Fenced, message)
+                not_executed(ErrorKind::Fenced, message)
             }
             (Err(error), _) => error,
         };
@@ -228,7 +228,7 @@ impl Shared {
     }
 
     async fn keep(self: Arc<Self>) {
-        let mut waiter = Waiter::new(&self.store, vec![Keys::one(&self.key)]);
+        let mut waiter = Waiter::new(&self.context, vec![Keys::one(&self.key)]);
         loop {
             let round = async {
                 let found = self.write(Foreign::Leave).await?;
@@ -242,7 +242,7 @@ impl Shared {
             };
             if let Err(error) = catch_panic(round).await {
                 trace::registration_failed(&error);
-                if is_transient(&error) {
+                if error.is_transient() {
                     pause_after_failure().await
                 } else {
                     sleep(PAUSE_AFTER_REFUSAL).await
@@ -255,7 +255,7 @@ impl Shared {
     async fn write(&self, mut foreign: Foreign) -> Result<Found, Error> {
         let (key, call, mut attempts) = (
             &self.key,
-            self.store.call().idempotent(),
+            self.context.call().idempotent(),
             Attempts::default(),
         );
         loop {
@@ -297,7 +297,7 @@ impl Shared {
     fn session(&self) -> Result<Session, Error> {
         let state = locked(&self.state);
         if state.is_closed {
-            return Err(refused(
+            return Err(not_executed(
                 ErrorKind::Fenced,
                 format!("the registration of {} is closed", Literal(&self.key)),
             ));
@@ -310,7 +310,7 @@ impl Shared {
         let old = self.session()?;
         if old.is_lost() {
             old.close().await?;
-            let new = Session::start(&self.store, Arc::default(), self.ttl).await?;
+            let new = Session::start(&self.context, Arc::default(), self.ttl).await?;
             let mut state = locked(&self.state);
             if !state.is_closed && state.session.id() == old.id() {
                 state.session = new;
@@ -325,7 +325,7 @@ impl fmt::Debug for Registration {
         write!(
             f,
             "Registration({})",
-            Literal(self.shared.store.namespace.relative(&self.shared.key))
+            Literal(self.shared.context.namespace.relative(&self.shared.key))
         )
     }
 }

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
+use txn_core::error::{Error, ErrorKind, SetOutcome, invalid, not_executed};
+use txn_core::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
 
+use super::lock::waiters::Lines;
 use super::sweeper::Sweeper;
-use super::waiters::Lines;
-use crate::common::error::{Error, ErrorKind, SetOutcome, invalid, refused};
-use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
 use crate::context::Context;
-use crate::kv;
 use crate::txn::build::AsLease;
 use crate::txn::ids::LeaseId;
+use crate::wire::ttl;
 
 /// A lease that is renewed in the background, from [`Store::session`](crate::Store::session).
 ///
@@ -26,7 +26,7 @@ pub struct Session(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     id: LeaseId,
-    pub(super) store: Context,
+    pub(super) context: Context,
     pub(super) lines: Arc<Lines>,
     keep_alive: Arc<KeepAlive>,
     sweeper: Arc<Sweeper>,
@@ -35,19 +35,19 @@ pub(super) struct Inner {
 impl Session {
     /// Does the work of `Store::session`.
     pub(crate) async fn start(
-        store: &Context,
+        context: &Context,
         lines: Arc<Lines>,
         ttl: Duration,
     ) -> Result<Session, Error> {
-        let Ok(seconds @ 1..) = u32::try_from(kv::ttl::seconds(ttl)) else {
+        let Ok(seconds @ 1..) = u32::try_from(ttl::seconds(ttl)) else {
             return Err(invalid(format!(
                 "a session's ttl must be above zero and at most {} seconds, not {ttl:?}",
                 u32::MAX
             )));
         };
-        store.namespace.check()?;
-        let (store, ttl) = (store.clone(), Duration::from_secs(seconds.into()));
-        let mut call = store.call();
+        context.namespace.check()?;
+        let (context, ttl) = (context.clone(), Duration::from_secs(seconds.into()));
+        let mut call = context.call();
         call.budget = call.budget.for_ttl(ttl);
         // A lease that is granted twice leaves one that nobody knows, which expires.
         let (sent, id) = call
@@ -58,7 +58,7 @@ impl Session {
                 ))
             })
             .await?;
-        let (renewing, revoking) = (store.clone(), store.clone());
+        let (renewing, revoking) = (context.clone(), context.clone());
         let keep_alive = Arc::new(KeepAlive::start(
             ttl,
             sent,
@@ -67,8 +67,8 @@ impl Session {
         ));
         let inner = Inner {
             id: id.into(),
-            sweeper: Arc::new(Sweeper::new(store.clone(), id, ttl, &keep_alive)),
-            store,
+            sweeper: Arc::new(Sweeper::new(context.clone(), id, ttl, &keep_alive)),
+            context,
             lines,
             keep_alive,
         };
@@ -77,20 +77,20 @@ impl Session {
 }
 
 /// One renewal. If it fails for a stale login, the next finds a new one.
-async fn renew(store: Context, lease: i64) -> Result<Renewal, Error> {
-    let (call, sent) = (store.call(), Instant::now());
+async fn renew(context: Context, lease: i64) -> Result<Renewal, Error> {
+    let (call, sent) = (context.call(), Instant::now());
     match call.budget.once(call.transport().renew(lease)).await {
         Err(error) => Err(call
             .transport()
-            .mend_login(error, sent, &call.budget)
+            .recover_login(error, sent, &call.budget)
             .await
             .unwrap_or_else(|error| error)),
         answer => answer,
     }
 }
 
-async fn revoke(store: Context, lease: i64) -> Result<(), Error> {
-    let call = store.call();
+async fn revoke(context: Context, lease: i64) -> Result<(), Error> {
+    let call = context.call();
     call.retry(|| call.transport().revoke(lease)).await
 }
 
@@ -155,7 +155,7 @@ impl Session {
         steps: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let ended = || {
-            refused(
+            not_executed(
                 ErrorKind::LeaseNotFound,
                 format!("the session has ended, so it cannot {}", purpose()),
             )
@@ -169,7 +169,7 @@ impl Session {
             result = steps => return result,
         };
         // While etcd has the lease, a key that was put with it still counts for others.
-        let limit = self.0.store.sender.limits.timeout;
+        let limit = self.0.context.sender.timeouts.timeout;
         let is_gone = loss == Loss::Gone
             || loss == Loss::Closed && timeout(limit, self.liveness().released()).await.is_ok();
         Err(if is_gone {

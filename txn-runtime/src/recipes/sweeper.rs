@@ -12,11 +12,11 @@ use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
+use txn_core::error::Error;
+use txn_core::keep_alive::KeepAlive;
+use txn_core::task::sync::Signal;
 
-use super::line::SHARED_SUFFIX;
-use crate::common::error::{Error, is_transient};
-use crate::common::keep_alive::KeepAlive;
-use crate::common::sync::Signal;
+use super::lock::line::SHARED_SUFFIX;
 use crate::context::Context;
 use crate::txn;
 
@@ -31,7 +31,7 @@ const MAX_FOLDERS: usize = 1 << 16;
 
 /// Knows which keys of one session are in use.
 pub(super) struct Sweeper {
-    store: Context,
+    context: Context,
     lease: i64,
     keep_alive: Weak<KeepAlive>,
     /// The pause between routine sweeps.
@@ -55,14 +55,14 @@ struct Ledger {
 
 impl Sweeper {
     pub(super) fn new(
-        store: Context,
+        context: Context,
         lease: i64,
         ttl: Duration,
         owner: &Arc<KeepAlive>,
     ) -> Sweeper {
-        let timeouts = store.sender.limits.timeout.saturating_mul(2);
+        let timeouts = context.sender.timeouts.timeout.saturating_mul(2);
         Sweeper {
-            store,
+            context,
             lease,
             keep_alive: Arc::downgrade(owner),
             // A stray key blocks others for no longer than the key of a dead process does.
@@ -154,7 +154,7 @@ impl Sweeper {
                 continue;
             };
             self.ledger.lock().has_failed_release |= is_owed;
-            if is_transient(&error) {
+            if error.is_transient() {
                 pause = 2 * FIRST_PAUSE;
             } else if is_owed {
                 refusals += 1;
@@ -163,7 +163,7 @@ impl Sweeper {
     }
 
     async fn sweep(&self) -> Result<(), Error> {
-        let call = self.store.call();
+        let call = self.context.call();
         let keys = call.retry(|| call.transport().lease_keys(self.lease));
         for key in keys.await?.unwrap_or_default() {
             if self.may_be_stray(&key) {
@@ -192,7 +192,7 @@ impl Sweeper {
     }
 
     async fn remove_if_stray(&self, key: &[u8]) -> Result<(), Error> {
-        let call = self.store.call().idempotent();
+        let call = self.context.call().idempotent();
         let Some(entry) = call.read(txn! { get key }).await? else {
             return Ok(());
         };

@@ -1,15 +1,16 @@
 //! The methods that wait, and that make views.
 
+use txn_core::branch::Branch;
+use txn_core::error::Error;
+
 use super::Store;
-use crate::common::branch::Branch;
-use crate::common::error::Error;
 use crate::live::cache::{self, Cache};
 use crate::live::follow::{self, Follow};
 use crate::live::listing::Listing;
 use crate::live::scan::{self, Scan};
 use crate::live::watch::{self, Watch};
 use crate::live::{stm_until, wait};
-use crate::store::stm::Tx;
+use crate::loops::stm::Tx;
 use crate::txn::Txn;
 use crate::txn::output::Output;
 

@@ -1,12 +1,13 @@
 //! The methods that read, decide and write, with retries.
 
+use txn_core::codec::{Decode, Encode};
+use txn_core::error::Error;
+use txn_core::key::{CounterKey, KeyFor};
+
 use super::Store;
-use crate::common::codec::{Decode, Encode};
-use crate::common::error::Error;
-use crate::common::key::{CounterKey, KeyFor};
-use crate::store::counter::Counter;
-use crate::store::stm::{self, Tx};
-use crate::store::update;
+use crate::loops::counter::Counter;
+use crate::loops::stm::{self, Tx};
+use crate::loops::update;
 
 impl Store {
     /// Replaces the value of `key` by what `change` makes of it, and returns that.
@@ -35,7 +36,7 @@ impl Store {
         key: impl KeyFor<V>,
         change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
-        update::update(&self.context, &self.runs, key, change).await
+        update::update(&self.context, &self.combined, key, change).await
     }
 
     /// Like [`update`](Store::update), but `change` can delete the key with `None`, or end the call
@@ -64,7 +65,7 @@ impl Store {
         key: impl KeyFor<V>,
         change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        update::try_update(&self.context, &self.runs, key, change).await
+        update::try_update(&self.context, &self.combined, key, change).await
     }
 
     /// The counter at `key`. It is stored as decimal text, or as eight bytes if `key` is a
@@ -80,7 +81,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn counter(&self, key: impl CounterKey) -> Counter {
-        Counter::new(&self.context, &self.runs, key)
+        Counter::new(&self.context, &self.combined, key)
     }
 
     /// Runs `body` on a snapshot, and commits its writes if nothing that it read has changed.

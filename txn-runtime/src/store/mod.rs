@@ -1,43 +1,28 @@
 //! `Store` and its settings. The files beside this one add its methods, each of which only hands
 //! its part of the store to the code that does the work.
 
-mod add;
-mod batch;
-pub(crate) mod call;
-mod combiner;
-pub(crate) mod counter;
-mod guarded;
-mod leases;
 mod live;
 mod loops;
-pub(crate) mod markers;
 mod recipes;
-pub(crate) mod runs;
-pub(crate) mod seen;
-pub(crate) mod sender;
-mod spare;
-pub(crate) mod stm;
-mod streak;
-mod swap;
-pub(crate) mod update;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use txn_core::error::{Error, invalid};
+use txn_core::key::{AsKey, Seal};
+use txn_core::printing::Literal;
+
 use crate::backend::Backend;
 use crate::backend::driver::Driver;
 use crate::backend::kv_only::KvOnly;
-use crate::common::error::{Error, invalid};
-use crate::common::key::{AsKey, Seal};
-use crate::common::printing::Literal;
 use crate::context::Context;
 use crate::kv::{Kv, Outgoing, Route};
-use crate::recipes::waiters::Lines;
-use crate::store::markers::names::Markers;
-use crate::store::runs::Runs;
-use crate::store::sender::Settings;
-use crate::store::stm::StmTurns;
+use crate::loops::combined::CombinedCalls;
+use crate::loops::stm::StmTurns;
+use crate::recipes::lock::waiters::Lines;
+use crate::send::exactly_once::names::Markers;
+use crate::send::sender::Settings;
 use crate::txn::Txn;
 use crate::txn::output::Output;
 use crate::wire::{Request, Response};
@@ -72,7 +57,7 @@ use crate::wire::{Request, Response};
 #[derive(Clone)]
 pub struct Store {
     context: Context,
-    runs: Arc<Runs>,
+    combined: Arc<CombinedCalls>,
     stm_turns: Arc<StmTurns>,
     lines: Arc<Lines>,
 }
@@ -117,7 +102,7 @@ impl Store {
     fn on(driver: Arc<dyn Driver>) -> Self {
         Store {
             context: Context::new(driver),
-            runs: Arc::default(),
+            combined: Arc::default(),
             stm_turns: Arc::default(),
             lines: Arc::default(),
         }
@@ -126,7 +111,7 @@ impl Store {
     /// Sets how long each request may wait for its reply.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        self.with_settings(|settings| settings.limits.timeout = timeout)
+        self.with_settings(|settings| settings.timeouts.timeout = timeout)
     }
 
     /// Sets how long each call may go on trying. No request starts after that, except to find out
@@ -145,7 +130,7 @@ impl Store {
     /// ```
     #[must_use]
     pub fn with_deadline(self, deadline: Duration) -> Self {
-        self.with_settings(|settings| settings.limits.deadline = deadline)
+        self.with_settings(|settings| settings.timeouts.deadline = deadline)
     }
 
     /// Lets concurrent calls on this store and its clones share requests.
@@ -174,7 +159,7 @@ impl Store {
 
     fn with_settings(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         self.context.sender = Arc::new(self.context.sender.with_settings(change));
-        self.runs = Arc::new(self.runs.with_same_turns());
+        self.combined = Arc::new(self.combined.with_same_turns());
         self
     }
 
@@ -292,9 +277,12 @@ impl fmt::Debug for Store {
             );
         }
         store
-            .field("timeout", &sender.limits.timeout)
-            .field("deadline", &sender.limits.deadline)
-            .field("queues", &(self.runs.in_use() + self.stm_turns.in_use()))
+            .field("timeout", &sender.timeouts.timeout)
+            .field("deadline", &sender.timeouts.deadline)
+            .field(
+                "queues",
+                &(self.combined.in_use() + self.stm_turns.in_use()),
+            )
             .finish_non_exhaustive()
     }
 }

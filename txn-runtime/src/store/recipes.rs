@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use txn_core::codec::Encode;
+use txn_core::error::Error;
+use txn_core::key::{AsKey, Holds};
+
 use super::Store;
-use crate::common::codec::Encode;
-use crate::common::error::Error;
-use crate::common::key::{AsKey, Holds};
 use crate::live::follow::Follow;
 use crate::recipes::election;
 use crate::recipes::queue::{self, Queue};

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
+use txn_core::error::ErrorKind;
+use txn_core::keep_alive::Renewal;
+use txn_core::key::Seal;
+use txn_core::key::range::{Keys, ZERO};
 
-use super::MemoryKv;
+use super::memory::MemoryKv;
 use crate::backend::Backend;
-use crate::backend::driver::{Action, Change, Command, Driver, News, Reply, WatchStream};
-use crate::common::error::ErrorKind;
-use crate::common::keep_alive::Renewal;
-use crate::common::key::Seal;
-use crate::common::key_range::{Keys, ZERO};
+use crate::backend::driver::{Action, Change, Command, Driver, Reply, WatchMessage, WatchStream};
 use crate::txn;
 use crate::txn::Txn;
 use crate::wire::KeyValue;
@@ -76,7 +76,7 @@ impl Stream {
         })
         .await;
         match self.next().await.news {
-            News::Created(id) => id,
+            WatchMessage::Created(id) => id,
             other => panic!("the watch was not created: {other:?}"),
         }
     }
@@ -87,7 +87,7 @@ impl Stream {
         let mut found: Vec<Change> = Vec::new();
         while found.len() < expected.len() {
             match self.next().await.news {
-                News::Events(of, changes) if of == id => {
+                WatchMessage::Events(of, changes) if of == id => {
                     assert!(
                         changes.first().map(Change::revision) > found.last().map(Change::revision)
                     );
@@ -173,7 +173,7 @@ async fn a_put_has_the_whole_entry_and_a_delete_only_its_key(server: impl Server
     ] {
         server.write(write).await;
         let revision = entry.mod_revision;
-        let news = News::Events(id, vec![Change { entry, is_delete }]);
+        let news = WatchMessage::Events(id, vec![Change { entry, is_delete }]);
         assert_eq!(stream.next().await, Reply { revision, news });
     }
 }
@@ -205,9 +205,9 @@ async fn a_compacted_start_ends_that_watch_alone(server: impl Server) {
     server.compact_at(3).await;
     let mut stream = server.stream().await;
     let too_early = stream.watch(everything(), 2).await;
-    assert_eq!(stream.next().await.news, News::Compacted(too_early));
+    assert_eq!(stream.next().await.news, WatchMessage::Compacted(too_early));
     stream.send(Action::Cancel(too_early)).await;
-    assert_eq!(stream.next().await.news, News::Cancelled(too_early));
+    assert_eq!(stream.next().await.news, WatchMessage::Cancelled(too_early));
 
     let just_in_time = stream.watch(everything(), 3).await;
     stream.expect(just_in_time, &["3:k=3"]).await;
@@ -228,7 +228,7 @@ async fn a_cancelled_watch_gets_nothing_more(server: impl Server) {
     let cancelled = stream.watch(Keys::one(b"a"), 0).await;
     let kept = stream.watch(Keys::one(b"b"), 0).await;
     stream.send(Action::Cancel(cancelled)).await;
-    assert_eq!(stream.next().await.news, News::Cancelled(cancelled));
+    assert_eq!(stream.next().await.news, WatchMessage::Cancelled(cancelled));
     server.write(txn! { put "a" = 1 }).await;
     server.write(txn! { put "b" = 2 }).await;
     stream.expect(kept, &["3:b=2"]).await;
@@ -245,20 +245,20 @@ async fn commands_are_answered_in_order_and_a_probe_tells_the_revision(server: i
     for action in [create(), Command::probe().0, Action::Cancel(0), create()] {
         stream.send(action).await;
     }
-    assert_eq!(stream.next().await.news, News::Created(0));
+    assert_eq!(stream.next().await.news, WatchMessage::Created(0));
     let probed = stream.next().await;
     assert!(
         matches!(
             probed,
             Reply {
                 revision: 2,
-                news: News::Refused(_)
+                news: WatchMessage::Refused(_)
             }
         ),
         "{probed:?}"
     );
-    assert_eq!(stream.next().await.news, News::Cancelled(0));
-    assert_eq!(stream.next().await.news, News::Created(1));
+    assert_eq!(stream.next().await.news, WatchMessage::Cancelled(0));
+    assert_eq!(stream.next().await.news, WatchMessage::Created(1));
 }
 
 async fn a_revoked_lease_takes_its_keys_in_one_revision_and_stays_gone(server: impl Server) {

@@ -1,7 +1,8 @@
 //! A throw-away etcd.
 
+use txn_core::error::{Error, ErrorKind, Outcome, quoting};
+
 use super::process::{self, ETCD_READY, Process};
-use crate::common::error::{Error, ErrorKind, Outcome, quoting};
 
 /// A real, empty etcd on loopback. It is stopped, and its data deleted, when this is dropped.
 ///

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
+use txn_core::error::Error;
+use txn_core::keep_alive::Renewal;
+use txn_core::key::Seal;
+use txn_core::key::range::Keys;
+use txn_core::retry::Timeouts;
 
+use super::memory::MemoryKv;
 use crate::backend::Backend;
-use crate::backend::driver::{Command, Driver, LeasedKeys, News, Reply, WatchStream};
-use crate::backend::hub::{Carrier, Hub};
-use crate::backend::transport::Transport;
-use crate::common::error::Error;
-use crate::common::keep_alive::Renewal;
-use crate::common::key::Seal;
-use crate::common::key_range::Keys;
-use crate::common::retry::Limits;
-use crate::testing::MemoryKv;
+use crate::backend::driver::{Command, Driver, LeasedKeys, Reply, WatchMessage, WatchStream};
+use crate::send::transport::Transport;
 use crate::txn;
+use crate::watch::{Carrier, Hub};
 use crate::wire::{Request, Response};
 
 /// A line on which events take six of the default timeouts, and hold up all that follows them.
@@ -65,13 +65,15 @@ impl WatchStream for Narrow<Box<dyn WatchStream>> {
         Box::pin(async {
             if self.on_its_way.is_none() {
                 let reply = self.inner.next().await?;
-                let timeouts = if matches!(reply.news, News::Events(..)) {
+                let timeouts = if matches!(reply.news, WatchMessage::Events(..)) {
                     6
                 } else {
                     0
                 };
-                self.on_its_way =
-                    Some((reply, Instant::now() + timeouts * Limits::default().timeout));
+                self.on_its_way = Some((
+                    reply,
+                    Instant::now() + timeouts * Timeouts::default().timeout,
+                ));
             }
             sleep_until(self.on_its_way.as_ref().unwrap().1).await;
             Ok(self.on_its_way.take().unwrap().0)
@@ -96,7 +98,7 @@ async fn events_that_take_longer_than_a_check_arrive_in_the_end() -> Result<(), 
                 Carrier::Own {
                     in_fragments: false,
                 },
-                &Limits::default().start(),
+                &Timeouts::default().start(),
             )
             .await?;
         if watch.next().await.is_ok() {

@@ -1,11 +1,12 @@
 //! From a `Txn` to its output: route, validate, lower, send, and read the reply.
 
+use txn_core::error::Error;
+use txn_core::key::Seal;
+use txn_core::trace::Span;
+
 use super::Txn;
 use super::lower::{Lowered, Options, RequestSize, add_witnesses, flat, lower, ttl_needs_backend};
 use super::output::{Output, Shape};
-use crate::common::error::Error;
-use crate::common::key::Seal;
-use crate::common::trace::Span;
 use crate::kv::{Kv, Outgoing, Route};
 use crate::wire::Response;
 

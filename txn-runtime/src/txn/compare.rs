@@ -2,12 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::common::error::Error;
-use crate::common::key_range::KeyRange;
-use crate::common::plan::{self, PlanCompare, Relation};
-use crate::common::printing::Redacted;
-use crate::kv::Namespace;
+use txn_core::error::Error;
+use txn_core::key::range::KeyRange;
+use txn_core::plan::{self, PlanCompare, Relation};
+use txn_core::printing::Redacted;
+
 use crate::wire::CompareTarget;
+use crate::wire::namespace::Namespace;
 
 /// A condition on etcd.
 pub(crate) type Term = plan::Term<Compare>;

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use txn_core::plan::{all, any};
+
 use super::compare::Term;
-use crate::common::plan::{all, any};
-use crate::kv::Namespace;
+use crate::wire::namespace::Namespace;
 
 /// A condition for use in any number of transactions. [`cond!`](crate::cond!) makes one.
 ///

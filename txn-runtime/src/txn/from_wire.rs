@@ -3,12 +3,14 @@
 //! A nested transaction becomes an `if` of the plan. So it gets the same limits, overlap check and
 //! namespace as one that `txn!` made.
 
+use txn_core::error::{Error, invalid};
+use txn_core::key::range::KeyRange;
+use txn_core::operands::empty_start;
+use txn_core::plan::{MAX_WRITTEN_DEPTH, Note, Plan, Relation, Reply, Terms, too_deep};
+
+use super::Txn;
 use super::compare::{Compare, Term};
-use super::{Cond, Txn};
-use crate::common::error::{Error, invalid};
-use crate::common::key_range::KeyRange;
-use crate::common::operands::empty_start;
-use crate::common::plan::{MAX_WRITTEN_DEPTH, Note, Plan, Relation, Reply, Terms, too_deep};
+use super::cond::Cond;
 use crate::wire::{self, CompareResult, PutRequest, RangeRequest, RequestOp, ResponseOp};
 
 impl Cond {

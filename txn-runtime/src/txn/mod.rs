@@ -17,12 +17,13 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::common::branch::Branch;
-use crate::common::error::Error;
-use crate::common::plan::{Merged, Plan};
+use txn_core::branch::Branch;
+use txn_core::error::Error;
+use txn_core::plan::{Merged, Plan};
+
 use crate::kv::Route;
-use crate::txn::output::Decoder;
 use crate::wire::{Request, RequestOp};
+use output::Decoder;
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
 ///

@@ -2,12 +2,12 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use txn_core::key::range::KeyRange;
+use txn_core::plan::{PlanOp, Reply, Write};
+use txn_core::printing::Redacted;
+
 use super::compare::Compare;
-use crate::common::key_range::KeyRange;
-use crate::common::plan::{PlanOp, Reply, Write};
-use crate::common::printing::Redacted;
-use crate::kv::ttl;
-use crate::wire::{PutRequest, RangeRequest, RequestOp, SortOrder, SortTarget};
+use crate::wire::{PutRequest, RangeRequest, RequestOp, SortOrder, SortTarget, ttl};
 
 /// What sets an op of a recipe's apart from the user's own.
 #[expect(unnameable_types, reason = "only the recipes tag their ops")]

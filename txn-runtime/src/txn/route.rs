@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 
+use txn_core::error::{Error, ErrorKind, Outcome, invalid, quoting};
+use txn_core::plan::{Note, Plan, Reply};
+
 use super::Txn;
 use super::op::Tag;
-use crate::common::error::{Error, ErrorKind, Outcome, invalid, quoting};
-use crate::common::plan::{Note, Plan, Reply};
 use crate::kv::Route;
 use crate::wire::RequestOp;
 

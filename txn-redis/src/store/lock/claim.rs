@@ -12,15 +12,19 @@
 
 use std::sync::Mutex;
 
+use txn_core::error::with_source;
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::keep_alive::KeepAlive;
+use txn_core::retry::{Repeat, after};
+use txn_core::task::sync::locked;
+
 use redis::aio::MultiplexedConnection;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::Guard;
 use super::requests::Lock;
-use crate::common::{KeepAlive, Repeat, after, described, locked};
 use crate::store::{Store, primary};
-use crate::{Error, ErrorKind, Outcome};
 
 /// Dropping it releases, in the background, whatever its requests took and no guard got.
 pub(crate) struct Claim {
@@ -48,14 +52,14 @@ impl Claim {
 
     /// Takes the lock, unless another holds it.
     pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
-        let Store { conn, limits, .. } = &self.lock.store;
-        let budget = limits.start().for_ttl(self.lock.ttl);
+        let Store { conn, timeouts, .. } = &self.lock.store;
+        let budget = timeouts.start().for_ttl(self.lock.ttl);
         let send = || {
             let give_up = after(budget.timeout);
             let take = move |conn| {
                 primary::checked(conn, Option::is_some, move |conn| self.take(give_up, conn))
             };
-            let answer = conn.send(limits.timeout, take);
+            let answer = conn.send(timeouts.timeout, take);
             async { answer.await?.map(|taken| self.unexpired(taken)).transpose() }
         };
         Ok(budget
@@ -94,7 +98,7 @@ impl Claim {
             "the lock's ttl of {:?} had passed when the reply was read",
             self.lock.ttl
         );
-        Err(described(
+        Err(with_source(
             ErrorKind::Timeout,
             Outcome::Unknown,
             message,

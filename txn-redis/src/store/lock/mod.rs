@@ -7,13 +7,18 @@ use std::fmt;
 use std::time::Duration;
 
 use tokio::time::sleep;
+use txn_core::error::Error;
+use txn_core::keep_alive::KeepAlive;
+use txn_core::key::AsKey;
+use txn_core::printing::Literal;
+use txn_core::retry::jitter;
 
 use claim::Claim;
 use requests::Lock;
 
 use super::Store;
-use crate::common::{KeepAlive, Literal, jitter};
-use crate::{AsKey, Cond, Error, cond};
+use crate::cond;
+use crate::cond::Cond;
 
 /// The longest pause between two tries for a lock that is held.
 const MAX_POLL: Duration = Duration::from_millis(50);

@@ -3,14 +3,22 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind};
+use txn_core::error::{invalid, not_executed};
+use txn_core::keep_alive::Renewal;
+use txn_core::key::AsKey;
+use txn_core::key::given;
+use txn_core::printing::Literal;
+use txn_core::retry::Repeat;
+use txn_core::ttl::ttl_millis;
+
 use redis::aio::MultiplexedConnection;
 use tokio::time::{Instant, sleep};
 
-use crate::common::ttl_millis;
-use crate::common::{Literal, Renewal, Repeat, given, invalid, refused};
 use crate::send::Script;
 use crate::store::{Store, primary};
-use crate::{AsKey, Branch, Error, ErrorKind, cond, failure, txn};
+use crate::{cond, failure, txn};
 
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
 static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("renew.lua")));
@@ -81,7 +89,7 @@ impl Lock {
             }
         }
         let late = "the request for the lock reached Redis too late";
-        Err(refused(ErrorKind::Timeout, late))
+        Err(not_executed(ErrorKind::Timeout, late))
     }
 
     /// Restarts the TTL, if `owner` has the lock.
@@ -89,7 +97,7 @@ impl Lock {
         let Store {
             conn,
             spare,
-            limits,
+            timeouts,
             ..
         } = &self.store;
         let renew =
@@ -101,14 +109,14 @@ impl Lock {
             sleep(patience).await;
             spare.send(patience, renew).await
         };
-        let on_the_usual = conn.send(limits.timeout, renew);
+        let on_the_usual = conn.send(timeouts.timeout, renew);
         let first_answer = async {
             tokio::select! {
                 result = on_the_usual => result,
                 Ok(renewed) = on_the_spare => Ok(renewed),
             }
         };
-        let is_renewed = limits.start().once(first_answer).await?;
+        let is_renewed = timeouts.start().once(first_answer).await?;
         Ok(if is_renewed {
             Renewal::Confirmed
         } else {
@@ -130,7 +138,7 @@ impl Lock {
     pub(crate) async fn release(self, owners: Vec<String>) -> Result<(), Error> {
         let not_ours = cond! { for owner in &owners { !(self.name value == owner) } };
         let release = txn! { if !(not_ours) => delete self.name };
-        let budget = self.store.limits.start();
+        let budget = self.store.timeouts.start();
         self.store
             .send(&budget, Repeat::Idempotent, release, Branch::succeeded)
             .await

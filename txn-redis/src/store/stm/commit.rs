@@ -7,14 +7,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use txn_core::error::{Error, ErrorKind};
+use txn_core::error::{SetOutcome, bad_reply, not_executed};
+use txn_core::write_set::Pending;
+
 use redis::aio::MultiplexedConnection;
 use redis::{Pipeline, Value};
 
 use super::conflict;
 use super::pool::Watched;
 use super::watch::Watch;
-use crate::common::{Pending, SetOutcome, mismatch, refused};
-use crate::{Cond, Error, ErrorKind, command, cond, failure, send, txn};
+use crate::cond::Cond;
+use crate::{command, cond, failure, send, txn};
 
 /// The most keys that a commit watches only to check their type.
 const MAX_UNREAD: usize = 256;
@@ -111,7 +115,7 @@ impl Attempt {
         seen.clear();
         let commit = |conn| async {
             let results = exec(&commands, conn).await?;
-            let only = |mut results: Vec<Value>| read(results.pop().ok_or_else(mismatch)?);
+            let only = |mut results: Vec<Value>| read(results.pop().ok_or_else(bad_reply)?);
             results.map(only).transpose()
         };
         match checkout
@@ -153,12 +157,12 @@ async fn exec(
         (Some(error), _) => Err(error.into_unknown()),
         (None, Some(Value::Nil)) => Ok(None),
         (None, Some(Value::Array(results))) => Ok(Some(results)),
-        (None, _) => Err(mismatch().into_unknown()),
+        (None, _) => Err(bad_reply().into_unknown()),
     }
 }
 
 fn fenced(fences: &Cond) -> Error {
-    refused(
+    not_executed(
         ErrorKind::Fenced,
         format!("the required condition `{fences}` does not hold"),
     )

@@ -17,10 +17,10 @@ use std::time::Duration;
 pub(crate) use pool::Pool;
 pub use tx::Tx;
 
-use crate::common::{
-    Attempts, Budget, KeyPermits, after, is_past_deadline, is_transient, jitter, refused,
-};
-use crate::{Error, ErrorKind, Outcome};
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{is_past_deadline, not_executed};
+use txn_core::retry::{Attempts, Budget, after, jitter};
+use txn_core::turns::HeldTurns;
 
 /// The longest pause after an attempt that Redis could not serve. Each such attempt costs a connection.
 const MAX_OUTAGE_PAUSE: Duration = Duration::from_millis(250);
@@ -33,7 +33,7 @@ pub(crate) async fn run<T, E: From<Error>>(
 ) -> Result<T, E> {
     let mut attempts = Attempts::default();
     let mut checkout = pool.checkout(budget.clone()).await?;
-    let mut permits = KeyPermits::new(&pool.queues);
+    let mut permits = HeldTurns::new(&pool.queues);
     let (mut outage, mut outages) = (None, 0);
     loop {
         attempts
@@ -66,7 +66,7 @@ pub(crate) async fn run<T, E: From<Error>>(
                 // Calls that only share reads run side by side until one of them loses.
                 permits.acquire_all(&keys, &budget).await?;
             }
-            Err(error) if is_transient(&error) && error.outcome() == Outcome::NotExecuted => {
+            Err(error) if error.is_transient() && error.outcome() == Outcome::NotExecuted => {
                 (outage, outages) = (Some(error), outages + 1);
                 budget
                     .pause_until(after(jitter(outages, MAX_OUTAGE_PAUSE)))
@@ -82,7 +82,7 @@ pub(crate) async fn run<T, E: From<Error>>(
 
 /// The error that restarts an attempt.
 fn conflict() -> Error {
-    refused(
+    not_executed(
         ErrorKind::Contended,
         "a key that this attempt read has changed, so it will run again",
     )

@@ -7,15 +7,20 @@
 
 use std::sync::{Arc, Mutex};
 
+use txn_core::error::{Error, ErrorKind};
+use txn_core::error::{SetOutcome, not_executed};
+use txn_core::retry::{Budget, Repeat};
+use txn_core::task::sync::locked;
+use txn_core::turns::KeyTurns;
+
 use redis::aio::MultiplexedConnection;
 use tokio::runtime::{self, Handle};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::tier::{self, Tier};
-use crate::common::{Budget, KeyQueues, Repeat, SetOutcome, locked, refused};
+use crate::failure;
 use crate::store::{connection, primary};
-use crate::{Error, ErrorKind, failure};
 
 /// How many connections stay open between calls: enough for calls that nest once.
 const MAX_IDLE: usize = 2 * tier::SIZE;
@@ -37,7 +42,7 @@ pub(crate) struct Pool {
     /// None of these is watching a key. Each works only while the runtime that opened it runs.
     idle: Mutex<Vec<(runtime::Id, MultiplexedConnection)>>,
     /// The queues in which calls take turns at each key.
-    pub queues: KeyQueues<()>,
+    pub queues: KeyTurns<()>,
 }
 
 /// What a checkout's connection watches, and so what a new connection would lose.
@@ -64,7 +69,7 @@ impl Pool {
             client,
             tiers: Mutex::default(),
             idle: Mutex::default(),
-            queues: KeyQueues::default(),
+            queues: KeyTurns::default(),
         }
     }
 
@@ -165,7 +170,7 @@ impl Checkout {
         &mut self,
         request: impl FnOnce(MultiplexedConnection) -> F,
     ) -> Result<T, Error> {
-        let lost = || refused(ErrorKind::Unavailable, "the attempt's connection was lost");
+        let lost = || not_executed(ErrorKind::Unavailable, "the attempt's connection was lost");
         let conn = self.conn.take().ok_or_else(lost)?;
         let reply = self
             .tier

@@ -4,11 +4,13 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use txn_core::error::{Error, ErrorKind};
+use txn_core::error::{SetOutcome, not_executed};
+use txn_core::retry::{Budget, after};
+use txn_core::task::sync::locked;
+
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
-
-use crate::common::{Budget, SetOutcome, after, is_transient, locked, refused};
-use crate::{Error, ErrorKind};
 
 /// How many calls of one tier run at once.
 pub(crate) const SIZE: usize = 8;
@@ -76,7 +78,7 @@ impl Tier {
                     "other `stm` calls on this store kept its connections busy until the deadline";
                 return Err(self
                     .outage(began)
-                    .unwrap_or_else(|| refused(ErrorKind::Contended, busy)));
+                    .unwrap_or_else(|| not_executed(ErrorKind::Contended, busy)));
             }
             if self.until_stuck(budget).is_zero() {
                 return Ok(None);
@@ -109,7 +111,7 @@ impl Tier {
         let result = request.await;
         let mut activity = locked(&self.activity);
         match &result {
-            Err(error) if is_transient(error) => activity.outage = Some(error.clone()),
+            Err(error) if error.is_transient() => activity.outage = Some(error.clone()),
             _ => (activity.answered, activity.outage) = (Some(Instant::now()), None),
         }
         result
@@ -123,7 +125,7 @@ impl Tier {
                 .answered
                 .is_none_or(|answered| answered < began || answered.elapsed() >= PATIENCE);
         let silence = || {
-            refused(
+            not_executed(
                 ErrorKind::Timeout,
                 "Redis did not answer the calls ahead of this one by the deadline",
             )

@@ -3,20 +3,26 @@
 use std::borrow::Borrow;
 use std::fmt;
 
+use txn_core::codec::decode;
+use txn_core::codec::{Decode, Encode};
+use txn_core::error::Error;
+use txn_core::error::SetOutcome;
+use txn_core::key::{AsKey, KeyFor};
+use txn_core::key::{Holds, given};
+use txn_core::write_set::WriteSet;
+
 use tokio::sync::Mutex;
 
 use super::commit::Attempt;
 use super::pool::Checkout;
 use super::watch::Watch;
-use crate::common::codec::decode;
-use crate::common::{Buffer, Holds, SetOutcome, given};
-use crate::{AsKey, Cond, Decode, Encode, Error, KeyFor};
+use crate::cond::Cond;
 
 /// One attempt of [`Store::stm`](crate::Store::stm). Reads see the keys as they all were at one
 /// moment, plus the attempt's own writes, which are held back until it commits.
 pub struct Tx {
     watch: Mutex<Watch>,
-    buffer: Buffer,
+    buffer: WriteSet,
     fences: Vec<Cond>,
 }
 
@@ -24,7 +30,7 @@ impl Tx {
     pub(super) fn new(checkout: Checkout) -> Tx {
         Tx {
             watch: Mutex::new(Watch::new(checkout)),
-            buffer: Buffer::default(),
+            buffer: WriteSet::default(),
             fences: Vec::new(),
         }
     }

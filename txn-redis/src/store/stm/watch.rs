@@ -7,13 +7,15 @@
 
 use std::collections::BTreeMap;
 
+use txn_core::error::Error;
+use txn_core::error::{bad_reply, invalid};
+
 use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, Pipeline, Value};
 
 use super::conflict;
 use super::pool::{Checkout, Watched};
-use crate::common::{invalid, mismatch};
-use crate::{Error, failure, send};
+use crate::{failure, send};
 
 /// How many keys an attempt may read. Each `WATCH` makes the server walk all the earlier ones.
 const MAX_READS: usize = 10_000;
@@ -139,13 +141,13 @@ impl Reply {
         let replies = send::replies(commands, &mut conn).await;
         let mut replies = replies.map_err(failure::error)?.into_iter();
         let mut next = || {
-            let reply = replies.next().ok_or_else(mismatch)?.extract_error();
+            let reply = replies.next().ok_or_else(bad_reply)?.extract_error();
             reply.map_err(|error| failure::keyed_error(error, |_| Some(key)))
         };
         let (_watch, _strlen, values) = (next()?, next()?, next()?);
         let (ttl, info) = (replies.next(), replies.next());
         Ok(Reply {
-            values: Vec::from_redis_value(values).map_err(|_| mismatch())?,
+            values: Vec::from_redis_value(values).map_err(|_| bad_reply())?,
             may_expire: !ttl.is_some_and(|ttl| NEVER_EXPIRES.contains(&ttl)),
             written: info.and_then(says_written),
         })

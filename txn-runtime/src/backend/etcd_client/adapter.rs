@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
+use txn_core::error::{Error, ErrorKind, Outcome, with_source};
+use txn_core::keep_alive::Renewal;
+use txn_core::key::Seal;
 
 use super::convert::key_value;
 use super::{etcd, quirks};
 use crate::backend::Backend;
 use crate::backend::driver::{
-    Action, Change, Command, Driver, LeasedKeys, NO_KEYS, News, Reply, WatchStream,
+    Action, Change, Command, Driver, LeasedKeys, NO_KEYS, Reply, WatchMessage, WatchStream,
     send_with_own_leases,
 };
 use crate::backend::etcd_client::status::{self, Meaning};
-use crate::common::error::{Error, ErrorKind, Outcome, described};
-use crate::common::keep_alive::Renewal;
-use crate::common::key::Seal;
 use crate::kv::{Kv, Outgoing, Route};
-use crate::txn::lower::{add_witnesses, encoded_len};
-use crate::wire::{Request, Response};
+use crate::txn::lower::add_witnesses;
+use crate::wire::{Request, Response, encoded_len};
 
 /// How long etcd has to end the stream of a renewal that it has answered.
 const STREAM_END: Duration = Duration::from_secs(5);
@@ -184,10 +184,10 @@ impl WatchStream for quirks::Watches {
 fn watch_reply(etcd::WatchResponse(reply): etcd::WatchResponse) -> Reply {
     let id = reply.watch_id;
     let news = match (reply.created, reply.canceled) {
-        (true, true) => News::Refused(reply.cancel_reason),
-        (true, false) => News::Created(id),
-        _ if reply.compact_revision != 0 => News::Compacted(id),
-        (false, true) => News::Cancelled(id),
+        (true, true) => WatchMessage::Refused(reply.cancel_reason),
+        (true, false) => WatchMessage::Created(id),
+        _ if reply.compact_revision != 0 => WatchMessage::Compacted(id),
+        (false, true) => WatchMessage::Cancelled(id),
         (false, false) => {
             let change = |event: etcd::proto::PbEvent| {
                 let is_delete = event.r#type == etcd::EventType::Delete as i32;
@@ -198,8 +198,8 @@ fn watch_reply(etcd::WatchResponse(reply): etcd::WatchResponse) -> Reply {
             };
             let changes = reply.events.into_iter().filter_map(change).collect();
             match reply.fragment {
-                true => News::Fragment(id, changes),
-                false => News::Events(id, changes),
+                true => WatchMessage::Fragment(id, changes),
+                false => WatchMessage::Events(id, changes),
             }
         }
     };
@@ -224,7 +224,7 @@ fn error_of_request(source: etcd::Error, request_len: Option<usize>) -> Error {
                 hint,
             } = status::classify(status, request_len);
             let message = words.unwrap_or(status.message()).to_owned();
-            return described(kind, outcome, message, Some(source.into())).with_hint(hint);
+            return with_source(kind, outcome, message, Some(source.into())).with_hint(hint);
         }
         etcd::Error::IoError(_) | etcd::Error::TransportError(_) | etcd::Error::WatchError(_) => (
             ErrorKind::Unavailable,
@@ -232,5 +232,5 @@ fn error_of_request(source: etcd::Error, request_len: Option<usize>) -> Error {
         ),
         _ => (ErrorKind::Other, source.to_string()),
     };
-    described(kind, Outcome::Unknown, message, Some(source.into()))
+    with_source(kind, Outcome::Unknown, message, Some(source.into()))
 }

@@ -2,10 +2,11 @@
 
 use std::mem::take;
 
+use txn_core::error::Error;
+
 use super::etcd::proto::PbKeyValue;
 use super::etcd::{self, CompareOp, DeleteOptions, GetOptions, PutOptions, TxnOp, TxnOpResponse};
 use super::quirks;
-use crate::common::error::Error;
 use crate::txn::Txn;
 use crate::txn::lower::plain;
 use crate::wire::{

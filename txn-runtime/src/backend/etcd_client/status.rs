@@ -8,10 +8,9 @@ use std::error::Error as _;
 use std::iter::successors;
 
 use tonic::{Code, Status};
-
-use crate::common::error::ErrorKind::{self, *};
-use crate::common::error::Hint;
-use crate::common::error::Outcome::{self, Executed, NotExecuted, Unknown};
+use txn_core::error::ErrorKind::{self, *};
+use txn_core::error::Hint;
+use txn_core::error::Outcome::{self, Executed, NotExecuted, Unknown};
 
 /// What a status means.
 #[derive(Clone, Copy, Debug, PartialEq)]

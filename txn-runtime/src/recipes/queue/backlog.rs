@@ -4,10 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use txn_core::task::sync::Signal;
+
 use crate::backend::driver::Change;
-use crate::common::sync::Signal;
-use crate::live::feed::Update;
-use crate::live::mirror::{Digest, Stamp, View};
+use crate::live::list_watch::Update;
+use crate::live::replica::{Index, Stamp, View};
 use crate::txn::ids::Revision;
 use crate::txn::output::Entry;
 use crate::wire::KeyValue;
@@ -179,11 +180,11 @@ impl Backlog {
     }
 }
 
-impl Digest for Backlog {
+impl Index for Backlog {
     fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
         view.update(|view| {
             view.advance(stamp);
-            let backlog = &mut view.digest;
+            let backlog = &mut view.index;
             match update {
                 Update::Reset { entries, .. } => {
                     *backlog = Backlog::new(backlog.names.clone());
@@ -219,7 +220,7 @@ pub(super) struct Pick<'a> {
 
 impl<'a> Pick<'a> {
     pub(super) fn oldest(backlog: &'a Signal<View<Backlog>>) -> Option<Pick<'a>> {
-        let known = &mut backlog.lock().digest;
+        let known = &mut backlog.lock().index;
         let place = known.ready.first()?.clone();
         let claimed_ahead = known.claimed_ahead_of(&place);
         let (modrev, id) = (known.jobs.get(&place.1)?.modrev, place.1);
@@ -239,7 +240,7 @@ impl<'a> Pick<'a> {
         id: &[u8],
         modrev: i64,
     ) -> Option<Pick<'a>> {
-        let known = &mut backlog.lock().digest;
+        let known = &mut backlog.lock().index;
         known.jobs.get(id).filter(|job| job.tried < modrev)?;
         known.set_tried(id, |_| modrev);
         Some(Pick {
@@ -263,7 +264,7 @@ impl Drop for Pick<'_> {
                 }
             };
             self.backlog
-                .update(|view| view.digest.set_tried(&self.id, untry));
+                .update(|view| view.index.set_tried(&self.id, untry));
         }
     }
 }

@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 use std::sync::Weak;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use txn_core::branch::Branch;
+use txn_core::codec::Decode;
+use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, not_executed};
+use txn_core::printing::Literal;
+
 use super::Shared;
-use crate::common::branch::Branch;
-use crate::common::codec::Decode;
-use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
-use crate::common::printing::Literal;
-use crate::recipes::hold::Hold;
+use crate::recipes::leased_key::LeasedKey;
 use crate::txn;
 use crate::txn::output::{Entry, Output, Traced};
 use crate::txn::{Cond, Txn};
@@ -22,7 +23,7 @@ use crate::wire::{DeleteRangeRequest, RequestOp};
 /// session ends.
 #[must_use = "the job returns to its queue as soon as this is dropped"]
 pub struct Job<V = Vec<u8>> {
-    claim: Box<Hold>,
+    claim: Box<LeasedKey>,
     queue: Weak<Shared>,
     /// The job's entry, with its full key.
     stored: Entry,
@@ -43,7 +44,7 @@ impl<V: Decode> Job<V> {
 }
 
 impl<V> Job<V> {
-    pub(super) fn new(claim: Hold, queue: Weak<Shared>, stored: Entry, attempt: u64) -> Self {
+    pub(super) fn new(claim: LeasedKey, queue: Weak<Shared>, stored: Entry, attempt: u64) -> Self {
         Job {
             claim: Box::new(claim),
             queue,
@@ -136,7 +137,7 @@ impl<V> Job<V> {
         let (plan, stays_after) = txn.plan.with_writes_on_effect(removal);
         let ack = txn! { if self.held() => run Txn::<Traced<R>>::new(plan) };
         self.acks.fetch_add(1, SeqCst);
-        match self.claim.store.commit_once_if_on(ack).await {
+        match self.claim.context.commit_once_if_on(ack).await {
             Ok(Branch::Then(traced)) => {
                 if stays_after.is_some_and(|conditions| traced.failed_conditions >= conditions) {
                     self.acks.fetch_sub(1, SeqCst);
@@ -147,13 +148,13 @@ impl<V> Job<V> {
             }
             Ok(Branch::Else(())) => {
                 self.claim.note_gone();
-                let fenced = refused(
+                let fenced = not_executed(
                     ErrorKind::Fenced,
                     format!("the claim on the job {} is gone", Literal(&self.stored.key)),
                 );
                 Err(if self.acks.fetch_sub(1, SeqCst) > 1 {
                     fenced
-                        .adding("an earlier `ack` may have removed it")
+                        .with_note("an earlier `ack` may have removed it")
                         .into_unknown()
                 } else {
                     fenced
@@ -196,7 +197,7 @@ impl<V> Job<V> {
                 .backlog
                 .view()
                 .lock()
-                .digest
+                .index
                 .note_release(&self.stored, claimed);
         }
         Ok(())

@@ -17,17 +17,18 @@ use std::sync::Arc;
 
 pub use job::Job;
 
-use super::Session;
-use super::hold::{Hold, with_key_in_doubt};
-use crate::common::branch::Branch;
-use crate::common::codec::{self, Decode, Encode};
-use crate::common::error::{Error, Outcome};
-use crate::common::key::AsKey;
-use crate::common::printing::Literal;
+use txn_core::branch::Branch;
+use txn_core::codec::{self, Decode, Encode};
+use txn_core::error::{Error, Outcome};
+use txn_core::key::AsKey;
+use txn_core::printing::Literal;
+
+use super::leased_key::{LeasedKey, with_key_in_doubt};
+use super::session::Session;
 use crate::context::Context;
 use crate::live::listing::Listed;
-use crate::live::mirror::Mirror;
-use crate::live::waiter::ride_out;
+use crate::live::replica::Replica;
+use crate::live::waiter::retry_outages;
 use crate::txn;
 use crate::txn::Txn;
 use crate::wire::{PutRequest, RequestOp};
@@ -42,25 +43,25 @@ pub struct Queue<V = Vec<u8>> {
 }
 
 struct Shared {
-    store: Context,
+    context: Context,
     names: Names,
-    backlog: Mirror<Backlog>,
+    backlog: Replica<Backlog>,
 }
 
 /// Does the work of `Store::queue`.
-pub(crate) fn queue<V>(store: &Context, name: impl AsKey) -> Queue<V> {
-    let prefix = store
+pub(crate) fn queue<V>(context: &Context, name: impl AsKey) -> Queue<V> {
+    let prefix = context
         .namespace
         .full_name(&name, "the name of a queue", b"/.queue/");
     let shared = |prefix: Vec<u8>| {
         let names = Names::under(&prefix);
-        let backlog = Mirror::new(
-            store.clone(),
+        let backlog = Replica::new(
+            context.clone(),
             Listed::keys_under(&prefix),
             Backlog::new(names.clone()),
         );
         Arc::new(Shared {
-            store: store.clone(),
+            context: context.clone(),
             names,
             backlog,
         })
@@ -93,7 +94,7 @@ impl<V: Encode> Queue<V> {
     /// If the future is dropped, the job may still be added.
     pub fn push(&self, value: &V) -> impl Future<Output = Result<(), Error>> + Send + use<'_, V> {
         let enqueue = self.enqueue(value);
-        async move { self.shared()?.store.commit_once_if_on(enqueue).await }
+        async move { self.shared()?.context.commit_once_if_on(enqueue).await }
     }
 
     /// [`push`](Self::push) as a transaction, to `run` inside one of yours.
@@ -158,7 +159,7 @@ impl<V: Decode> Queue<V> {
                 let tried = async {
                     shared
                         .backlog
-                        .wait_for(|view| view.digest.has_ready().then_some(()))
+                        .wait_for(|view| view.index.has_ready().then_some(()))
                         .await?;
                     shared.claim_oldest(session).await
                 };
@@ -166,7 +167,7 @@ impl<V: Decode> Queue<V> {
                 is_in_doubt |= tried
                     .as_ref()
                     .is_err_and(|error| error.outcome() == Outcome::Unknown);
-                match ride_out(tried).await {
+                match retry_outages(tried).await {
                     Ok(Some(Some(job))) => return Ok(job),
                     Ok(_) => {}
                     Err(error) if is_in_doubt => return Err(with_key_in_doubt(error)),
@@ -206,7 +207,7 @@ impl<V: Decode> Queue<V> {
             loop {
                 if shared
                     .backlog
-                    .wait_for(|view| Some(view.digest.has_ready()))
+                    .wait_for(|view| Some(view.index.has_ready()))
                     .await?
                 {
                     if let Some(job) = shared.claim_oldest(session).await? {
@@ -234,7 +235,7 @@ impl<V> Queue<V> {
     pub async fn len(&self) -> Result<u64, Error> {
         let shared = self.shared()?;
         shared
-            .store
+            .context
             .call()
             .read(txn! { count prefix shared.names.jobs })
             .await
@@ -261,28 +262,28 @@ impl Shared {
             => put job keep value returning prev, put claim = owner lease session, revision;
             else => get job, get claim
         };
-        let mut hold = Hold::new(session, &self.store, claim, Some(owner.clone()));
-        let taken = hold.put(take).await?;
+        let mut leased_key = LeasedKey::new(session, &self.context, claim, Some(owner.clone()));
+        let taken = leased_key.put(take).await?;
         pick.is_spent = true;
         let (stored, attempt) = match taken {
             Branch::Then((Some(before), revision)) => {
-                hold.note_created(revision);
+                leased_key.note_created(revision);
                 let attempt = before.version.get();
                 (before, attempt)
             }
             // Our first copy made the claim, and its reply was lost.
             Branch::Else((Some(after), Some(claim))) if claim.value == owner.as_bytes() => {
-                hold.note_created(claim.create_revision);
+                leased_key.note_created(claim.create_revision);
                 let attempt = after.version.get() - 1;
                 (after, attempt)
             }
             _ => {
-                hold.note_gone();
+                leased_key.note_gone();
                 return Ok(None);
             }
         };
         Ok(Some(Job::new(
-            hold,
+            leased_key,
             Arc::downgrade(self),
             stored,
             attempt.unsigned_abs(),
@@ -299,7 +300,7 @@ impl Shared {
                 count self.names.claim(id), keys range self.names.job(id)..=self.names.job(id)
             }
         };
-        let found = self.store.call().read(look).await?;
+        let found = self.context.call().read(look).await?;
         let mut unclaimed = pick
             .claimed_ahead
             .iter()

@@ -1,10 +1,11 @@
 //! What etcd refuses before it looks at the store.
 
-use crate::common::error::{Error, ErrorKind, invalid, refused};
-use crate::common::plan::{Plan, Reply};
+use txn_core::error::{Error, ErrorKind, invalid, not_executed};
+use txn_core::plan::{Plan, Reply};
+
 use crate::txn::compare::Term;
-use crate::txn::lower::{DEFAULT_MAX_REQUEST_BYTES, DEFAULT_MAX_TXN_OPS, RequestSize, encoded_len};
-use crate::wire::{Request, RequestOp};
+use crate::txn::lower::{DEFAULT_MAX_REQUEST_BYTES, DEFAULT_MAX_TXN_OPS, RequestSize};
+use crate::wire::{Request, RequestOp, encoded_len};
 
 /// How far past `--max-request-bytes` gRPC still accepts a request, which only a read can make use of.
 const GRPC_ALLOWANCE: usize = 1 << 19;
@@ -13,7 +14,7 @@ pub(crate) fn check(request: &Request) -> Result<(), Error> {
     let size = RequestSize::of(request);
     let bytes = encoded_len::of(request);
     let too_large = || {
-        Err(refused(
+        Err(not_executed(
             ErrorKind::TooLarge,
             "etcdserver: request is too large",
         ))
@@ -22,7 +23,7 @@ pub(crate) fn check(request: &Request) -> Result<(), Error> {
         return too_large();
     }
     if size.budget.ops > DEFAULT_MAX_TXN_OPS {
-        return Err(refused(
+        return Err(not_executed(
             ErrorKind::TooManyOps,
             "etcdserver: too many operations in txn request",
         ));

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed, runtime_gone};
+use txn_core::keep_alive::Renewal;
+use txn_core::task::sync::Signal;
 
 use super::admit;
 use super::server::Server;
 use crate::backend::driver::{Command, Driver, LeasedKeys, Reply, WatchStream};
-use crate::common::error::{Error, ErrorKind, SetOutcome, refused, runtime_gone};
-use crate::common::keep_alive::Renewal;
-use crate::common::sync::Signal;
 use crate::txn::lower::writes;
 use crate::wire::{Request, Response};
 
@@ -39,11 +39,11 @@ pub(super) struct Connection {
 }
 
 fn disconnected() -> Error {
-    refused(ErrorKind::Unavailable, "this `MemoryKv` is disconnected")
+    not_executed(ErrorKind::Unavailable, "this `MemoryKv` is disconnected")
 }
 
 fn reply_lost() -> Error {
-    refused(
+    not_executed(
         ErrorKind::Unavailable,
         "this `MemoryKv` has lost the reply, as `lose_next_reply` asked",
     )

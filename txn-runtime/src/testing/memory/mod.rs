@@ -13,10 +13,11 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 pub use connection::Trip;
 pub use server::Backup;
 
+use txn_core::error::Error;
+use txn_core::key::Seal;
+
 use crate::backend::Backend;
 use crate::backend::driver::{Driver, send_with_own_leases};
-use crate::common::error::Error;
-use crate::common::key::Seal;
 use crate::kv::{Kv, Outgoing, Route};
 use crate::txn::ids::LeaseId;
 use crate::wire::{Request, Response};

@@ -8,11 +8,11 @@ use std::fmt;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use txn_core::keep_alive::Renewal;
+use txn_core::retry::after;
 
 use super::state::State;
 use super::watches::Watches;
-use crate::common::keep_alive::Renewal;
-use crate::common::retry::after;
 
 /// The keys, history and leases of a [`MemoryKv`](crate::testing::MemoryKv) at one moment, from its
 /// [`back_up`](crate::testing::MemoryKv::back_up).

@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
+use txn_core::error::{Error, ErrorKind, not_executed};
+use txn_core::key::range::KeyRange;
+
 use crate::backend::driver::Change;
-use crate::common::error::{Error, ErrorKind, refused};
-use crate::common::key_range::KeyRange;
 use crate::wire::{
     Compare, CompareResult, CompareTarget, DeleteRangeResponse, KeyValue, PutRequest, PutResponse,
     RangeRequest, RangeResponse, Request, RequestOp, Response, ResponseHeader, ResponseOp,
@@ -247,10 +248,13 @@ impl State {
         for op in ops {
             let RequestOp::Put(put) = op else { continue };
             if (put.ignore_value || put.ignore_lease) && self.current(&put.key).is_none() {
-                return Err(refused(ErrorKind::KeyNotFound, "etcdserver: key not found"));
+                return Err(not_executed(
+                    ErrorKind::KeyNotFound,
+                    "etcdserver: key not found",
+                ));
             }
             if put.lease != 0 && !self.has_lease(put.lease) {
-                return Err(refused(
+                return Err(not_executed(
                     ErrorKind::LeaseNotFound,
                     "etcdserver: requested lease not found",
                 ));
@@ -259,13 +263,13 @@ impl State {
         for op in ops {
             let RequestOp::Range(read) = op else { continue };
             if read.revision > self.revision {
-                return Err(refused(
+                return Err(not_executed(
                     ErrorKind::FutureRevision,
                     "etcdserver: mvcc: required revision is a future revision",
                 ));
             }
             if (1..self.compacted).contains(&read.revision) {
-                return Err(refused(
+                return Err(not_executed(
                     ErrorKind::Compacted,
                     "etcdserver: mvcc: required revision has been compacted",
                 ));

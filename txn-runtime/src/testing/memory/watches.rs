@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use txn_core::key::range::Keys;
+
 use super::state::State;
-use crate::backend::driver::{Action, Change, News, Reply};
-use crate::common::key_range::Keys;
+use crate::backend::driver::{Action, Change, Reply, WatchMessage};
 
 /// How many replies etcd queues for one stream.
 const QUEUE: usize = 128;
@@ -54,7 +55,7 @@ impl Watches {
             self.stalled_from = Some(state.revision() + 1);
             self.outbox.extend((0..QUEUE).map(|_| Reply {
                 revision: state.revision(),
-                news: News::Events(NO_WATCH, Vec::new()),
+                news: WatchMessage::Events(NO_WATCH, Vec::new()),
             }));
         }
     }
@@ -80,7 +81,7 @@ impl Watches {
             if !missed.is_empty() {
                 self.outbox.push_back(Reply {
                     revision: state.revision(),
-                    news: News::Events(id, missed),
+                    news: WatchMessage::Events(id, missed),
                 });
             }
         }
@@ -100,21 +101,21 @@ impl Watches {
         };
         match action {
             Action::Cancel(id) => {
-                reply(News::Cancelled(id));
+                reply(WatchMessage::Cancelled(id));
                 self.of_span.remove(&id);
                 if let Some((keys, _)) = self.by_id.remove(&id) {
                     self.of_key.remove(&(keys.key, id));
                 }
             }
-            Action::Create { keys, .. } if keys.range().is_empty() => {
-                reply(News::Refused("mvcc: watcher range is empty".to_owned()))
-            }
+            Action::Create { keys, .. } if keys.range().is_empty() => reply(WatchMessage::Refused(
+                "mvcc: watcher range is empty".to_owned(),
+            )),
             Action::Create { keys, start, .. } => {
                 let id = self.next_id;
                 self.next_id += 1;
-                reply(News::Created(id));
+                reply(WatchMessage::Created(id));
                 if (1..state.compacted).contains(&start) {
-                    return reply(News::Compacted(id));
+                    return reply(WatchMessage::Compacted(id));
                 }
                 let is_watched = |change: &Change| keys.range().contains(&change.entry.key);
                 let past: Vec<_> = if start > 0 {
@@ -123,7 +124,7 @@ impl Watches {
                     Vec::new()
                 };
                 if !past.is_empty() {
-                    reply(News::Events(id, past));
+                    reply(WatchMessage::Events(id, past));
                 }
                 if keys.range_end.is_empty() {
                     self.of_key.insert((keys.key.clone(), id));
@@ -161,7 +162,7 @@ impl Watches {
         self.outbox
             .extend(events.into_iter().map(|(id, changes)| Reply {
                 revision,
-                news: News::Events(id, changes),
+                news: WatchMessage::Events(id, changes),
             }));
     }
 }

@@ -1,7 +1,8 @@
 //! The compares of the fields that only etcd has.
 
-use crate::common::operands::Target;
-use crate::common::plan::Relation;
+use txn_core::operands::Target;
+use txn_core::plan::Relation;
+
 use crate::txn::compare::{Compare, Term};
 use crate::wire::CompareTarget;
 

@@ -1,10 +1,11 @@
 //! The short form of the commonest `if`. It takes fewer calls than the long form, which saves the
 //! compiler time. For the same reason, `List` has a short form of each plain op on a string key.
 
+use txn_core::branch::Branch;
+use txn_core::operands::StringKey;
+use txn_core::plan::{Plan, Relation, all};
+
 use super::list::{List, Yields, list};
-use crate::common::branch::Branch;
-use crate::common::operands::StringKey;
-use crate::common::plan::{Plan, Relation, all};
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
 use crate::wire::CompareTarget;

@@ -2,16 +2,18 @@
 
 use std::marker::PhantomData;
 
+use txn_core::branch::Branch;
+use txn_core::codec::{self, Encode};
+use txn_core::error::Error;
+use txn_core::operands::{As, StringKey, Target};
+use txn_core::plan::{Note, Plan, Reply};
+
 use super::ops::Draft;
-use crate::common::branch::Branch;
-use crate::common::codec::{self, Encode};
-use crate::common::error::Error;
-use crate::common::operands::{As, StringKey, Target};
-use crate::common::plan::{Note, Plan, Reply};
+use crate::txn::Txn;
 use crate::txn::compare::Term;
+use crate::txn::cond::Cond;
 use crate::txn::ids::Revision;
 use crate::txn::output::{Entry, Page};
-use crate::txn::{Cond, Txn};
 use crate::wire::{DeleteRangeRequest, PutRequest, RangeRequest, RequestOp};
 
 /// Says that an op added an `R` to its list's output.
@@ -230,7 +232,7 @@ macro_rules! yields {
     };
 }
 
-crate::__for_each_tuple!(yields);
+txn_core::__for_each_tuple!(yields);
 
 /// Several yields as one.
 pub fn tuple<T: Yields>(_: T) -> Yield<T::Tuple> {
@@ -288,7 +290,7 @@ fn counted<R>(count: usize, items: Plan<RequestOp>) -> Txn<R> {
     Txn::new(plan)
 }
 
-crate::__dialect_operands!();
+txn_core::__dialect_operands!();
 
 /// Converts a `bool` or a `Cond`.
 pub fn term<T: AsTerm + ?Sized>(term: &T) -> Term {

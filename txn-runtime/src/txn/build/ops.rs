@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crate::common::codec::ByteOrdered;
-use crate::common::error::{Error, invalid};
-use crate::common::key_range::KeyRange;
-use crate::common::operands::{As, Stores, Target};
-use crate::common::plan::Relation;
-use crate::common::ttl::ttl_millis;
-use crate::kv::ttl;
-use crate::wire::{PutRequest, RangeRequest, SortOrder, SortTarget};
+use txn_core::codec::ByteOrdered;
+use txn_core::error::{Error, invalid};
+use txn_core::key::range::KeyRange;
+use txn_core::operands::{As, Stores, Target};
+use txn_core::plan::Relation;
+use txn_core::ttl::ttl_millis;
+
+use crate::wire::{PutRequest, RangeRequest, SortOrder, SortTarget, ttl};
 
 /// An op that clauses are being added to, or why it cannot be sent.
 pub struct Draft<T>(pub(super) Result<T, Error>);

@@ -5,9 +5,11 @@
 
 use std::mem::{replace, take};
 
+use txn_core::plan::{Body, If, List, Note, Relation};
+
+use super::Lowered;
 use super::normal::on_wire;
-use super::{Lowered, RequestSize};
-use crate::common::plan::{Body, If, List, Note, Relation};
+use super::size::RequestSize;
 use crate::txn::Txn;
 use crate::txn::compare::Term;
 use crate::txn::output::{Exits, Fork, Layout, Root, Shape, Slot};

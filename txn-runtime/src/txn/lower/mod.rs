@@ -1,30 +1,29 @@
 //! A plan to one etcd request, and the shape by which its reply is read.
 
 mod budget;
-pub(crate) mod encoded_len;
 pub(crate) mod flat;
 mod normal;
 mod pack;
 #[cfg(feature = "any-etcd-client")]
 pub(crate) mod plain;
-mod replicas;
 mod size;
 mod tree;
+mod witness;
 
 pub(crate) use budget::{DEFAULT_MAX_REQUEST_BYTES, DEFAULT_MAX_TXN_OPS};
-pub(crate) use replicas::{add_witnesses, always_holds};
 pub(crate) use size::{RequestSize, writes};
+pub(crate) use witness::{add_witnesses, always_holds};
 
 use budget::{HEADROOM, OpBudget};
 
 use normal::Conjunction;
 use tree::{Arm, LongArms, Test, TreeBuilder};
+use txn_core::error::{Error, invalid};
+use txn_core::plan::{Body, If, List, Note};
+use txn_core::printing::Literal;
 
-use crate::common::error::{Error, invalid};
-use crate::common::plan::{Body, If, List, Note};
-use crate::common::printing::Literal;
-use crate::txn::compare::Term;
-use crate::txn::output::{Additions, Exit, Fork, Layout, Root, Shape, Slot};
+use super::compare::Term;
+use super::output::{Additions, Exit, Fork, Layout, Root, Shape, Slot};
 use crate::wire::{RangeRequest, Request, RequestOp};
 
 /// A request that lacks only its witnesses, which are added last. See [`replicas`].
@@ -113,7 +112,7 @@ fn packed(body: Body<RequestOp>, spare: usize) -> Result<Lowered, Error> {
         |request: &Request| RequestSize::of(request).budget.ops + spare <= DEFAULT_MAX_TXN_OPS;
     if fits(&unpacked.request) {
         let mut witnessed = unpacked.request.clone();
-        replicas::add_witnesses_in_place(&mut witnessed);
+        witness::add_witnesses_in_place(&mut witnessed);
         if fits(&witnessed) {
             return Ok(unpacked);
         }

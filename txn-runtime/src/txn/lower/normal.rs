@@ -1,6 +1,7 @@
 //! Rewrites a condition in etcd's terms: lists of compares with four operators.
 
-use crate::common::plan::Relation;
+use txn_core::plan::Relation;
+
 use crate::txn::compare::{self, Term};
 use crate::wire::{Compare, CompareResult, CompareTarget};
 

@@ -1,14 +1,15 @@
 //! Which transactions can be handed out as a plain `etcd_client::Txn`.
 
-use crate::common::error::{Error, invalid};
-use crate::common::plan::{Body, If, Item, PlanOp, Relation};
-use crate::kv::{Route, ttl};
+use txn_core::error::{Error, invalid};
+use txn_core::plan::{Body, If, Item, PlanOp, Relation};
+
+use super::witness::add_witnesses_in_place;
+use super::{flat, lower};
+use crate::kv::Route;
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
-use crate::txn::lower::replicas::add_witnesses_in_place;
-use crate::txn::lower::{flat, lower};
 use crate::txn::output::{Exit, Fork, Root, Slot};
-use crate::wire::{CompareTarget, Request, RequestOp};
+use crate::wire::{CompareTarget, Request, RequestOp, ttl};
 
 /// The request, unless its raw `succeeded()` would mean something other than "the condition held".
 #[inline]

@@ -1,9 +1,9 @@
 //! Measures a request, for our limits and for explaining the server's.
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+
 use super::budget::OpBudget;
-use crate::common::error::{Error, ErrorKind, Outcome};
-use crate::kv::ttl;
-use crate::wire::{CompareTarget, Request, RequestOp};
+use crate::wire::{CompareTarget, Request, RequestOp, ttl};
 
 const USE_PACKED: &str = "; or call `packed()` on the transaction, which nests its ops to fit, but note \
                           that etcd before 3.4.42, 3.5.28 and 3.6.9 does not check permissions on nested ops";
@@ -96,7 +96,7 @@ impl RequestSize {
             ..
         } = self;
         match (error.kind(), error.outcome()) {
-            (ErrorKind::TooManyOps, _) => error.adding(format_args!(
+            (ErrorKind::TooManyOps, _) => error.with_note(format_args!(
                 "with {compares} compares and {ops} ops, this request needs etcd's --max-txn-ops (128 by default) to be at least {needed}{}{}",
                 match needed.saturating_sub(budget.ops) {
                     0 => String::new(),
@@ -104,7 +104,7 @@ impl RequestSize {
                 },
                 if (OpBudget { ops: needed, ..budget }).needs_packing() { USE_PACKED } else { "" },
             )),
-            (ErrorKind::TooLarge, Outcome::NotExecuted) => error.adding(format_args!(
+            (ErrorKind::TooLarge, Outcome::NotExecuted) => error.with_note(format_args!(
                 "this request has {bytes} bytes of keys and values in {compares} compares and {ops} ops, \
                  and the limit is etcd's --max-request-bytes (1.5 MiB by default)"
             )),

@@ -1,10 +1,11 @@
 //! Builds the tree of nested transactions that decides a condition.
 
+use txn_core::error::{Error, ErrorKind, invalid, not_executed};
+use txn_core::plan::MAX_SIZE;
+
 use super::budget::OpBudget;
 use super::normal::Conjunction;
 use super::size::RequestSize;
-use crate::common::error::{Error, ErrorKind, invalid, refused};
-use crate::common::plan::MAX_SIZE;
 use crate::txn::output::{Exit, Exits};
 use crate::wire::{Compare, Request, RequestOp};
 
@@ -132,7 +133,7 @@ impl TreeBuilder {
                  copy of an arm; simplify the condition",
                 MAX_COPIED_BYTES >> 20
             );
-            return Err(refused(ErrorKind::TooLarge, message));
+            return Err(not_executed(ErrorKind::TooLarge, message));
         }
         Ok(arm.clone())
     }

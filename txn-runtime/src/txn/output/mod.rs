@@ -15,7 +15,8 @@ pub(crate) use shape::{Additions, Detour, Exit, Exits, Fork, Layout, Root, Shape
 pub(crate) use values::decode_at;
 pub use values::{Entry, Page};
 
-use crate::common::error::Error;
+use txn_core::error::Error;
+
 use crate::wire::Response;
 
 /// Reads the reply to the request that [`Txn::into_request`](crate::Txn::into_request) gave with it.

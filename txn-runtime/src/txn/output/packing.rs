@@ -1,6 +1,7 @@
 //! Turns the reply to a packed request into the reply that it would have had unpacked.
 
-use crate::common::error::{Error, mismatch};
+use txn_core::error::{Error, bad_reply};
+
 use crate::wire::{Response, ResponseOp};
 
 /// The two arms of one transaction, as they were sent.
@@ -44,7 +45,7 @@ fn ungroup(
     into: &mut Vec<ResponseOp>,
 ) -> Result<(), Error> {
     if list.len() != replies.len() {
-        return Err(mismatch());
+        return Err(bad_reply());
     }
     for (op, reply) in list.iter().zip(replies) {
         match (op, reply) {
@@ -55,7 +56,7 @@ fn ungroup(
             (Packed::Group(members), ResponseOp::Txn(group)) if group.succeeded => {
                 ungroup(members, group.responses, into)?
             }
-            _ => return Err(mismatch()),
+            _ => return Err(bad_reply()),
         }
     }
     Ok(())

@@ -1,9 +1,10 @@
 //! The parts of a reply to a typed value. The type alone says how to read them.
 
-use super::{Entry, Page};
-use crate::common::branch::Branch;
-use crate::common::codec::{Decode, FromStored};
-use crate::common::error::{Error, mismatch};
+use txn_core::branch::Branch;
+use txn_core::codec::{Decode, FromStored};
+use txn_core::error::{Error, bad_reply};
+
+use super::values::{Entry, Page};
 use crate::txn::ids::Revision;
 use crate::wire::{KeyValue, RangeResponse, Response, ResponseHeader, ResponseOp};
 
@@ -70,7 +71,7 @@ impl Parts {
         if let Some(Part::Reply(reply)) = self.rest.next() {
             Ok(reply)
         } else {
-            Err(mismatch())
+            Err(bad_reply())
         }
     }
 
@@ -78,13 +79,13 @@ impl Parts {
         if let Some(Part::Len(len)) = self.rest.next() {
             Ok(len)
         } else {
-            Err(mismatch())
+            Err(bad_reply())
         }
     }
 
     fn entry<V: FromStored>(&self, kv: KeyValue) -> Result<Entry<V>, Error> {
         Entry::from_wire(kv).decoded().map_err(|error| {
-            error.adding(format_args!(
+            error.with_note(format_args!(
                 "the transaction ran at revision {}",
                 self.revision
             ))
@@ -96,7 +97,7 @@ impl Parts {
         entry: impl Fn(&Parts, KeyValue) -> Result<Entry<V>, Error>,
     ) -> Result<Page<V>, Error> {
         let ResponseOp::Range(RangeResponse { kvs, more, count }) = self.reply()? else {
-            return Err(mismatch());
+            return Err(bad_reply());
         };
         let entries = kvs
             .into_iter()
@@ -105,7 +106,7 @@ impl Parts {
         Ok(Page {
             entries,
             more,
-            total: count.try_into().map_err(|_| mismatch())?,
+            total: count.try_into().map_err(|_| bad_reply())?,
         })
     }
 }
@@ -130,10 +131,10 @@ impl<V: Decode> Output for Option<Entry<V>> {
             ResponseOp::Put(put) => return put.prev_kv.map(|kv| parts.entry(kv)).transpose(),
             ResponseOp::Range(range) => range.kvs,
             ResponseOp::DeleteRange(delete) => delete.prev_kvs,
-            ResponseOp::Txn(_) => return Err(mismatch()),
+            ResponseOp::Txn(_) => return Err(bad_reply()),
         };
         if kvs.len() > 1 {
-            Err(mismatch())
+            Err(bad_reply())
         } else {
             kvs.pop().map(|kv| parts.entry(kv)).transpose()
         }
@@ -143,7 +144,7 @@ impl<V: Decode> Output for Option<Entry<V>> {
 impl<V: Decode> Output for Vec<Entry<V>> {
     fn read(parts: &mut Parts) -> Result<Self, Error> {
         let ResponseOp::DeleteRange(delete) = parts.reply()? else {
-            return Err(mismatch());
+            return Err(bad_reply());
         };
         delete
             .prev_kvs
@@ -164,9 +165,9 @@ impl Output for u64 {
         let count = match parts.reply()? {
             ResponseOp::Range(range) => range.count,
             ResponseOp::DeleteRange(delete) => delete.deleted,
-            ResponseOp::Put(_) | ResponseOp::Txn(_) => return Err(mismatch()),
+            ResponseOp::Put(_) | ResponseOp::Txn(_) => return Err(bad_reply()),
         };
-        count.try_into().map_err(|_| mismatch())
+        count.try_into().map_err(|_| bad_reply())
     }
 }
 
@@ -175,7 +176,7 @@ impl Output for Revision {
         if let Some(Part::Revision) = parts.rest.next() {
             Ok(parts.revision.into())
         } else {
-            Err(mismatch())
+            Err(bad_reply())
         }
     }
 }
@@ -190,7 +191,7 @@ impl Output for ResponseOp {
                 succeeded,
                 responses: Output::read(parts)?,
             })),
-            _ => Err(mismatch()),
+            _ => Err(bad_reply()),
         }
     }
 }
@@ -200,7 +201,7 @@ impl<T: Output, E: Output> Output for Branch<T, E> {
         match parts.rest.next() {
             Some(Part::Held(true)) => T::read(parts).map(Branch::Then),
             Some(Part::Held(false)) => E::read(parts).map(Branch::Else),
-            _ => Err(mismatch()),
+            _ => Err(bad_reply()),
         }
     }
 }
@@ -246,4 +247,4 @@ macro_rules! tuple {
     };
 }
 
-crate::__for_each_tuple!(tuple);
+txn_core::__for_each_tuple!(tuple);

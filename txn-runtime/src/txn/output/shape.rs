@@ -1,8 +1,9 @@
 //! Where in a reply each part of the output is found.
 
+use txn_core::error::{Error, bad_reply};
+
 use super::packing::Packing;
 use super::read::{Part, Parts};
-use crate::common::error::{Error, mismatch};
 use crate::wire::{Response, ResponseOp};
 
 /// What lowering remembers in order to read the reply.
@@ -109,7 +110,7 @@ impl Additions {
                     ..std::mem::take(nested)
                 }
             }
-            _ => return Err(mismatch()),
+            _ => return Err(bad_reply()),
         }
         let is_hidden = if response.succeeded {
             self.success
@@ -117,7 +118,7 @@ impl Additions {
             self.failure
         };
         if is_hidden {
-            response.responses.pop().ok_or_else(mismatch)?;
+            response.responses.pop().ok_or_else(bad_reply)?;
         }
         Ok(())
     }
@@ -147,7 +148,7 @@ impl Shape {
             Root::List(layout) if response.succeeded => {
                 layout.unpack(response.responses, &mut parts)?
             }
-            Root::List(_) => return Err(mismatch()),
+            Root::List(_) => return Err(bad_reply()),
             Root::Hoisted(layout) => layout.unpack(vec![ResponseOp::Txn(response)], &mut parts)?,
         }
         Ok(Parts::new(parts, revision))
@@ -171,7 +172,7 @@ impl Fork {
                 Exit::Nested(next) => {
                     let Ok([ResponseOp::Txn(nested)]) = <[_; 1]>::try_from(response.responses)
                     else {
-                        return Err(mismatch());
+                        return Err(bad_reply());
                     };
                     (exits, response) = (next, nested);
                 }
@@ -183,21 +184,21 @@ impl Fork {
 impl Layout {
     fn unpack(&self, replies: Vec<ResponseOp>, parts: &mut Vec<Part>) -> Result<(), Error> {
         if replies.len() != self.ops {
-            return Err(mismatch());
+            return Err(bad_reply());
         }
         let mut replies = replies.into_iter().enumerate();
         let mut take = |index| {
             replies
                 .find(|(at, _)| *at == index)
                 .map(|(_, reply)| reply)
-                .ok_or_else(mismatch)
+                .ok_or_else(bad_reply)
         };
         for slot in &self.slots {
             match slot {
                 Slot::Reply(index) => parts.push(Part::Reply(take(*index)?)),
                 Slot::Fork(index, fork) => match take(*index)? {
                     ResponseOp::Txn(nested) => fork.unpack(nested, parts)?,
-                    _ => return Err(mismatch()),
+                    _ => return Err(bad_reply()),
                 },
                 Slot::Decided(held) => parts.push(Part::Held(*held)),
                 Slot::Revision => parts.push(Part::Revision),

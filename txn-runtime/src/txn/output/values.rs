@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use crate::common::codec::{self, Decode, FromStored};
-use crate::common::error::{Error, ErrorKind, Outcome, described};
-use crate::common::printing::Literal;
+use txn_core::codec::{self, Decode, FromStored};
+use txn_core::error::{Error, ErrorKind, Outcome, with_source};
+use txn_core::printing::Literal;
+
 use crate::txn::ids::{LeaseId, Revision, Version};
 use crate::wire::KeyValue;
 
@@ -45,7 +46,7 @@ impl<V> Entry<V> {
     pub fn key_str(&self) -> Result<&str, Error> {
         str::from_utf8(&self.key).map_err(|source| {
             let message = format!("the key {} is not UTF-8", Literal(&self.key));
-            described(
+            with_source(
                 ErrorKind::Decode,
                 Outcome::Executed,
                 message,

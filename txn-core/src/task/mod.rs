@@ -1,0 +1,4 @@
+//! Background work, and the state that tasks share.
+
+pub mod background;
+pub mod sync;

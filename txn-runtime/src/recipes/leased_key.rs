@@ -1,0 +1,220 @@
+//! A leased key that stands for a claim: an entry in a line, or the claim on a job.
+//!
+//! The key must not outlive its owner, since it would block others for as long as the session lives.
+//! So a hold deletes its key when it is released or dropped. If that fails, or the key comes back,
+//! the session's sweeper removes it.
+
+use std::sync::Arc;
+
+use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome};
+use txn_core::task::background::{TaskPerRuntime, current_or, in_background};
+use txn_core::task::sync::Signal;
+
+use super::session::Session;
+use crate::context::Context;
+use crate::live::wait::until_false;
+use crate::txn::compare::Term;
+use crate::txn::ids::Revision;
+use crate::txn::output::Output;
+use crate::txn::{Cond, Txn};
+use crate::wire::namespace::Namespace;
+use crate::{cond, txn};
+
+/// Dropping it removes the key in the background.
+pub(super) struct LeasedKey {
+    pub(super) session: Session,
+    pub(super) context: Context,
+    /// A full key.
+    pub(super) key: Vec<u8>,
+    /// The value that shows the key to be ours, if others use the same key after us.
+    owner: Option<String>,
+    /// The revision that created the key, once a reply has told it.
+    token: Option<Revision>,
+    state: Arc<Signal<State>>,
+    watchers: TaskPerRuntime,
+}
+
+/// A hold moves only down this list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    /// The request that puts the key has had no answer, and may run at any time.
+    Putting,
+    Held,
+    /// The key can no longer be counted on, but it may still be there.
+    Lost,
+    /// There is nothing left to delete.
+    Gone,
+}
+
+impl LeasedKey {
+    /// A hold whose key is yet to be put. Either the key's last segment or `owner` must come from
+    /// [`Session::next_name`].
+    pub(super) fn new(
+        session: &Session,
+        context: &Context,
+        key: Vec<u8>,
+        owner: Option<String>,
+    ) -> LeasedKey {
+        session.sweeper().spare(&key);
+        LeasedKey {
+            session: session.clone(),
+            context: context.clone(),
+            key,
+            owner,
+            token: None,
+            state: Arc::new(Signal::new(State::Putting)),
+            watchers: TaskPerRuntime::default(),
+        }
+    }
+
+    /// Commits `put`, which makes the key, and is harmless to send twice.
+    pub(super) async fn put<R: Output>(&mut self, put: Txn<R>) -> Result<R, Error> {
+        let call = self.context.call().unbatched();
+        let error = match put.clone().commit(&call).await {
+            Ok(output) => return Ok(output),
+            Err(error) => error,
+        };
+        if error.outcome() == Outcome::NotExecuted {
+            self.note_gone();
+            return Err(error);
+        }
+        if !error.is_transient() || call.budget.is_spent() {
+            return Err(with_key_in_doubt(error));
+        }
+        // The first copy may yet arrive, even after the release.
+        self.session.sweeper().hurry();
+        let resent = put.commit(call.idempotent()).await;
+        resent.map_err(with_key_in_doubt)
+    }
+
+    /// Notes that a reply has shown the key to be ours, and created at `token`.
+    pub(super) fn note_created(&mut self, token: Revision) {
+        self.token = Some(token);
+        advance(&self.state, State::Held);
+    }
+
+    /// Notes that a reply has shown the key to be gone, or not ours.
+    pub(super) fn note_gone(&self) {
+        self.let_go();
+    }
+
+    /// Ends the hold, and gives the state that it was in.
+    fn let_go(&self) -> State {
+        let before = advance(&self.state, State::Gone);
+        if before != State::Gone {
+            self.session.sweeper().let_go(&self.key);
+        }
+        before
+    }
+
+    /// The revision that created the key, or 0 while it is being put.
+    pub(super) fn token(&self) -> Revision {
+        self.token.unwrap_or(0.into())
+    }
+
+    /// A condition that holds while the key is the one that we made, through any `Kv`.
+    pub(super) fn held(&self) -> Cond {
+        let Some(token) = self.token else {
+            return Cond(Term::Const(false));
+        };
+        cond! { self.key createrev == token }
+            .fixed_in(&Namespace::Root)
+            .into_fence()
+    }
+
+    /// Whether it is known to be lost. The first call starts the watch that finds out.
+    pub(super) fn is_lost(&self) -> bool {
+        if self.is_known_lost() {
+            return true;
+        }
+        self.watchers
+            .ensure(&current_or(self.session.runtime()), || {
+                let (context, held, state) =
+                    (self.context.clone(), self.held(), Arc::clone(&self.state));
+                async move {
+                    // If etcd refuses to say, the key cannot be counted on either.
+                    let _ = until_false(&context, &held).await;
+                    advance(&state, State::Lost);
+                }
+            });
+        false
+    }
+
+    /// Like [`is_lost`](Self::is_lost), but it starts no watch.
+    pub(super) fn is_known_lost(&self) -> bool {
+        self.session.is_lost() || *self.state.lock() >= State::Lost
+    }
+
+    pub(super) async fn lost(&self) {
+        if !self.is_lost() {
+            tokio::select! {
+                biased;
+                () = self.session.lost() => {}
+                () = self.state.wait_for(|state| (*state >= State::Lost).then_some(())) => {}
+            }
+        }
+    }
+
+    /// Deletes the key. After an error it goes on in the background.
+    pub(super) async fn release(self) -> Result<(), Error> {
+        let removal = self.removal();
+        self.release_by(removal).await
+    }
+
+    /// Runs `removal`, which deletes the key, in a task of its own. So those who wait for the key
+    /// do not depend on the caller being polled.
+    pub(super) async fn release_by(
+        self,
+        removal: impl Future<Output = Result<(), Error>> + Send + 'static,
+    ) -> Result<(), Error> {
+        self.watchers.stop();
+        in_background(self.session.runtime(), removal).await?;
+        self.note_gone();
+        Ok(())
+    }
+
+    /// The request that removes this key, and no later holder's.
+    fn removal(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let remove = txn! {
+            if when let Some(owner) = &self.owner { self.key value == owner } => delete self.key
+        };
+        let context = self.context.clone();
+        async move { remove.commit(context.call().idempotent()).await.map(drop) }
+    }
+}
+
+/// Moves `state` on to `next`, unless it is past that. It gives the state before.
+fn advance(state: &Signal<State>, next: State) -> State {
+    state.update(|state| std::mem::replace(state, next.max(*state)))
+}
+
+/// `error` as the failure of a call that may have left its key. Until that is removed it counts for
+/// others, unless the error says that it has gone.
+pub(super) fn with_key_in_doubt(error: Error) -> Error {
+    if error.kind() == ErrorKind::LeaseNotFound {
+        error
+    } else {
+        error.into_unknown()
+    }
+}
+
+impl Drop for LeasedKey {
+    fn drop(&mut self) {
+        let before = self.let_go();
+        if before == State::Gone {
+            return;
+        }
+        let (home, sweeper) = (self.session.runtime(), Arc::clone(self.session.sweeper()));
+        let here = current_or(home);
+        // The put may arrive after the delete. And any runtime but the session's may stop running.
+        if before == State::Putting || here.id() != home.id() {
+            sweeper.hurry();
+        }
+        let removal = self.removal();
+        here.spawn(async move {
+            if removal.await.is_err() {
+                sweeper.note_failed_release();
+            }
+        });
+    }
+}

@@ -1,0 +1,130 @@
+//! The line of a lock, a semaphore or an election: the keys directly under `name/`, oldest first.
+
+use std::collections::BTreeMap;
+
+use txn_core::error::Error;
+use txn_core::key::AsKey;
+
+use crate::txn;
+use crate::txn::Txn;
+use crate::txn::output::{Entry, Page};
+use crate::wire::namespace::Namespace;
+
+/// How many keys to read in the hope that they are the whole line.
+pub(crate) const FEW: usize = 16;
+
+/// How a reader's key ends. Any other key excludes readers.
+pub(crate) const SHARED_SUFFIX: &str = "-shared";
+
+/// The keys of one name.
+#[derive(Clone)]
+pub(crate) struct Line {
+    /// A full key.
+    pub(crate) prefix: Vec<u8>,
+}
+
+/// When an entry is admitted.
+#[derive(Clone, Copy)]
+pub(crate) enum Rule {
+    /// A lock or an election: once nobody is ahead.
+    Exclusive,
+    /// A reader: once only readers are ahead.
+    Shared,
+    /// A semaphore: once fewer than this many are ahead.
+    Permits(usize),
+}
+
+/// The entries ahead of some place in a line.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ahead {
+    entries: usize,
+    has_writer: bool,
+}
+
+impl Ahead {
+    pub(crate) fn with(self, key: &[u8]) -> Ahead {
+        Ahead {
+            entries: self.entries + 1,
+            has_writer: self.has_writer || !key.ends_with(SHARED_SUFFIX.as_bytes()),
+        }
+    }
+
+    /// Whether no rule admits an entry here or further back, if none has more than `permits`.
+    pub(crate) fn shuts_out_all(self, permits: usize) -> bool {
+        self.has_writer && self.entries >= permits
+    }
+}
+
+impl Rule {
+    pub(crate) fn admits(self, ahead: Ahead) -> bool {
+        match self {
+            Rule::Exclusive => ahead.entries == 0,
+            Rule::Shared => !ahead.has_writer,
+            Rule::Permits(permits) => ahead.entries < permits,
+        }
+    }
+}
+
+impl Line {
+    pub(crate) fn named(namespace: &Namespace, name: &impl AsKey) -> Result<Line, Error> {
+        Ok(Line {
+            prefix: namespace.full_name(name, "the name of a lock or an election", b"/")?,
+        })
+    }
+
+    /// Whether `key` is an entry. Deeper keys belong to other names.
+    pub(crate) fn has(&self, key: &[u8]) -> bool {
+        key.strip_prefix(self.prefix.as_slice())
+            .is_some_and(|rest| !rest.contains(&b'/'))
+    }
+
+    /// What `keys` amount to for an entry that is behind them all.
+    pub(crate) fn count<'a>(&self, keys: impl Iterator<Item = &'a Entry<()>>) -> Ahead {
+        keys.filter(|entry| self.has(&entry.key))
+            .fold(Ahead::default(), |ahead, entry| ahead.with(&entry.key))
+    }
+
+    /// The read of all the keys that were created up to `revision`.
+    pub(crate) fn read_up_to(&self, revision: i64) -> Txn<Page<()>> {
+        txn! { keys prefix self.prefix where createrev <= revision }
+    }
+
+    /// The entries among the keys that etcd has given for [`read_up_to`](Self::read_up_to).
+    pub(crate) fn head(&self, page: Page<()>) -> Head {
+        let mut places: BTreeMap<_, _> = page
+            .into_iter()
+            .filter(|entry| self.has(&entry.key))
+            .map(|entry| ((entry.create_revision.get(), entry.key), Ahead::default()))
+            .collect();
+        let mut passed = Ahead::default();
+        for ((_, key), ahead) in &mut places {
+            *ahead = passed;
+            passed = passed.with(key);
+        }
+        Head(places)
+    }
+}
+
+/// An entry's place in its line: the revision that created it, and its key.
+pub(crate) type Place = (i64, Vec<u8>);
+
+/// The oldest entries of a line as etcd has shown them, each with what is ahead of it.
+pub(crate) struct Head(BTreeMap<Place, Ahead>);
+
+/// Where an entry stands, on etcd's word.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    Admitted,
+    Behind,
+    Gone,
+}
+
+impl Head {
+    pub(crate) fn standing(&self, place: &Place, rule: Rule) -> Standing {
+        match self.0.get(place) {
+            Some(ahead) if rule.admits(*ahead) => Standing::Admitted,
+            Some(_) => Standing::Behind,
+            None => Standing::Gone,
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! One entry in a line: join, wait to be admitted, and leave.
+//!
+//! Entries are ordered by the revision that created them, and nothing can be put ahead of one. So
+//! once etcd has shown that an entry's rule admits it, that stays true for as long as the entry lasts.
+//! Nothing else admits a ticket. etcd shows it in one of three replies:
+//!
+//! - that of the join, which reads the line's first few keys;
+//! - that of a release by the same store, which reads the line for the waiters next in turn;
+//! - that of a read, which is sent when the local copy of the line says that it is worth asking.
+
+use std::sync::Arc;
+
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind, not_executed};
+use txn_core::printing::Literal;
+use txn_core::retry::pause_after_failure;
+use txn_core::trace;
+
+use super::line::{FEW, Line, Place, Rule, SHARED_SUFFIX, Standing};
+use super::waiters::Entries;
+use crate::live::replica::Replica;
+use crate::recipes::leased_key::{LeasedKey, with_key_in_doubt};
+use crate::recipes::session::Session;
+use crate::txn;
+use crate::txn::output::Page;
+
+pub(super) struct Ticket {
+    pub(super) leased_key: LeasedKey,
+    line: Line,
+    rule: Rule,
+    /// The store's copy of the line, if other waiters had one when this joined. Admission drops it.
+    copy: Option<Arc<Replica<Entries>>>,
+    /// Whether it was admitted when it joined, if the reply told.
+    was_admitted: Option<bool>,
+}
+
+impl Ticket {
+    /// Puts a new entry at the end of `line`.
+    pub(super) async fn join(
+        session: &Session,
+        line: Line,
+        rule: Rule,
+        value: Vec<u8>,
+    ) -> Result<Ticket, Error> {
+        let context = &session.0.context;
+        let suffix = if matches!(rule, Rule::Shared) {
+            SHARED_SUFFIX
+        } else {
+            ""
+        };
+        let key = [
+            &line.prefix,
+            session.next_name().as_bytes(),
+            suffix.as_bytes(),
+        ]
+        .concat();
+        let copy = session.0.lines.copy_in_use(&line);
+        // The keys are not sorted, as etcd would then load the whole line.
+        let join = txn! {
+            if key absent => put key = value lease session, revision, when copy.is_none() { keys prefix line.prefix limit FEW };
+            else => get key
+        };
+        let mut ticket = Ticket {
+            leased_key: LeasedKey::new(session, context, key, None),
+            line,
+            rule,
+            copy,
+            was_admitted: None,
+        };
+        match ticket.leased_key.put(join).await? {
+            Branch::Then((revision, page)) => {
+                ticket.leased_key.note_created(revision);
+                ticket.was_admitted = page.and_then(|page| ticket.admitted_by(&page));
+            }
+            // Our first copy made it, and its reply was lost.
+            Branch::Else(entry) => {
+                let entry = entry.ok_or_else(|| ticket.removed())?;
+                ticket.leased_key.note_created(entry.create_revision);
+            }
+        }
+        Ok(ticket)
+    }
+
+    /// Whether the rule admits us, unless that depends on keys that `page` has cut off.
+    fn admitted_by(&self, page: &Page<()>) -> Option<bool> {
+        let token = self.leased_key.token();
+        let older = page.iter().filter(|entry| entry.create_revision < token);
+        let admits = self.rule.admits(self.line.count(older));
+        (!admits || !page.more).then_some(admits)
+    }
+
+    fn place(&self) -> Place {
+        (self.leased_key.token().get(), self.leased_key.key.clone())
+    }
+
+    /// Whether we are admitted now.
+    pub(super) async fn is_admitted(&mut self) -> Result<bool, Error> {
+        self.copy = None;
+        if let Some(admitted) = self.was_admitted {
+            return Ok(admitted);
+        }
+        let (call, place) = (self.leased_key.context.call(), self.place());
+        let page = call.read(self.line.read_up_to(place.0)).await;
+        let head = self.line.head(page.map_err(with_key_in_doubt)?);
+        match head.standing(&place, self.rule) {
+            Standing::Gone => Err(self.removed()),
+            standing => Ok(standing == Standing::Admitted),
+        }
+    }
+
+    /// Waits until we are admitted.
+    pub(super) async fn admission(&mut self) -> Result<(), Error> {
+        if self.was_admitted == Some(true) {
+            return Ok(());
+        }
+        self.wait().await.map_err(with_key_in_doubt)
+    }
+
+    async fn wait(&mut self) -> Result<(), Error> {
+        // It lasts from one round to the next, so that the line is not listed again for each.
+        let mut copy;
+        let mut was_misled = false;
+        loop {
+            copy = self
+                .leased_key
+                .session
+                .0
+                .lines
+                .copy(&self.leased_key.context, &self.line);
+            self.copy = None;
+            copy.keep_current();
+            let answer = {
+                let view = &mut *copy.view().lock();
+                view.index.wait(self.place(), self.rule, view.revision)
+            };
+            let warned = async {
+                self.warn_if_behind_unleased_key(&copy).await;
+                std::future::pending().await
+            };
+            let answer = tokio::select! {
+                biased;
+                answer = answer => answer,
+                never = warned => never,
+            };
+            // With no answer, a release has failed or the copy was discarded.
+            let Ok(standing) = answer else { continue };
+            match standing? {
+                Standing::Admitted => return Ok(()),
+                Standing::Gone => return Err(self.removed()),
+                // The copy may only have been listed before we joined.
+                Standing::Behind if !was_misled => was_misled = true,
+                Standing::Behind => {
+                    copy.view().lock().index.discard();
+                    was_misled = false;
+                    pause_after_failure().await;
+                }
+            }
+        }
+    }
+
+    async fn warn_if_behind_unleased_key(&self, copy: &Replica<Entries>) {
+        if !trace::IS_ON {
+            return;
+        }
+        let Ok(Some((created, key))) = copy.wait_for(|view| Some(view.index.unleased_head())).await
+        else {
+            return;
+        };
+        // From etcd 3.7, a read of keys alone shows no lease at all, so the server is asked.
+        let unleased = txn! { if key createrev == created && key lease == None };
+        if matches!(
+            self.leased_key.context.call().read(unleased).await,
+            Ok(Branch::Then(()))
+        ) {
+            trace::waits_behind_unleased_key(created);
+        }
+    }
+
+    /// Removes our entry. If waiters of this store are next, the same request asks about them.
+    pub(super) async fn leave(self) -> Result<(), Error> {
+        let Some(copy) = self.leased_key.session.0.lines.copy_in_use(&self.line) else {
+            return self.leased_key.release().await;
+        };
+        let place = self.place();
+        let Some(next) = copy.view().lock().index.take_next_after(&place) else {
+            return self.leased_key.release().await;
+        };
+        let call = self.leased_key.context.call().idempotent();
+        let release = txn! { delete self.leased_key.key, run next.question() };
+        let hand_over = async move {
+            let page = release.commit(call).await?;
+            // The next may release before our event comes, and must then find its own successors.
+            copy.view().lock().index.forget(&place);
+            next.answer(Ok(page));
+            Ok(())
+        };
+        self.leased_key.release_by(hand_over).await
+    }
+
+    fn removed(&self) -> Error {
+        let message = format!(
+            "{} left the queue while it waited: its lease ended, or it was deleted",
+            Literal(&self.leased_key.key)
+        );
+        not_executed(ErrorKind::LeaseNotFound, message)
+    }
+}

@@ -1,0 +1,260 @@
+//! A store's waiters in one line, and the local copy of the line that tells when to ask about them.
+//!
+//! The waiters share the copy, and so one watch. Each runtime has a copy of its own, which is never
+//! fed by one that may be idle. A watch can lose events, so the copy is only a hint. When it shows
+//! that some waiters are admitted, or that their keys have gone, one read asks etcd about them all.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use tokio::runtime::{self, Handle};
+use tokio::sync::oneshot;
+use txn_core::error::Error;
+use txn_core::retry::pause_after_failure;
+use txn_core::task::sync::{Registry, Signal};
+
+use super::line::{Ahead, Line, Place, Rule, Standing};
+use crate::context::Context;
+use crate::live::list_watch::Update;
+use crate::live::listing::Listed;
+use crate::live::replica::{Index, Replica, Stamp, View};
+use crate::txn::Txn;
+use crate::txn::output::Page;
+use crate::watch::Priority;
+
+/// The copies of the lines that a store's waiters are in, by runtime and prefix.
+#[derive(Default)]
+pub(crate) struct Lines(Registry<(runtime::Id, Vec<u8>), Replica<Entries>>);
+
+impl Lines {
+    /// The copy of `line`, if anyone is using one.
+    pub(super) fn copy_in_use(&self, line: &Line) -> Option<Arc<Replica<Entries>>> {
+        let here = Handle::try_current().ok()?.id();
+        self.0.get(&(here, line.prefix.clone()))
+    }
+
+    /// The copy of `line`.
+    pub(super) fn copy(&self, context: &Context, line: &Line) -> Arc<Replica<Entries>> {
+        let new = || {
+            let entries = Entries::new(context.clone(), line.clone());
+            Arc::new(Replica::new(
+                context.clone(),
+                Listed::keys_under(&line.prefix),
+                entries,
+            ))
+        };
+        let is_usable = |copy: &Replica<Entries>| !copy.view().lock().index.is_discarded;
+        let here = Handle::current().id();
+        self.0
+            .get_or_make((here, line.prefix.clone()), is_usable, new)
+    }
+}
+
+struct Waiter {
+    rule: Rule,
+    tell: oneshot::Sender<Result<Standing, Error>>,
+}
+
+/// Waiters that etcd is about to be asked about. If this is dropped, they go back to waiting.
+pub(super) struct Candidates {
+    line: Line,
+    waiters: BTreeMap<Place, Waiter>,
+}
+
+impl Candidates {
+    /// The read that shows where each stands.
+    pub(super) fn question(&self) -> Txn<Page<()>> {
+        let last = self.waiters.last_key_value();
+        self.line
+            .read_up_to(last.map_or(0, |((created, _), _)| *created))
+    }
+
+    /// Passes on etcd's reply to the [`question`](Self::question).
+    pub(super) fn answer(self, reply: Result<Page<()>, Error>) {
+        let head = reply.map(|page| self.line.head(page));
+        for (place, Waiter { rule, tell }) in self.waiters {
+            let standing = head.as_ref().map(|head| head.standing(&place, rule));
+            let _ = tell.send(standing.map_err(Error::clone));
+        }
+    }
+
+    /// Asks through any outage, for as long as one of them waits.
+    async fn ask(self, context: Context) {
+        while self.waiters.values().any(|waiter| !waiter.tell.is_closed()) {
+            let (asker, question) = (context.clone(), self.question());
+            let read = async move { asker.call().read(question).await };
+            match context
+                .hub()
+                .in_turn(Priority::Claims, &context.call().budget, read)
+                .await
+            {
+                Err(error) if error.is_transient() => pause_after_failure().await,
+                reply => return self.answer(reply),
+            }
+        }
+    }
+}
+
+/// A local copy of a line, and this store's waiters in it.
+pub(super) struct Entries {
+    context: Context,
+    line: Line,
+    /// Each entry, and whether it is known to have a lease.
+    places: BTreeMap<Place, bool>,
+    created: HashMap<Vec<u8>, i64>,
+    waiters: BTreeMap<Place, Waiter>,
+    /// The waiters whose entries the copy has yet to reach, or to be found without.
+    unseen: Vec<Place>,
+    /// The most permits that any waiter has asked for. No entry further back can be admitted.
+    most_permits: usize,
+    is_discarded: bool,
+}
+
+impl Entries {
+    fn new(context: Context, line: Line) -> Entries {
+        Entries {
+            context,
+            line,
+            places: BTreeMap::new(),
+            created: HashMap::new(),
+            waiters: BTreeMap::new(),
+            unseen: Vec::new(),
+            most_permits: 1,
+            is_discarded: false,
+        }
+    }
+
+    /// Adds a waiter. The copy is at `revision`. If the channel closes, the waiter must come again.
+    pub(super) fn wait(
+        &mut self,
+        place: Place,
+        rule: Rule,
+        revision: i64,
+    ) -> oneshot::Receiver<Result<Standing, Error>> {
+        let (tell, answer) = oneshot::channel();
+        if let Rule::Permits(permits) = rule {
+            self.most_permits = self.most_permits.max(permits);
+        }
+        if !self.is_discarded {
+            self.unseen.push(place.clone());
+            self.waiters.insert(place, Waiter { rule, tell });
+            self.ask_about_due(revision, Vec::new());
+        }
+        answer
+    }
+
+    /// Gives the copy up, because etcd has contradicted it. Its waiters move to a new one.
+    pub(super) fn discard(&mut self) {
+        self.is_discarded = true;
+        self.waiters.clear();
+    }
+
+    /// Takes out the waiters that seem to be admitted once the entry at `leaving` has gone.
+    pub(super) fn take_next_after(&mut self, leaving: &Place) -> Option<Candidates> {
+        self.take(self.admitted(Some(leaving)))
+    }
+
+    /// Drops an entry that this store has deleted, ahead of its event.
+    pub(super) fn forget(&mut self, place: &Place) {
+        self.places.remove(place);
+    }
+
+    /// The oldest entry, if it may have no lease.
+    pub(super) fn unleased_head(&self) -> Option<Place> {
+        self.places
+            .first_key_value()
+            .filter(|(_, is_leased)| !**is_leased)
+            .map(|(place, _)| place.clone())
+    }
+
+    /// The waiters that the copy admits, if the entry at `without` is left out.
+    fn admitted(&self, without: Option<&Place>) -> Vec<Place> {
+        let (mut ahead, mut admitted) = (Ahead::default(), Vec::new());
+        for place in self.places.keys().filter(|place| Some(*place) != without) {
+            if self.waiters.is_empty() || ahead.shuts_out_all(self.most_permits) {
+                break;
+            }
+            let waiter = self.waiters.get(place);
+            if waiter.is_some_and(|waiter| waiter.rule.admits(ahead)) {
+                admitted.push(place.clone());
+            }
+            ahead = ahead.with(&place.1);
+        }
+        admitted
+    }
+
+    fn take(&mut self, places: Vec<Place>) -> Option<Candidates> {
+        let waiters: BTreeMap<_, _> = places
+            .iter()
+            .filter_map(|place| self.waiters.remove_entry(place))
+            .collect();
+        (!waiters.is_empty()).then(|| Candidates {
+            line: self.line.clone(),
+            waiters,
+        })
+    }
+
+    /// Asks etcd about the waiters that the copy admits or lacks at `revision`, and those in `due`.
+    fn ask_about_due(&mut self, revision: i64, mut due: Vec<Place>) {
+        let reached = self
+            .unseen
+            .extract_if(.., |(created, _)| *created <= revision);
+        due.extend(reached.filter(|place| !self.places.contains_key(place)));
+        due.extend(self.admitted(None));
+        if let Some(candidates) = self.take(due) {
+            tokio::spawn(candidates.ask(self.context.clone()));
+        }
+    }
+
+    fn put(&mut self, key: Vec<u8>, created: i64, lease: i64) {
+        if self.line.has(&key) {
+            self.places.insert((created, key.clone()), lease != 0);
+        }
+        self.created.insert(key, created);
+    }
+}
+
+impl Index for Entries {
+    fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
+        view.update(|view| {
+            view.advance(stamp);
+            let (entries, mut missing) = (&mut view.index, Vec::new());
+            match update {
+                Update::Reset { entries: all, .. } => {
+                    entries.places.clear();
+                    entries.created.clear();
+                    for entry in all {
+                        entries.put(entry.key, entry.create_revision, entry.lease);
+                    }
+                    // After a restore from backup, a waiter's revision may lie in the future.
+                    entries.unseen.clear();
+                    missing.extend(entries.waiters.keys().cloned());
+                    missing.retain(|place| !entries.places.contains_key(place));
+                }
+                Update::Changes(changes) => {
+                    for change in changes {
+                        let key = change.entry.key;
+                        if !change.is_delete {
+                            entries.put(key, change.entry.create_revision, change.entry.lease);
+                        } else if let Some(created) = entries.created.remove(&key) {
+                            let place = (created, key);
+                            entries.places.remove(&place);
+                            missing.push(place);
+                        }
+                    }
+                }
+            }
+            entries.ask_about_due(view.revision, missing);
+        });
+    }
+
+    fn keys(&self) -> usize {
+        self.created.len()
+    }
+
+    fn fail(&mut self, error: &Error) {
+        for waiter in std::mem::take(&mut self.waiters).into_values() {
+            let _ = waiter.tell.send(Err(error.clone()));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Commits that touch different keys, sent as one request.
+//!
+//! A batch sits below a call's resends and markers. To each call it looks like the server: the
+//! call hands over one request, and gets the reply or the error that it would have got alone.
+
+mod request;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+pub(super) use request::admits;
+
+use txn_core::error::{Error, Outcome, runtime_gone, timed_out};
+use txn_core::task::background::catch_panic;
+
+use super::combiner::{Combiner, WorkerSlot};
+use super::transport::Transport;
+use crate::wire::{Request, Response};
+use request::Batch;
+
+/// How long new commits gather behind a batch that has had no reply. Its member may be silent.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// The commits that wait for the next batch, and where that is sent.
+pub(crate) struct Batcher {
+    waiting: Combiner<(), (Request, Caller)>,
+    transport: Arc<Transport>,
+    timeout: Duration,
+}
+
+type Caller = oneshot::Sender<Result<Answer, Error>>;
+
+pub(super) enum Answer {
+    Replied(Response),
+    /// The call is to send its request itself. etcd has refused its batch, for something that may be
+    /// only one member's fault.
+    SendAlone(Request),
+}
+
+impl Batcher {
+    pub(super) fn new(transport: Arc<Transport>, timeout: Duration) -> Arc<Batcher> {
+        Arc::new(Batcher {
+            waiting: Combiner::default(),
+            transport,
+            timeout,
+        })
+    }
+
+    /// Sends `request` with whichever others are waiting.
+    pub(super) async fn send(self: &Arc<Self>, request: Request) -> Result<Answer, Error> {
+        let (reply, answer) = oneshot::channel();
+        if let Some(worker_slot) = self.waiting.join((), (request, reply)) {
+            tokio::spawn(serve(Arc::clone(self), worker_slot));
+        }
+        answer.await.map_err(|_| runtime_gone())?
+    }
+}
+
+async fn serve(batcher: Arc<Batcher>, mut worker_slot: WorkerSlot<(), (Request, Caller)>) {
+    let mut waiting = Vec::new();
+    while worker_slot.next_round().await {
+        worker_slot.collect(&mut waiting);
+        waiting.retain(|(_, reply)| !reply.is_closed());
+        let mut sends = Vec::new();
+        for batch in Batch::pack(std::mem::take(&mut waiting)) {
+            sends.push(send_batch(Arc::clone(&batcher), batch));
+        }
+        let mut round = Box::pin(join_all(sends));
+        if timeout(PATIENCE, &mut round).await.is_err() {
+            tokio::spawn(round);
+        }
+        worker_slot.end_round(|| false);
+    }
+}
+
+async fn send_batch(batcher: Arc<Batcher>, batch: Batch<Caller>) {
+    let (request, members) = batch.into_request();
+    let limit = batcher.timeout;
+    let sent = async {
+        timeout(limit, batcher.transport.send(request.into()))
+            .await
+            .unwrap_or_else(|_| Err(timed_out(limit)))
+    };
+    match catch_panic(sent)
+        .await
+        .and_then(|response| request::split(response, members.len()))
+    {
+        Ok(responses) => {
+            for ((_, reply), response) in members.into_iter().zip(responses) {
+                let _ = reply.send(Ok(Answer::Replied(response)));
+            }
+        }
+        Err(error) => {
+            let may_be_ones_fault = members.len() > 1
+                && error.outcome() == Outcome::NotExecuted
+                && !error.is_transient();
+            for (request, reply) in members {
+                let _ = reply.send(if may_be_ones_fault {
+                    Ok(Answer::SendAlone(request))
+                } else {
+                    Err(error.clone())
+                });
+            }
+        }
+    }
+}

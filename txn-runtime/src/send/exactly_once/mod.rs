@@ -1,0 +1,189 @@
+//! Exactly-once: finds out whether a write ran, after its reply was lost.
+//!
+//! Each write also puts a *marker*, a key that no other write has, and runs only while that is
+//! absent. After a lost reply we race the write to create the marker:
+//!
+//! - If the write came first, it ran, and its marker says along which arms.
+//! - If we came first, the write is *void*: a late copy finds the marker, and does nothing. One that
+//!   is later than the marker's expiry finds no lease. So the transaction can be sent again.
+
+pub(crate) mod names;
+mod request;
+
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, with_source};
+use txn_core::retry::after;
+use txn_core::trace::Span;
+
+use super::call::Call;
+use super::leases::may_be_revoked;
+use crate::kv::{Outgoing, Route};
+use crate::txn;
+use crate::txn::Txn;
+use crate::txn::commit::{Prepared, send};
+use crate::txn::lower::RequestSize;
+use crate::txn::output::{Entry, Output, Shape};
+use crate::wire::Response;
+use crate::wire::namespace::Namespace;
+use names::Markers;
+use request::{Outline, VOID};
+
+/// What became of one marked request.
+enum Resolution {
+    Replied(Response),
+    /// It ran, and this is all that can be known of its reply.
+    Ran(Response),
+    /// It did not run, and cannot any more. Sending it again is worth a try.
+    Void,
+}
+
+impl Markers {
+    /// Commits `txn` in `namespace`, and sends it again for as long as it turns out not to have run.
+    pub(crate) async fn commit<R: Output>(
+        &self,
+        call: &Call,
+        namespace: &Namespace,
+        txn: Txn<R>,
+    ) -> Result<R, Error> {
+        let prepared = txn.prepare(marked_route(call, namespace))?;
+        loop {
+            if let Some(output) = self.attempt(call, namespace, &prepared).await? {
+                return Ok(output);
+            }
+        }
+    }
+
+    /// Commits a loop's `txn`. `None` if it turned out not to have run: the loop then starts afresh.
+    pub(crate) async fn commit_or_void<R: Output>(
+        &self,
+        call: &Call,
+        txn: Txn<R>,
+    ) -> Result<Option<R>, Error> {
+        let prepared = txn.prepare(marked_route(call, &Namespace::Root))?;
+        self.attempt(call, &Namespace::Root, &prepared).await
+    }
+
+    async fn attempt<R: Output>(
+        &self,
+        call: &Call,
+        namespace: &Namespace,
+        prepared: &Prepared,
+    ) -> Result<Option<R>, Error> {
+        let span = Span::commit();
+        span.count("compares", prepared.size.compares);
+        span.count("ops", prepared.size.ops);
+        let attempt = async {
+            match self.send(call, prepared).await? {
+                Resolution::Replied(mut response) => {
+                    namespace.strip_response(&mut response);
+                    let mut parts = prepared.shape.unpack(response)?;
+                    span.arm(parts.first_condition());
+                    R::read(&mut parts).map(Some)
+                }
+                Resolution::Ran(known) => read_known(&prepared.shape, known).map(Some),
+                Resolution::Void => Ok(None),
+            }
+        };
+        span.around(attempt)
+            .await
+            .inspect_err(|error| span.fail(error))
+    }
+
+    async fn send(&self, call: &Call, prepared: &Prepared) -> Result<Resolution, Error> {
+        let prefix = self.prefix()?;
+        if !prepared.size.writes {
+            return send(call, prepared.outgoing.clone(), prepared.size)
+                .await
+                .map(Resolution::Replied);
+        }
+        request::check_deletes(&prepared.outgoing.request, prefix)?;
+        match self.send_marked(call, prepared.outgoing.clone()).await {
+            // If it happens once the marker's lease is checked too, the missing lease is the user's.
+            Err(error) if may_be_revoked(&error) => {
+                self.leases.doubt_all();
+                self.send_marked(call, prepared.outgoing.clone()).await
+            }
+            resolution => resolution,
+        }
+    }
+
+    async fn send_marked(&self, call: &Call, mut outgoing: Outgoing) -> Result<Resolution, Error> {
+        let (marker, lease) = self
+            .next(
+                call.transport(),
+                &call.budget,
+                call.sender.timeouts.deadline,
+            )
+            .await
+            .map_err(Error::into_not_executed)?;
+        let outline = Outline::mark(&mut outgoing.request, &marker, lease);
+        let size = RequestSize::of(&outgoing.request);
+
+        let error = match send(call, outgoing, size).await {
+            Ok(mut response) => {
+                return outline
+                    .unmark(&mut response)
+                    .map(|()| Resolution::Replied(response));
+            }
+            Err(error) if error.outcome() == Outcome::NotExecuted => {
+                return Err(error);
+            }
+            Err(error) => error,
+        };
+        match settle(call, &marker, lease).await {
+            Ok(Some(marker)) => outline
+                .recall(&marker.value, marker.mod_revision)
+                .map(Resolution::Ran),
+            Ok(None) if error.is_transient() && !call.budget.is_spent() => Ok(Resolution::Void),
+            // No marker, so nothing was written. An arm that only reads may still have run.
+            Ok(None) => Err(error.into_not_executed()),
+            Err(why) => {
+                Err(error.with_note(format_args!("settling it failed too: {}", why.message())))
+            }
+        }
+    }
+}
+
+/// The way of a transaction in `namespace` that will get a marker.
+fn marked_route<'a>(call: &Call, namespace: &'a Namespace) -> Route<'a> {
+    Route {
+        namespace,
+        adds_marker: true,
+        ..call.transport().route
+    }
+}
+
+/// The marker that the write made, or `None` if now it never can.
+async fn settle(call: &Call, marker: &[u8], lease: i64) -> Result<Option<Entry>, Error> {
+    // A reply that is lost just before the deadline still gets the time of one request.
+    let mut call = call.clone().idempotent();
+    let timeouts = call.sender.timeouts;
+    call.budget.deadline = call
+        .budget
+        .deadline
+        .max(after(timeouts.timeout.min(timeouts.deadline)));
+    let claim = txn! { if marker absent => put marker = VOID lease lease; else => get marker };
+    Ok(match claim.commit(call).await? {
+        Branch::Else(entry) => entry.filter(|entry| entry.value != VOID.as_bytes()),
+        Branch::Then(()) => None,
+    })
+}
+
+/// The output of a transaction that ran, if it needs nothing that was lost with the reply.
+fn read_known<R: Output>(shape: &Shape, known: Response) -> Result<R, Error> {
+    let revision = known.header.revision;
+    match shape.unpack(known) {
+        Ok(mut parts) if !parts.has_replies() => R::read(&mut parts),
+        _ => {
+            let message = format!(
+                "the transaction ran at revision {revision}, but its reply was lost, and its output with it"
+            );
+            Err(with_source(
+                ErrorKind::Unavailable,
+                Outcome::Executed,
+                message,
+                None,
+            ))
+        }
+    }
+}

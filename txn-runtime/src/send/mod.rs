@@ -1,0 +1,11 @@
+//! Getting one request answered: logging in, batching, shared leases, resends and exactly-once.
+
+pub(crate) mod batch;
+pub(crate) mod call;
+pub(crate) mod combiner;
+pub(crate) mod exactly_once;
+pub(crate) mod leases;
+pub(crate) mod login;
+pub(crate) mod sender;
+pub(crate) mod spare;
+pub(crate) mod transport;
