@@ -3,29 +3,28 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use txn_core::codec::{self, Encode};
+use txn_core::error::{Error, SetOutcome, bad_reply};
+use txn_core::key::AsKey;
+use txn_core::key::range::Keys;
 
-use super::guard::Guard;
-use super::line::{FEW, Line, Rule};
+use super::lock::guard::Guard;
+use super::lock::line::{FEW, Line, Rule};
 use super::session::Session;
-use crate::backend::Backend;
-use crate::common::codec::{self, Encode};
-use crate::common::error::{Error, SetOutcome, mismatch};
-use crate::common::key::AsKey;
-use crate::common::key_range::Keys;
-use crate::kv::Namespace;
+use crate::context::Context;
 use crate::live::Follow;
 use crate::live::follow::Subject;
 use crate::live::waiter::Wake;
-use crate::store::Store;
-use crate::store::call::Call;
+use crate::send::call::Call;
 use crate::txn;
 use crate::txn::commit::send;
 use crate::txn::output::{Entry, Output, Parts};
+use crate::wire::namespace::Namespace;
 use crate::wire::{KeyValue, RangeResponse, Response, ResponseOp};
 
 impl Session {
     /// Waits to lead the election `name`, as [`lock`](Session::lock) does, with `etcdctl elect` too.
-    /// [`Store::leader`] and [`Store::observe`] then show `value`.
+    /// [`Store::leader`](crate::Store::leader) and [`Store::observe`](crate::Store::observe) then show `value`.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -49,51 +48,19 @@ impl Session {
     }
 }
 
-impl<K> Store<K> {
-    /// The entry of the election's current leader. Its value is what that leader campaigned with.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let _term = session.campaign("/election", "node-1").await?;
-    /// assert_eq!(store.leader("/election").await?.unwrap().decode::<String>()?, "node-1");
-    /// # Ok(()) }
-    /// ```
-    pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
-        let leader = Leader::of(&self.namespace, &name)?;
-        Output::read(&mut leader.unpack(leader.read(&self.call()).await?)?)
-    }
+/// Does the work of `Store::leader`.
+pub(crate) async fn leader(context: &Context, name: impl AsKey) -> Result<Option<Entry>, Error> {
+    let leader = Leader::of(&context.namespace, &name)?;
+    Output::read(&mut leader.unpack(leader.read(&context.call()).await?)?)
 }
 
-impl<K: Backend> Store<K> {
-    /// The election's leader now, and again whenever the leader or its value changes. It is `None`
-    /// while nobody leads. Leaders that come and go quickly may be missed, but the last never is.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let mut leaders = store.observe("/election");
-    /// assert!(leaders.recv().await?.is_none());
-    ///
-    /// let _term = session.campaign("/election", "node-1").await?;
-    /// assert_eq!(leaders.recv().await?.unwrap().value, b"node-1");
-    /// # Ok(()) }
-    /// ```
-    pub fn observe(&self, name: impl AsKey) -> Follow<Option<Entry>> {
-        let leader = Leader::of(&self.namespace, &name);
-        Follow::new(
-            self.erased(),
-            leader.map(|leader| Arc::new(leader) as Arc<dyn Subject>),
-        )
-    }
+/// Does the work of `Store::observe`.
+pub(crate) fn observe(context: &Context, name: impl AsKey) -> Follow<Option<Entry>> {
+    let leader = Leader::of(&context.namespace, &name);
+    Follow::new(
+        context.clone(),
+        leader.map(|leader| Arc::new(leader) as Arc<dyn Subject>),
+    )
 }
 
 /// The first entry of a line. Its reply is that of a `get` of that entry's key.
@@ -120,7 +87,7 @@ impl Leader {
             .await
             .map_err(Error::into_not_executed)?;
         let [ResponseOp::Range(page)] = &mut reply.responses[..] else {
-            return Err(mismatch());
+            return Err(bad_reply());
         };
         let RangeResponse { kvs, more, .. } = std::mem::take(page);
         page.kvs

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
+use txn_core::error::{Error, ErrorKind, SetOutcome, invalid, not_executed};
+use txn_core::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
 
+use super::lock::waiters::Lines;
 use super::sweeper::Sweeper;
-use crate::backend::Backend;
-use crate::common::error::{Error, ErrorKind, SetOutcome, invalid, refused};
-use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
-use crate::kv;
-use crate::store::Store;
+use crate::context::Context;
 use crate::txn::build::AsLease;
 use crate::txn::ids::LeaseId;
+use crate::wire::ttl;
 
 /// A lease that is renewed in the background, from [`Store::session`](crate::Store::session).
 ///
@@ -26,43 +26,28 @@ pub struct Session(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     id: LeaseId,
-    pub(super) store: Store,
+    pub(super) context: Context,
+    pub(super) lines: Arc<Lines>,
     keep_alive: Arc<KeepAlive>,
     sweeper: Arc<Sweeper>,
 }
 
-impl<K: Backend> Store<K> {
-    /// Starts a lease that is renewed in the background. `ttl` is rounded up to whole seconds.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let session = store.session(Duration::from_secs(10)).await?;
-    /// txn! { put "/alive/node-1" = "" lease session }.commit(&store).await?;
-    ///
-    /// session.close().await?;
-    /// assert!(txn! { if "/alive/node-1" absent }.commit(&store).await?.succeeded());
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// [`Invalid`](ErrorKind::Invalid) if `ttl` is zero.
-    ///
-    /// # Cancel safety
-    /// If the future is dropped, a lease that was already granted expires by itself.
-    pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
-        let Ok(seconds @ 1..) = u32::try_from(kv::ttl::seconds(ttl)) else {
+impl Session {
+    /// Does the work of `Store::session`.
+    pub(crate) async fn start(
+        context: &Context,
+        lines: Arc<Lines>,
+        ttl: Duration,
+    ) -> Result<Session, Error> {
+        let Ok(seconds @ 1..) = u32::try_from(ttl::seconds(ttl)) else {
             return Err(invalid(format!(
                 "a session's ttl must be above zero and at most {} seconds, not {ttl:?}",
                 u32::MAX
             )));
         };
-        self.namespace.check()?;
-        let (store, ttl) = (self.erased(), Duration::from_secs(seconds.into()));
-        let mut call = store.call();
+        context.namespace.check()?;
+        let (context, ttl) = (context.clone(), Duration::from_secs(seconds.into()));
+        let mut call = context.call();
         call.budget = call.budget.for_ttl(ttl);
         // A lease that is granted twice leaves one that nobody knows, which expires.
         let (sent, id) = call
@@ -73,7 +58,7 @@ impl<K: Backend> Store<K> {
                 ))
             })
             .await?;
-        let (renewing, revoking) = (store.clone(), store.clone());
+        let (renewing, revoking) = (context.clone(), context.clone());
         let keep_alive = Arc::new(KeepAlive::start(
             ttl,
             sent,
@@ -82,8 +67,9 @@ impl<K: Backend> Store<K> {
         ));
         let inner = Inner {
             id: id.into(),
-            sweeper: Arc::new(Sweeper::new(store.clone(), id, ttl, &keep_alive)),
-            store,
+            sweeper: Arc::new(Sweeper::new(context.clone(), id, ttl, &keep_alive)),
+            context,
+            lines,
             keep_alive,
         };
         Ok(Session(Arc::new(inner)))
@@ -91,26 +77,21 @@ impl<K: Backend> Store<K> {
 }
 
 /// One renewal. If it fails for a stale login, the next finds a new one.
-async fn renew(store: Store, lease: i64) -> Result<Renewal, Error> {
-    let (call, sent) = (store.call(), Instant::now());
-    match call
-        .budget
-        .once(call.transport().logged_in(store.kv.raw.renew(lease)))
-        .await
-    {
+async fn renew(context: Context, lease: i64) -> Result<Renewal, Error> {
+    let (call, sent) = (context.call(), Instant::now());
+    match call.budget.once(call.transport().renew(lease)).await {
         Err(error) => Err(call
             .transport()
-            .mend_login(error, sent, &call.budget)
+            .recover_login(error, sent, &call.budget)
             .await
             .unwrap_or_else(|error| error)),
         answer => answer,
     }
 }
 
-async fn revoke(store: Store, lease: i64) -> Result<(), Error> {
-    let call = store.call();
-    call.retry(|| call.transport().logged_in(store.kv.raw.revoke(lease)))
-        .await
+async fn revoke(context: Context, lease: i64) -> Result<(), Error> {
+    let call = context.call();
+    call.retry(|| call.transport().revoke(lease)).await
 }
 
 impl Session {
@@ -174,7 +155,7 @@ impl Session {
         steps: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let ended = || {
-            refused(
+            not_executed(
                 ErrorKind::LeaseNotFound,
                 format!("the session has ended, so it cannot {}", purpose()),
             )
@@ -188,7 +169,7 @@ impl Session {
             result = steps => return result,
         };
         // While etcd has the lease, a key that was put with it still counts for others.
-        let limit = self.0.store.core.settings.limits.timeout;
+        let limit = self.0.context.sender.timeouts.timeout;
         let is_gone = loss == Loss::Gone
             || loss == Loss::Closed && timeout(limit, self.liveness().released()).await.is_ok();
         Err(if is_gone {

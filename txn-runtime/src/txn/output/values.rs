@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use crate::common::codec::{self, Decode};
-use crate::common::error::{Error, ErrorKind, Outcome, described};
-use crate::common::printing::Literal;
+use txn_core::codec::{self, Decode, FromStored};
+use txn_core::error::{Error, ErrorKind, Outcome, with_source};
+use txn_core::printing::Literal;
+
 use crate::txn::ids::{LeaseId, Revision, Version};
 use crate::wire::KeyValue;
 
@@ -45,7 +46,7 @@ impl<V> Entry<V> {
     pub fn key_str(&self) -> Result<&str, Error> {
         str::from_utf8(&self.key).map_err(|source| {
             let message = format!("the key {} is not UTF-8", Literal(&self.key));
-            described(
+            with_source(
                 ErrorKind::Decode,
                 Outcome::Executed,
                 message,
@@ -95,7 +96,7 @@ impl Entry {
     }
 
     #[inline]
-    pub(crate) fn decoded<T: Decode>(mut self) -> Result<Entry<T>, Error> {
+    pub(crate) fn decoded<T: FromStored>(mut self) -> Result<Entry<T>, Error> {
         let bytes = std::mem::take(&mut self.value);
         let value = decode_at(&self.key, bytes, self.mod_revision)?;
         Ok(self.with_value(value))
@@ -151,7 +152,7 @@ impl<'a, V> IntoIterator for &'a Page<V> {
 
 /// Decodes the value that `key` was given at `revision`.
 #[inline]
-pub(crate) fn decode_at<T: Decode>(
+pub(crate) fn decode_at<T: FromStored>(
     key: &[u8],
     bytes: Vec<u8>,
     revision: Revision,
