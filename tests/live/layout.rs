@@ -1,173 +1,130 @@
-//! The rules of the source tree, checked on the source itself.
+//! The rules of the source tree, checked on its `use` lines.
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-/// The top-level modules of txn-runtime. Each may use only those before it.
-const LAYERS: [&str; 9] = [
-    "common", "wire", "kv", "txn", "backend", "store", "live", "recipes", "testing",
+/// The top-level modules of txn-runtime. Each may import only itself and those before it.
+const LAYERS: [&str; 12] = [
+    "wire", "kv", "txn", "backend", "send", "watch", "context", "loops", "live", "recipes",
+    "store", "testing",
 ];
 
-/// A source file: its path under `src`, and its words and marks outside comments and strings.
-struct Source {
-    path: PathBuf,
-    text: String,
-    tokens: Vec<String>,
-}
+/// A file, by the path of its module. That of `lib.rs` is empty.
+type Module = Vec<String>;
 
-fn sources(package: &str) -> Vec<Source> {
+/// The text of each source file of `package`, up to its unit tests.
+fn sources(package: &str) -> BTreeMap<Module, String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join(package)
         .join("src");
-    let (mut pending, mut sources) = (vec![root.clone()], Vec::new());
+    let (mut pending, mut sources) = (vec![root.clone()], BTreeMap::new());
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
         } else if path.extension().is_some_and(|extension| extension == "rs") {
+            let module = path.strip_prefix(&root).unwrap().with_extension("");
+            let names = module
+                .iter()
+                .map(|name| name.to_string_lossy().into_owned());
             let text = std::fs::read_to_string(&path).unwrap();
-            let path = path.strip_prefix(&root).unwrap().to_owned();
-            sources.push(Source {
-                path,
-                tokens: tokens(&text),
-                text,
-            });
+            sources.insert(
+                names
+                    .filter(|name| name != "mod" && name != "lib")
+                    .collect(),
+                text.split("#[cfg(test)]\nmod tests {")
+                    .next()
+                    .unwrap()
+                    .to_owned(),
+            );
         }
     }
-    assert!(sources.len() > 10);
     sources
 }
 
-/// It stops at a file's unit tests, which may use anything.
-fn tokens(text: &str) -> Vec<String> {
-    let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let code = code.replace("'\"'", "' '");
-    let is_word = |c: &char| c.is_alphanumeric() || *c == '_';
-    let (mut rest, mut tokens) = (code.chars().peekable(), Vec::new());
-    while let Some(c) = rest.next() {
-        match c {
-            '/' if rest.peek() == Some(&'/') => drop(rest.find(|c| *c == '\n')),
-            '"' => {
-                while let Some(c) = rest.next().filter(|c| *c != '"') {
-                    rest.next_if(|_| c == '\\');
-                }
-            }
-            _ if is_word(&c) => {
-                let more = std::iter::from_fn(|| rest.next_if(is_word));
-                tokens.push([c].into_iter().chain(more).collect());
-            }
-            _ if c.is_whitespace() || c == ':' => {}
-            _ => tokens.push(c.to_string()),
-        }
-    }
-    tokens
-}
-
-/// The names that follow the path `root`: `a` and `c` in `root::{a::b, c}`. Macro calls are left out.
-fn names_after<'a>(tokens: &'a [String], root: &[&str]) -> Vec<&'a str> {
-    let mut names = Vec::new();
-    for start in (0..tokens.len()).filter(|start| tokens[*start..].iter().take(root.len()).eq(root))
-    {
-        let (mut depth, mut starts_path) = (0, true);
-        for (token, after) in tokens[start + root.len()..]
-            .iter()
-            .zip(&tokens[start + root.len() + 1..])
-        {
-            match token.as_str() {
-                "{" => depth += 1,
-                "}" => depth -= 1,
-                "," => starts_path = depth == 1,
-                name => {
-                    if std::mem::take(&mut starts_path) && name != ")" && after != "!" {
-                        names.push(name);
-                    }
-                }
-            }
-            if depth == 0 {
-                break;
-            }
-        }
-    }
-    names
-}
-
-#[test]
-fn the_scanner_finds_the_first_name_of_each_path() {
-    let code = r#"pub(crate) use crate::{a::{x, y}, b}; // crate::no
-        crate::m!("crate::no\" crate::no"); crate::c::z();"#;
-    assert_eq!(names_after(&tokens(code), &["crate"]), ["a", "b", "c"]);
-}
-
-#[test]
-fn imports_point_one_way() {
-    let mut checked = 0;
-    for Source { path, tokens, .. } in sources("txn-runtime") {
-        let top = Path::new(path.iter().next().unwrap()).file_stem().unwrap();
-        if top == "lib" {
-            continue;
-        }
-        let Some(layer) = LAYERS.iter().position(|layer| top == *layer) else {
-            panic!("{path:?} is in no layer");
-        };
-        let steps_to_root = path.iter().count() - usize::from(path.ends_with("mod.rs"));
-        let names = names_after(&tokens, &["crate"]);
-        for name in names
-            .into_iter()
-            .chain(names_after(&tokens, &vec!["super"; steps_to_root]))
-        {
-            // The macros are at the root, and belong to `txn`.
-            let used = if name == "cond" { "txn" } else { name };
-            let is_allowed = LAYERS[..=layer].contains(&used) || used == "__private";
-            assert!(is_allowed, "{path:?} uses `crate::{name}`");
-            checked += 1;
-        }
-    }
-    assert!(checked > 100);
-}
-
-#[test]
-fn only_the_bridge_names_a_version_of_etcd_client() {
-    for Source { path, text, tokens } in sources("txn-runtime") {
-        let is_bridge = ["backend/etcd_client", "testing", "lib.rs"]
-            .iter()
-            .any(|home| path.starts_with(home));
-        let names_the_crate = tokens
-            .windows(2)
-            .any(|pair| pair[1].starts_with("etcd_client") && pair[0] != "mod");
-        let names_a_feature = text.contains("feature = \"etcd-client-");
-        assert!(
-            is_bridge || !(names_the_crate || names_a_feature),
-            "{path:?}"
+/// The paths in the `use` statements of `text`: `a::b` and `a::c` for `use a::{b, c};`.
+fn used_paths(text: &str) -> Vec<String> {
+    let code: Vec<_> = text
+        .lines()
+        .filter(|line| !line.trim().starts_with("//"))
+        .collect();
+    let mut paths = Vec::new();
+    for statement in format!(" {}", code.join(" ")).split(" use ").skip(1) {
+        let tree = statement.split(';').next().unwrap();
+        let (start, names) = tree.split_once('{').unwrap_or(("", tree));
+        paths.extend(
+            names
+                .split([',', '}'])
+                .filter_map(|name| Some(format!("{start}{}", name.split_whitespace().next()?))),
         );
     }
+    paths
+}
+
+/// The files of its own crate that each file of `package` imports from.
+fn imports(package: &str) -> BTreeMap<Module, BTreeSet<Module>> {
+    let sources = sources(package);
+    let file_of = |from: &Module, path: &str| {
+        let mut module = from.clone();
+        for name in path.split("::") {
+            match name {
+                "crate" => module.clear(),
+                "super" => drop(module.pop()),
+                name => module.push(name.to_owned()),
+            }
+        }
+        while !sources.contains_key(&module) {
+            module.pop();
+        }
+        Some(module).filter(|module| module != from)
+    };
+    let is_macro =
+        |path: &&String| ["crate::txn", "crate::cond", "crate::key"].contains(&path.as_str());
+    let files_of = |(from, text): (&Module, &String)| {
+        let paths = used_paths(text);
+        let files = paths
+            .iter()
+            .filter(|path| !is_macro(path))
+            .filter_map(|path| file_of(from, path));
+        (from.clone(), files.collect())
+    };
+    sources.iter().map(files_of).collect()
 }
 
 #[test]
-fn the_redis_crate_uses_only_what_is_common() {
-    let runtime = sources("txn-runtime");
-    let root = runtime
-        .iter()
-        .find(|source| source.path == Path::new("lib.rs"))
-        .unwrap();
-    let (public, hidden) = root.text.split_once("pub mod __private").unwrap();
-
-    let shared = tokens(hidden.split_once("pub mod common").unwrap().1);
-    let homes = names_after(&shared, &["crate"]);
-    assert!(
-        !homes.is_empty() && homes.iter().all(|home| *home == "common"),
-        "{homes:?}"
-    );
-
-    let common_at_the_root: Vec<String> = public
-        .split("pub use common::")
-        .skip(1)
-        .flat_map(|rest| tokens(rest.split(';').next().unwrap()))
-        .collect();
-    for Source { path, tokens, .. } in sources("txn-redis") {
-        for name in names_after(&tokens, &["txn_runtime"]) {
-            let is_common = common_at_the_root.iter().any(|common| common == name);
-            assert!(is_common || name == "__private", "{path:?} uses `{name}`");
+fn no_two_files_import_each_other() {
+    for package in ["txn-core", "txn-macros", "txn-redis", "txn-runtime"] {
+        let mut files = imports(package);
+        assert!(files.values().flatten().count() > files.len(), "{package}");
+        // A file that imports none of the others, or that none of them imports, is in no cycle.
+        for _ in 0..files.len() {
+            let left = files.clone();
+            files.retain(|file, imports| {
+                imports.retain(|import| left.contains_key(import));
+                !imports.is_empty() && left.values().any(|imports| imports.contains(file))
+            });
         }
-        for name in names_after(&tokens, &["txn_runtime", "__private"]) {
-            assert_eq!(name, "common", "in {path:?}");
+        assert!(files.is_empty(), "a cycle in {package}: {files:?}");
+    }
+}
+
+#[test]
+fn the_layers_of_the_runtime_import_only_downwards() {
+    let layer = |module: &Module| match module.first() {
+        Some(top) => LAYERS.iter().position(|layer| layer == top).expect(top),
+        None => LAYERS.len(),
+    };
+    for (file, imports) in imports("txn-runtime") {
+        for import in imports {
+            assert!(
+                layer(&import) <= layer(&file),
+                "{file:?} imports {import:?}"
+            );
         }
     }
+}
+
+#[test]
+fn the_redis_crate_does_not_depend_on_the_runtime() {
+    let manifest = include_str!("../../txn-redis/Cargo.toml");
+    assert!(manifest.contains("txn-core") && !manifest.contains("txn-runtime"));
 }

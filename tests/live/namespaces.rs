@@ -220,7 +220,7 @@ async fn a_users_own_kv_around_a_namespace_is_invalid() -> TestResult {
             "put the namespace outside",
         );
         assert_invalid(
-            usurp.clone().commit(Store::new(wrapper)).await,
+            usurp.clone().commit(Store::from_kv(wrapper)).await,
             "put the namespace outside",
         );
         let outside = Store::from_kv(Spy::on(root.clone())).namespace("/a");

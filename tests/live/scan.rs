@@ -133,7 +133,7 @@ async fn pages_shrink_to_fit_a_client_that_limits_replies() -> TestResult {
         txn! { put "/k/{n}" = large }.commit(&client).await?;
     }
     let spy = Spy::on(client.kv_client());
-    let scan = Store::new(spy.clone()).scan(txn! { get prefix "/k/" });
+    let scan = Store::from_kv(spy.clone()).scan(txn! { get prefix "/k/" });
     assert_eq!(within(scan.try_collect::<Vec<_>>()).await?.len(), 6);
     assert!(spy.take().len() > 1);
     Ok(())
@@ -149,7 +149,7 @@ async fn a_reply_that_does_not_fit_ends_the_stream() {
         }
     }
 
-    let scan = Store::new(Mute).scan(txn! { get prefix "/k/" });
+    let scan = Store::from_kv(Mute).scan(txn! { get prefix "/k/" });
     let items: Vec<_> = scan.take(5).collect().await;
     assert!(matches!(&items[..], [Err(_)]), "{items:?}");
 }

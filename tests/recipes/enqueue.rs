@@ -74,7 +74,7 @@ async fn enqueue_works_on_a_bare_back_end_and_is_refused_elsewhere() -> TestResu
     let enqueue = Store::new(kv.clone()).queue("/q").enqueue(&7);
     let own = Spy::on(kv.clone());
     assert_invalid(enqueue.clone().commit(&own).await, "`enqueue`");
-    let store = Store::new(own.clone());
+    let store = Store::from_kv(own.clone());
     assert_invalid(enqueue.clone().commit(&store).await, "`enqueue`");
     assert_invalid(enqueue.clone().into_request().map(drop), "`enqueue`");
     assert_eq!(own.take().len(), 0);

@@ -35,7 +35,7 @@ async fn sixty_four_commits_are_one_request_and_each_gets_its_own_answer() -> Te
         .commit(&client)
         .await?;
     let spy = Spy::on(client.clone());
-    let store = Store::new(spy.clone()).with_batching();
+    let store = Store::from_kv(spy.clone()).with_batching();
     let claim = |n: u32| txn! { if "/k/{n}" absent => put "/k/{n}" = "new {n}", revision; else => get "/k/{n}" as String };
     let answers = together(&store, (0..64).map(claim)).await;
     assert_eq!(spy.take().len(), 1);
@@ -304,7 +304,7 @@ async fn entries_of_a_line_and_commits_that_are_not_flat_keep_their_own_revision
 async fn waiting_updates_are_applied_in_order_and_written_once() -> TestResult {
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client.clone());
-    let store = Store::new(spy.clone()).with_batching();
+    let store = Store::from_kv(spy.clone()).with_batching();
     let results = join_all((0..64).map(|_| store.update("/n", increment))).await;
     assert_eq!(
         results.into_iter().collect::<Result<Vec<_>, _>>()?,
@@ -487,7 +487,7 @@ async fn replies_that_fit_a_kv_client_one_by_one_still_do() -> TestResult {
     txn! { put "/big" = vec![0_u8; 1 << 20] }
         .commit(&client)
         .await?;
-    let store = Store::new(client.kv_client()).with_batching();
+    let store = Store::from_kv(client.kv_client()).with_batching();
     for answer in together(&store, (0..6).map(|n| txn! { put "/{n}" = n, get "/big" })).await {
         assert_eq!(answer?.unwrap().value.len(), 1 << 20);
     }

@@ -37,7 +37,7 @@ async fn every_add_returns_a_distinct_value_on_one_store_or_four() -> TestResult
 async fn a_repeated_add_is_one_round_trip_and_waiting_adds_share_one() -> TestResult {
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client.clone());
-    let store = Store::new(spy.clone());
+    let store = Store::from_kv(spy.clone());
     assert_eq!(
         (
             store.counter("/n").get().await?,
@@ -74,7 +74,7 @@ async fn a_remembered_count_is_not_trusted_for_its_revision_alone() -> TestResul
 
     let ((_first, original), (_second, restored)) = (etcd().await, etcd().await);
     let server = Arc::new(Mutex::new(original.clone()));
-    let counter = Store::new(Restorable(Arc::clone(&server))).counter("/n");
+    let counter = Store::from_kv(Restorable(Arc::clone(&server))).counter("/n");
     assert_eq!(counter.add(5).await?, 5);
     let remembered = txn! { get "/n" }
         .commit(&original)

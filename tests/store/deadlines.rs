@@ -15,7 +15,7 @@ const DEADLINE: Duration = Duration::from_secs(1);
 async fn an_stm_of_slow_reads_stops_at_its_deadline() -> TestResult {
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client.clone());
-    let store = Store::new(spy.clone()).with_deadline(DEADLINE);
+    let store = Store::from_kv(spy.clone()).with_deadline(DEADLINE);
     let slow = store.stm(async |tx| {
         for n in 0..30 {
             tx.get::<u8>(format!("/{n}")).await?;

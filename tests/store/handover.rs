@@ -49,7 +49,7 @@ async fn queue_behind(
         .await?;
     let gate = Arc::new(Gate::default());
     let spy = Spy::on(Gated(client.clone(), Arc::clone(&gate)));
-    let (store, seen) = (Store::new(spy.clone()), Mutex::new(Vec::new()));
+    let (store, seen) = (Store::from_kv(spy.clone()), Mutex::new(Vec::new()));
     let first = store.stm(async |tx| tx.get("/n").await.map(|old| tx.put("/n", increment(old))));
     let second = async {
         gate.reached.notified().await;
@@ -142,7 +142,7 @@ async fn a_call_that_is_dropped_or_panics_at_the_head_of_its_queue_gives_up_its_
 {
     let (_etcd, client) = etcd().await;
     let gate = Arc::new(Gate::default());
-    let store = Store::new(Gated(client.clone(), Arc::clone(&gate)));
+    let store = Store::from_kv(Gated(client.clone(), Arc::clone(&gate)));
     let spawn = |panics_when_rerun: bool| {
         let (store, gate) = (store.clone(), Arc::clone(&gate));
         tokio::spawn(async move {

@@ -42,7 +42,7 @@ async fn updates_keep_unknown_members_batched_or_not() -> TestResult {
 }
 
 /// Reads the record, and makes `puts` with one more row.
-async fn after(store: &Store<impl Sized>, puts: impl Fn(&mut Tx, Table)) -> Result<(), Error> {
+async fn after(store: &Store, puts: impl Fn(&mut Tx, Table)) -> Result<(), Error> {
     let body = async |tx: &mut Tx| {
         let Json(table) = one_more(tx.get("/t/a").await?);
         puts(tx, table);

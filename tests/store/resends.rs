@@ -221,7 +221,7 @@ async fn a_campaign_that_may_yet_join_the_queue_says_unknown() -> TestResult {
 #[tokio::test]
 async fn a_loop_whose_reply_is_unusable_does_not_claim_to_have_written() -> TestResult {
     let (_etcd, client) = etcd().await;
-    let counter = Store::new(client.kv_client().max_decoding_message_size(1024)).counter("/n");
+    let counter = Store::from_kv(client.kv_client().max_decoding_message_size(1024)).counter("/n");
     counter.add(1).await?;
     // The next swap is refused, and its `else` arm reads too much.
     txn! { put "/n" = "0".repeat(2000) }.commit(&client).await?;

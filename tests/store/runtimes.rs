@@ -116,7 +116,7 @@ async fn a_panic_in_the_kv_is_reported_as_one() {
         }
     }
 
-    let counter = Store::new(Broken).counter("/n");
+    let counter = Store::from_kv(Broken).counter("/n");
     for _ in 0..2 {
         let words = "panicked while it served this call: out of order";
         assert_fails(

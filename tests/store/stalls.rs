@@ -29,7 +29,7 @@ async fn requests_through_a_pause(by_stm: bool) -> usize {
     let server = Server::with_flags(&[]).await;
     let client = server.client().await;
     let spy = Spy::on(client.clone());
-    let store = Store::new(spy.clone())
+    let store = Store::from_kv(spy.clone())
         .with_timeout(Duration::from_secs(20))
         .with_deadline(Duration::from_secs(60));
     let pause = async {
@@ -64,7 +64,7 @@ async fn queued_stm_calls_come_through_a_pause_with_few_more_requests() {
 async fn a_burst_of_stm_calls_keeps_its_order() {
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client);
-    let store = Store::new(spy.clone())
+    let store = Store::from_kv(spy.clone())
         .with_timeout(Duration::from_secs(60))
         .with_deadline(Duration::from_secs(80));
     let calls = usize::try_from(support::setting("TXN_BURST", 4000)).unwrap();

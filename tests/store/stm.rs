@@ -283,7 +283,7 @@ async fn a_failed_encoding_or_read_fails_the_call_even_if_ignored() {
 async fn an_attempt_takes_128_keys_and_a_read_needs_no_commit() -> TestResult {
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client);
-    let store = Store::new(spy.clone());
+    let store = Store::from_kv(spy.clone());
     let touch = async |keys: u32| {
         let body = async |tx: &mut Tx| {
             for key in (0..keys).map(|n| Key::<u32>::from(format!("/k/{n}"))) {

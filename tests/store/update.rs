@@ -84,7 +84,7 @@ async fn no_task_starves_while_others_keep_the_key_hot() {
 async fn calls_on_one_store_queue_instead_of_colliding() {
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client);
-    let store = Store::new(spy.clone());
+    let store = Store::from_kv(spy.clone());
     let results = race(20, |_| {
         let store = store.clone();
         async move { store.update("/k", increment).await.unwrap() }
@@ -158,7 +158,7 @@ impl Kv for Rival {
 #[tokio::test]
 async fn a_closures_error_counts_only_on_a_fresh_value() {
     let (_etcd, client) = etcd().await;
-    let store = Store::new(Rival {
+    let store = Store::from_kv(Rival {
         client,
         once: Some(true.into()),
     });
@@ -180,7 +180,8 @@ async fn a_closures_error_counts_only_on_a_fresh_value() {
 #[tokio::test]
 async fn a_loop_that_always_loses_ends_as_contended() {
     let (_etcd, client) = etcd().await;
-    let store = Store::new(Rival { client, once: None }).with_deadline(Duration::from_millis(300));
+    let store =
+        Store::from_kv(Rival { client, once: None }).with_deadline(Duration::from_millis(300));
     let stm = store.stm(async |tx| {
         tx.put("/k", increment(tx.get("/k").await?));
         Ok(())

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Any error, as [`Encode`](crate::Encode) and [`Decode`](crate::Decode) return it.
+/// Any error, as [`Encode`](crate::codec::Encode) and [`Decode`](crate::codec::Decode) return it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync + 'static>;
 
 /// A failed call. [`kind`](Error::kind) says why, and [`outcome`](Error::outcome) says whether it ran.
@@ -73,7 +73,7 @@ pub enum ErrorKind {
     /// A loop reached its deadline before one of its attempts went through.
     Contended,
     /// A lock, a claim or a registration is no longer ours, or a condition given to
-    /// [`Tx::require`](crate::Tx::require) did not hold.
+    /// `Tx::require` did not hold.
     Fenced,
     /// Anything else. The error's source has the details.
     Other,
@@ -91,9 +91,9 @@ pub enum Outcome {
 }
 
 impl Error {
-    /// An error for your own [`Kv`](crate::Kv) to return.
+    /// An error for your own `Kv` to return.
     ///
-    /// [`Store`](crate::Store) resends a write on the word of `outcome`, so say
+    /// `Store` resends a write on the word of `outcome`, so say
     /// [`Outcome::NotExecuted`] only when that is certain. The text of `source` becomes the
     /// message, and `source()` goes on to whatever lies beneath it.
     pub fn new(kind: ErrorKind, outcome: Outcome, source: impl Into<BoxError>) -> Error {
@@ -138,20 +138,26 @@ impl Error {
         matches!(self.kind, Unavailable | Timeout | Contended)
     }
 
+    /// What a store can do about it, beyond what its kind says.
+    #[doc(hidden)]
     pub fn hint(&self) -> Option<Hint> {
         self.hint
     }
 
+    /// This error with `hint`.
+    #[doc(hidden)]
     pub fn with_hint(self, hint: Option<Hint>) -> Error {
         Error { hint, ..self }
     }
 
     /// What went wrong, without the outcome.
+    #[doc(hidden)]
     pub fn message(&self) -> &str {
         &self.detail.message
     }
 
     /// The same error, with `more` at the end of its message.
+    #[doc(hidden)]
     pub fn with_note(self, more: impl fmt::Display) -> Error {
         let detail = Detail {
             message: format!("{}; {more}", self.message()),

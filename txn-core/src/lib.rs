@@ -1,4 +1,8 @@
-//! What both dialects use. Nothing here knows a server, and `txn-redis` imports nothing else.
+//! What `txn-runtime` and `txn-redis` share. Nothing here knows a server.
+//!
+//! Add one of those two crates instead. They re-export what users need, and any release may change the rest.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod branch;
 pub mod codec;

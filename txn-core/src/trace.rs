@@ -28,37 +28,45 @@ macro_rules! span {
 
 #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
 impl Span {
+    /// The span of one transaction.
     pub fn commit() -> Span {
         span!("commit", compares, ops, arm)
     }
 
+    /// The span of an `update`.
     pub fn update() -> Span {
         span!("update", attempts)
     }
 
+    /// The span of an `stm`.
     pub fn stm() -> Span {
         span!("stm", attempts, reads, writes)
     }
 
+    /// The span of the adds to a counter that are written together.
     pub fn add() -> Span {
         span!("add", attempts, adds)
     }
 
+    /// The span of a wait for a lock.
     pub fn lock() -> Span {
         span!("lock", attempts)
     }
 
+    /// Records a number.
     pub fn count(&self, field: &str, count: usize) {
         #[cfg(feature = "tracing")]
         self.inner.record(field, count);
     }
 
+    /// Records which arm ran, if there was a condition.
     pub fn arm(&self, held: Option<bool>) {
         #[cfg(feature = "tracing")]
         self.inner
             .record("arm", held.map(|held| if held { "then" } else { "else" }));
     }
 
+    /// Records that the call failed.
     pub fn fail(&self, error: &Error) {
         #[cfg(feature = "tracing")]
         self.inner
@@ -104,22 +112,27 @@ mod events {
         event!(WARN, error = ?error.kind(), "a renewal failed");
     }
 
+    /// Reports that the watch stream has broken.
     pub fn stream_broke(error: &Error) {
         event!(DEBUG, error = ?error.kind(), "the watch stream broke, and is opened again");
     }
 
+    /// Reports that a registered key could not be put back.
     pub fn registration_failed(error: &Error) {
         event!(WARN, error = ?error.kind(), "a registered key could not be put back");
     }
 
+    /// Reports that a session or a lock was lost.
     pub fn lost(reason: &str) {
         event!(WARN, reason, "a session or a lock was lost");
     }
 
+    /// Reports that a session or a lock was ended by its owner.
     pub fn ended(reason: &str) {
         event!(DEBUG, reason, "a session or a lock has ended");
     }
 
+    /// Reports that a key with no lease, which never expires, heads a line.
     pub fn waits_behind_unleased_key(create_revision: i64) {
         event!(
             WARN,

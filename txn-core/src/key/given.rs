@@ -154,12 +154,12 @@ fn first_placeholder(text: &str) -> Option<&str> {
 }
 
 #[cold]
-pub fn empty_key() -> Error {
+pub(crate) fn empty_key() -> Error {
     invalid("a key is empty")
 }
 
 #[cold]
-pub fn empty_span_start() -> Error {
+pub(crate) fn empty_span_start() -> Error {
     invalid(
         "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
          and to start at the first key, `range ..end`",

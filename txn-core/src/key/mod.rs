@@ -9,7 +9,7 @@ mod typed;
 
 pub use counter::CounterKey;
 pub use given::Given;
-pub use given::{empty_key, empty_span_start};
+pub(crate) use given::{empty_key, empty_span_start};
 pub use text::{KeyText, KeyWriter, key_writer};
 pub use traits::Seal;
 pub use traits::{AsKey, Holds, KeyFor, KnownKey, Untyped, filled, given};

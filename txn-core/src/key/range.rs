@@ -32,6 +32,7 @@ pub struct KeyRange<'a> {
 impl<'a> KeyRange<'a> {
     /// The span with this `key` and `range_end`.
     #[inline]
+    /// The keys that a request with these two fields names.
     pub fn new(key: &'a [u8], range_end: &'a [u8]) -> Self {
         KeyRange { key, range_end }
     }
@@ -63,11 +64,14 @@ impl<'a> KeyRange<'a> {
 /// A [`KeyRange`] that owns its bytes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Keys {
+    /// The key, or the first of the span.
     pub key: Vec<u8>,
+    /// The first key after the span. It is empty for one key, and a zero byte for no end.
     pub range_end: Vec<u8>,
 }
 
 impl Keys {
+    /// The keys that a request with these two fields names.
     pub fn new(key: &[u8], range_end: &[u8]) -> Keys {
         Keys {
             key: key.to_vec(),
@@ -75,10 +79,12 @@ impl Keys {
         }
     }
 
+    /// Only `key`.
     pub fn one(key: &[u8]) -> Keys {
         Keys::new(key, &[])
     }
 
+    /// Every key that starts with `prefix`.
     pub fn under(prefix: &[u8]) -> Keys {
         Keys {
             key: prefix.to_vec(),
@@ -86,6 +92,7 @@ impl Keys {
         }
     }
 
+    /// The same keys, in the form that can be searched and compared.
     pub fn range(&self) -> KeyRange<'_> {
         KeyRange::new(&self.key, &self.range_end)
     }

@@ -25,7 +25,6 @@ pub trait AsKey {
 }
 
 /// Has no public name, so no other crate can implement a method that takes it.
-#[expect(unnameable_types, reason = "that is what seals")]
 pub struct Seal;
 
 /// A key of `txn!`, or of a method on Redis.

@@ -43,6 +43,7 @@ pub fn too_many() -> Error {
     ))
 }
 
+/// The error for a transaction that is nested deeper than [`MAX_WRITTEN_DEPTH`].
 #[cold]
 pub fn too_deep() -> Error {
     invalid(format!(

@@ -32,12 +32,12 @@ pub struct Counted<'a> {
 
 impl Activity {
     /// Notes that a request awaits its reply.
-    pub fn request(&self) -> Counted<'_> {
+    pub(crate) fn request(&self) -> Counted<'_> {
         self.counting(|report| &mut report.requests)
     }
 
     /// Notes a wait that ends by itself.
-    pub fn pause(&self) -> Counted<'_> {
+    pub(crate) fn pause(&self) -> Counted<'_> {
         self.counting(|report| &mut report.pauses)
     }
 
@@ -50,7 +50,7 @@ impl Activity {
     }
 
     /// Notes how a request ended.
-    pub fn ended(&self, error: Option<&Error>) {
+    pub(crate) fn ended(&self, error: Option<&Error>) {
         let mut report = locked(&self.0);
         report.outage = error.filter(|error| error.is_transient()).cloned();
         if report.outage.is_none() {
@@ -59,7 +59,7 @@ impl Activity {
     }
 
     /// How things stand.
-    pub fn report(&self) -> Report {
+    pub(crate) fn report(&self) -> Report {
         locked(&self.0).clone()
     }
 }

@@ -68,6 +68,7 @@ impl<T: Send + 'static> Task<T> {
         }
     }
 
+    /// Starts `work` on the current runtime.
     pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
         Task::spawn_on(&Handle::current(), work)
     }

@@ -22,6 +22,7 @@ pub struct Signal<T> {
 }
 
 impl<T> Signal<T> {
+    /// A signal that starts at `value`.
     pub fn new(value: T) -> Self {
         Signal {
             value: Mutex::new(value),
@@ -72,6 +73,7 @@ impl<K, V: ?Sized> Default for Registry<K, V> {
 }
 
 impl<K: Eq + Hash, V: ?Sized> Registry<K, V> {
+    /// The value under `key`, if anyone still has it.
     pub fn get(&self, key: &K) -> Option<Arc<V>> {
         locked(&self.0).by_key.get(key)?.upgrade()
     }

@@ -11,17 +11,17 @@ use crate::error::{Error, ErrorKind, SetOutcome, not_executed};
 use crate::retry::activity::{Activity, Report};
 
 /// How long a call may hold the permit while others wait.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The least patience with a closure, and what each call that finishes in time adds to it.
 const PATIENCE_STEP: Duration = Duration::from_millis(5);
 
 /// A call's number. Lower numbers go first.
-pub type Ticket = u64;
+pub(crate) type Ticket = u64;
 
 /// What a queue knows of a call.
 #[derive(Clone)]
-pub struct Caller {
+pub(crate) struct Caller {
     pub ticket: Ticket,
     pub wake: Arc<Notify>,
     pub activity: Option<Arc<Activity>>,
@@ -35,7 +35,7 @@ struct Holder {
 }
 
 /// The calls for one key.
-pub struct Queue<T> {
+pub(crate) struct Queue<T> {
     holder: Option<Holder>,
     /// Each with the moment at which it was last polled.
     waiting: BTreeMap<Ticket, (Caller, Instant)>,
@@ -82,7 +82,7 @@ impl Holder {
 
 impl<T> Queue<T> {
     /// Whether no call is in the queue. Calls wait only while another holds the permit.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.holder.is_none()
     }
 
@@ -93,7 +93,7 @@ impl<T> Queue<T> {
     }
 
     /// Joins the queue, or looks at it again.
-    pub fn poll(&mut self, caller: &Caller) -> Next<T> {
+    pub(crate) fn poll(&mut self, caller: &Caller) -> Next<T> {
         let now = Instant::now();
         if self.holder.is_none() {
             self.holder = Some(Holder {
@@ -124,7 +124,7 @@ impl<T> Queue<T> {
     }
 
     /// Removes a call. If it holds the permit, the next call gets that, and `left` with it.
-    pub fn leave(&mut self, ticket: Ticket, left: T) {
+    pub(crate) fn leave(&mut self, ticket: Ticket, left: T) {
         self.waiting.remove(&ticket);
         if let Some(holder) = self
             .holder

@@ -19,7 +19,7 @@ use crate::txn::ids::Revision;
 pub struct Guard(Box<Ticket>);
 
 impl Guard {
-    pub(crate) fn new(ticket: Ticket) -> Guard {
+    pub(super) fn new(ticket: Ticket) -> Guard {
         Guard(Box::new(ticket))
     }
 
