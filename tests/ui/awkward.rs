@@ -36,7 +36,7 @@ fn keywords(
     version: i64,
     limit: usize,
 ) -> impl std::fmt::Display {
-    let (prefix, range, count, keys, revision) = ("p", "r", "c", "k", 1);
+    let (prefix, range, count, keys, revision) = ("p/", "r", "c", "k/", 1);
     txn! {
         if key value == value && value version == version && (prefix) lease == lease
         => delete prefix prefix, get (range) at revision, count count, keys prefix keys limit limit, put key = value lease lease
@@ -92,7 +92,7 @@ pub(crate) fn check() {
     assert!(
         keywords("k", "v", 1, 2, 3)
             .to_string()
-            .contains(r#"delete prefix "p", get "r" at 1"#)
+            .contains(r#"delete prefix "p/", get "r" at 1"#)
     );
     assert!(
         fragments(1, &cond! { true })

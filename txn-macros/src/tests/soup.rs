@@ -57,10 +57,15 @@ fn feed(source: &str) -> bool {
     std::panic::catch_unwind(run).unwrap_or_else(|_| panic!("it panicked on: {source}"))
 }
 
+/// How many random inputs a test tries. `.ci/run` sets `TXN_FULL`.
+fn cases() -> usize {
+    std::env::var_os("TXN_FULL").map_or(2000, |_| 10_000)
+}
+
 #[test]
 fn token_soup_gets_an_answer() {
     let (mut rng, tokens) = (Rng::with_seed(1), Vec::from_iter(TOKENS.split_whitespace()));
-    let refused = (0..10_000).filter(|_| {
+    let refused = (0..cases()).filter(|_| {
         let head = rng.choice(["if", "put", "get", "delete", "for", "match", ""]);
         let words: Vec<&str> = head
             .into_iter()
@@ -68,14 +73,14 @@ fn token_soup_gets_an_answer() {
             .collect();
         !feed(&balanced(&words))
     });
-    assert!(refused.count() > 9000);
+    assert!(refused.count() > cases() / 10 * 9);
 }
 
 #[test]
 fn mutated_transactions_get_an_answer() {
     let (mut rng, tokens) = (Rng::with_seed(2), Vec::from_iter(TOKENS.split_whitespace()));
     assert!(VALID.into_iter().all(feed));
-    let accepted = (0..10_000).filter(|case| {
+    let accepted = (0..cases()).filter(|case| {
         let mut words: Vec<&str> = VALID[case % VALID.len()].split(' ').collect();
         for _ in 0..rng.u8(1..4) {
             let (at, other, token) = (
@@ -93,7 +98,7 @@ fn mutated_transactions_get_an_answer() {
         }
         feed(&balanced(&words))
     });
-    assert!((100..5000).contains(&accepted.count()));
+    assert!((cases() / 100..cases() / 2).contains(&accepted.count()));
 }
 
 #[test]
