@@ -10,8 +10,12 @@ pub mod redis_cluster;
 pub mod server;
 pub mod spy;
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::{Instant, sleep, timeout};
 use txn_runtime::etcd_client::Client;
 use txn_runtime::testing::TestEtcd;
@@ -96,9 +100,34 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     }
 }
 
-/// Whether `future` is still waiting after a moment.
+/// Whether `future` is waiting for something to happen, and not merely slow.
+///
+/// It gets at least 300 ms, and more while it is still being woken, as it is by each reply to a
+/// request. The time is counted in short sleeps, so that a busy machine stretches it.
 pub async fn waits(future: impl Future) -> bool {
-    timeout(Duration::from_millis(300), future).await.is_err()
+    let polls = AtomicUsize::new(0);
+    let mut future = pin!(future);
+    let counted = poll_fn(|cx| {
+        polls.fetch_add(1, Relaxed);
+        future.as_mut().poll(cx)
+    });
+    // Here a future is polled only when it has been woken, and not at each sleep.
+    let mut woken = pin!(FuturesUnordered::from_iter([counted]));
+    for round in 0..10 {
+        let before = polls.load(Relaxed);
+        for _ in 0..15 {
+            if timeout(Duration::from_millis(10), woken.next())
+                .await
+                .is_ok()
+            {
+                return false;
+            }
+        }
+        if round > 0 && polls.load(Relaxed) == before {
+            break;
+        }
+    }
+    true
 }
 
 /// Runs `count` tasks at once, and gives their results in order.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::activity::Activity;
@@ -132,15 +133,13 @@ impl Budget {
                 .and_then(|activity| activity.report().outage);
             return Err(outage.map_or_else(past_deadline, Error::into_not_executed));
         }
-        let _counted = self.activity.as_deref().map(Activity::request);
         let limit = self.timeout.min(left + GRACE);
-        let result = timeout(limit, request)
-            .await
-            .unwrap_or_else(|_| Err(timed_out(limit)));
-        if let Some(activity) = &self.activity {
-            activity.ended(result.as_ref().err());
+        let request =
+            timeout(limit, request).map(|reply| reply.unwrap_or_else(|_| Err(timed_out(limit))));
+        match &self.activity {
+            Some(activity) => activity.observe(request).await,
+            None => request.await,
         }
-        result
     }
 
     /// Sends until there is an answer, or the deadline passes.

@@ -195,9 +195,9 @@ mod tests {
     use futures_util::future::join_all;
     use tokio::time::timeout;
 
-    use super::queue::PATIENCE;
     use super::*;
     use crate::retry::Timeouts;
+    use crate::retry::activity::PATIENCE;
 
     fn budget() -> Budget {
         Timeouts::default().start().for_queue()

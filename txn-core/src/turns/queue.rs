@@ -2,19 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::error::{Error, ErrorKind, SetOutcome, not_executed};
-use crate::retry::activity::{Activity, Report};
-
-/// How long a call may hold the permit while others wait.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
-
-/// The least patience with a closure, and what each call that finishes in time adds to it.
-const PATIENCE_STEP: Duration = Duration::from_millis(5);
+use crate::error::Error;
+use crate::retry::activity::{Activity, PATIENCE, Patience, Report};
 
 /// A call's number. Lower numbers go first.
 pub(crate) type Ticket = u64;
@@ -41,12 +34,10 @@ pub(crate) struct Queue<T> {
     waiting: BTreeMap<Ticket, (Caller, Instant)>,
     /// What the last holder left for the next.
     left: Option<T>,
-    /// How long a holder may spend in its closure. It halves with each closure that hangs.
-    closure_patience: Duration,
-    /// When the server last answered a holder.
-    answered: Instant,
-    /// Why a holder could not reach the server, unless one has been answered since.
-    outage: Option<Error>,
+    /// How long a holder may spend in its closure.
+    patience: Patience,
+    /// How the server has treated the holders.
+    server: Report,
 }
 
 /// What a waiting call does next.
@@ -63,9 +54,8 @@ impl<T> Default for Queue<T> {
             holder: None,
             waiting: BTreeMap::new(),
             left: None,
-            closure_patience: PATIENCE,
-            answered: Instant::now(),
-            outage: None,
+            patience: Patience::default(),
+            server: Report::default(),
         }
     }
 }
@@ -109,14 +99,14 @@ impl<T> Queue<T> {
         match &mut self.holder {
             Some(holder) if holder.caller.ticket == caller.ticket => {
                 holder.awake = true;
-                if let (Some(activity), Some(outage)) = (&caller.activity, &self.outage) {
-                    activity.ended(Some(outage));
+                if let (Some(activity), Some(outage)) = (&caller.activity, &self.server.outage) {
+                    activity.note_outage(outage);
                 }
                 Next::Go(self.left.take())
             }
             // Only the next call looks often, or a long queue would spend its time on timers.
             Some(holder) if is_next => {
-                Next::Wait((holder.since + PATIENCE).min(now + self.closure_patience))
+                Next::Wait((holder.since + PATIENCE).min(now + self.patience.limit()))
             }
             Some(holder) => Next::Wait(holder.since + PATIENCE),
             None => Next::Wait(now),
@@ -133,7 +123,7 @@ impl<T> Queue<T> {
         {
             if holder.awake {
                 self.left = Some(left);
-                self.closure_patience = (self.closure_patience + PATIENCE_STEP).min(PATIENCE);
+                self.patience.note_finish();
             }
             self.pass_on();
         }
@@ -143,7 +133,7 @@ impl<T> Queue<T> {
         let Some(holder) = &self.holder else { return };
         let in_closure = holder.awake && !holder.report().is_waiting();
         let patience = if in_closure {
-            self.closure_patience
+            self.patience.limit()
         } else {
             PATIENCE
         };
@@ -151,7 +141,7 @@ impl<T> Queue<T> {
             return;
         }
         if in_closure {
-            self.closure_patience = (patience / 2).max(PATIENCE_STEP);
+            self.patience.note_hang();
         } else if !holder.awake {
             // Nobody polls the holder, as on an idle runtime. Waiters that have not been polled lately
             // are dropped too, and join again when they wake.
@@ -171,44 +161,22 @@ impl<T> Queue<T> {
                 awake: false,
             }
         });
-        if self.closure_patience < PATIENCE
+        if self.patience.limit() < PATIENCE
             && let Some((next, _)) = self.waiting.values().next()
         {
             next.wake.notify_one();
         }
     }
 
-    /// Notes how the server has treated the holder, and says whether it owes the holder a reply.
-    fn learn_from_holder(&mut self) -> bool {
+    /// Notes how the server has treated the holder.
+    fn learn_from_holder(&mut self) {
         let report = self.holder.as_ref().map(Holder::report).unwrap_or_default();
-        if let Some(answered) = report
-            .answered
-            .filter(|answered| *answered >= self.answered)
-        {
-            (self.answered, self.outage) = (answered, None);
-        }
-        self.outage = report.outage.or(self.outage.take());
-        report.requests > 0
+        self.server = report.after(&self.server);
     }
 
     /// Why a call that has waited since `joined` did not get its turn by its deadline.
     pub(crate) fn why_late(&mut self, joined: Instant) -> Error {
-        const QUEUED: &str =
-            "this call reached its deadline while it waited for other calls on the same key";
-        let awaits_reply = self.learn_from_holder();
-        let silence = self.answered.elapsed();
-        match self.outage.clone() {
-            Some(outage) => outage
-                .with_note(format_args!("{QUEUED}, which met that error"))
-                .into_not_executed(),
-            None if awaits_reply && silence >= PATIENCE.min(joined.elapsed() / 2) => not_executed(
-                ErrorKind::Timeout,
-                format!("{QUEUED}, which have had no reply for {silence:.1?}"),
-            ),
-            None => not_executed(
-                ErrorKind::Contended,
-                format!("{QUEUED}, before it could make its attempt"),
-            ),
-        }
+        self.learn_from_holder();
+        self.server.why_late(joined, "other calls on the same key")
     }
 }

@@ -7,11 +7,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::retry::activity::Patience;
 use txn_core::retry::{Attempts, Budget};
 use txn_core::task::background::catch_panic;
 use txn_core::task::sync::locked;
@@ -27,10 +27,6 @@ use crate::send::sender::Sender;
 
 /// How many idle keys a store remembers the value of, which saves each a read.
 const MAX_IDLE: usize = 1024;
-
-/// How long a run waits for one closure. It halves with each that does not answer.
-const PATIENCE: Duration = Duration::from_millis(500);
-const LEAST_PATIENCE: Duration = Duration::from_millis(5);
 
 /// The calls of one store that change single keys.
 #[derive(Default)]
@@ -113,16 +109,16 @@ impl Member {
         &mut self,
         key: &[u8],
         seen: &KeyState,
-        patience: &mut Duration,
+        patience: &mut Patience,
     ) -> Option<Change> {
         match &mut self.kind {
             Kind::Add(add) => Some(add.apply(key, seen)),
             Kind::Update(caller) => {
                 let (reply, change) = oneshot::channel();
                 caller.send(Message::Apply(seen.clone(), reply)).ok()?;
-                let answer = timeout(*patience, change).await;
+                let answer = timeout(patience.limit(), change).await;
                 if answer.is_err() {
-                    *patience = (*patience / 2).max(LEAST_PATIENCE);
+                    patience.note_hang();
                 }
                 answer.ok()?.ok()
             }
@@ -213,7 +209,7 @@ impl Worker {
     async fn apply_run(&mut self, mut seen: KeyState) -> Change {
         self.collect();
         self.in_run = 0;
-        let (mut has_put, mut patience) = (false, PATIENCE);
+        let (mut has_put, mut patience) = (false, Patience::default());
         while let Some(member) = self.members.get_mut(self.in_run) {
             let Some(change) = member.apply(&self.key, &seen, &mut patience).await else {
                 self.members.remove(self.in_run).dismiss();

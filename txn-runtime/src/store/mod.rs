@@ -264,6 +264,15 @@ impl Kv for Store {
     }
 }
 
+#[cfg(feature = "testing")]
+impl Store {
+    /// How many keys have a queue of waiting calls. The tests check that none is left behind.
+    #[doc(hidden)]
+    pub fn txn_queues_in_use(&self) -> usize {
+        self.combined.in_use() + self.stm_turns.in_use()
+    }
+}
+
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Context {
@@ -279,10 +288,6 @@ impl fmt::Debug for Store {
         store
             .field("timeout", &sender.timeouts.timeout)
             .field("deadline", &sender.timeouts.deadline)
-            .field(
-                "queues",
-                &(self.combined.in_use() + self.stm_turns.in_use()),
-            )
             .finish_non_exhaustive()
     }
 }
