@@ -1,269 +1,407 @@
-//! A local copy of a queue's keys, so that finding the oldest job costs no request.
+//! A local copy of a queue's keys, so that finding a ready job costs no request. It does no I/O.
 //!
-//! The copy only proposes a job. The claim's compares decide whether it is still to be had.
+//! The copy only proposes jobs. The compares of a claim decide whether they are still to be had.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
+use tokio::time::Instant;
+
+use super::contention::Contention;
+use super::format::{Kind, Layout, Name, position_of, priority_of};
 use crate::backend::raw::Change;
+use crate::common::retry::after;
 use crate::common::sync::Signal;
 use crate::live::feed::Update;
 use crate::live::mirror::{Digest, Stamp, View};
-use crate::txn::ids::Revision;
-use crate::txn::output::Entry;
 use crate::wire::KeyValue;
 
-/// How many older, claimed jobs a claim asks etcd about, in case one has just been released.
-const LOOK_BACK: usize = 16;
+/// How long a job that this queue has released is left to others.
+const REST: Duration = Duration::from_secs(1);
 
-type Id = Vec<u8>;
+/// The most jobs in one claim. With the ops that each nests, they fit etcd's default of 128.
+const MAX_PICKS: usize = 64;
 
-/// The full prefixes of a queue's two kinds of key.
-#[derive(Clone)]
-pub(super) struct Names {
-    pub(super) jobs: Vec<u8>,
-    claims: Vec<u8>,
+/// The most jobs whose leftover keys one claim removes.
+const MAX_ORPHANS: usize = 16;
+
+/// A claim takes no further name past this many bytes. Each is in its request a dozen times.
+const MAX_NAME_BYTES: usize = 32 << 10;
+
+/// The `modrev`s of a job's key and of its claim key, or 0. A claim is guarded by them.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Modrevs {
+    pub(super) job: i64,
+    pub(super) claim: i64,
 }
 
-impl Names {
-    pub(super) fn under(prefix: &[u8]) -> Names {
-        Names {
-            jobs: [prefix, b"job/"].concat(),
-            claims: [prefix, b"claim/"].concat(),
+/// A job that is worth a try.
+#[derive(Clone)]
+pub(super) struct Candidate {
+    pub(super) name: Name,
+    pub(super) modrevs: Modrevs,
+    pub(super) was_claimed_before: bool,
+    /// The length of a delay that has passed, although its keys are still there.
+    pub(super) delay_millis: Option<u64>,
+}
+
+/// Keys whose job is gone. A worker of 0.1 leaves a job's history behind, as does a delete by hand.
+pub(super) struct Orphan {
+    pub(super) name: Name,
+    pub(super) delay_millis: Option<u64>,
+}
+
+/// What the copy has heard of a job since it was picked.
+#[derive(Clone, Copy)]
+pub(super) enum News {
+    Claimed,
+    /// It was cancelled, say, or its delay's lease has ended.
+    Changed,
+}
+
+/// The order in which jobs are served.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    priority: Reverse<i8>,
+    created: i64,
+    position: [u8; 4],
+    name: Name,
+}
+
+#[derive(Clone, Copy)]
+struct Delay {
+    millis: u64,
+    modrev: i64,
+    lease: i64,
+    /// When it has passed, counted from when we first saw it.
+    due: Instant,
+}
+
+/// What is known under one name.
+#[derive(Default)]
+struct Known {
+    modrevs: Modrevs,
+    created: i64,
+    version: i64,
+    delay: Option<Delay>,
+    has_failed_key: bool,
+    has_returned_key: bool,
+    /// etcd has answered a try at these `modrev`s, so another is of no use.
+    tried: Option<Modrevs>,
+    rests_until: Option<Instant>,
+    filed: Filed,
+}
+
+/// Which of the backlog's sets a name is in.
+#[derive(Clone, Copy, Default)]
+enum Filed {
+    /// None: it is claimed, or a try is under way.
+    #[default]
+    Nowhere,
+    Ready,
+    Delayed(Instant),
+    Resting(Instant),
+    Orphaned,
+}
+
+impl Known {
+    fn place(&self, name: &Name) -> Place {
+        Place {
+            priority: Reverse(priority_of(name)),
+            created: self.created,
+            position: position_of(name),
+            name: Name::clone(name),
         }
     }
 
-    pub(super) fn job(&self, id: &[u8]) -> Vec<u8> {
-        [&self.jobs, id].concat()
+    fn has_keys(&self) -> bool {
+        self.modrevs != Modrevs::default()
+            || self.delay.is_some()
+            || self.has_failed_key
+            || self.has_returned_key
     }
 
-    pub(super) fn claim(&self, id: &[u8]) -> Vec<u8> {
-        [&self.claims, id].concat()
+    fn file_at(&self, now: Instant) -> Filed {
+        if self.modrevs.job == 0 {
+            return Filed::Orphaned;
+        }
+        if self.tried == Some(self.modrevs) {
+            return Filed::Nowhere;
+        }
+        if self.modrevs.claim != 0 {
+            match self.delay.filter(|delay| delay.modrev == self.modrevs.claim) {
+                Some(delay) if delay.due > now => return Filed::Delayed(delay.due),
+                Some(_) => {}
+                None => return Filed::Nowhere,
+            }
+        }
+        match self.rests_until {
+            Some(end) if end > now => Filed::Resting(end),
+            _ => Filed::Ready,
+        }
     }
-}
-
-struct Known {
-    created: i64,
-    modrev: i64,
-    /// The latest `modrev` at which a consumer of this queue has set out to claim it.
-    tried: i64,
 }
 
 pub(super) struct Backlog {
-    names: Names,
-    jobs: HashMap<Id, Known>,
-    claims: HashSet<Id>,
-    /// Keys under the prefix that are neither.
-    strays: HashSet<Vec<u8>>,
-    /// The jobs that are worth a try, oldest first.
-    ready: BTreeSet<(i64, Id)>,
-    /// All the others.
-    taken: BTreeSet<(i64, Id)>,
-    /// Those of the others that this queue has released, each with the revision of that claim.
-    released: BTreeMap<(i64, Id), i64>,
+    layout: Layout,
+    known: HashMap<Name, Known>,
+    ready: BTreeSet<Place>,
+    resting: BTreeSet<Place>,
+    /// When each delayed or resting job becomes ready.
+    timers: BTreeSet<(Instant, Name)>,
+    orphans: BTreeSet<Name>,
+    /// The jobs that a consumer of this queue is trying for. The others pass them over.
+    picked: BTreeMap<Name, Option<News>>,
+    keys: usize,
+    /// How often the keys have been listed.
+    listings: u64,
+    pub(super) contention: Contention,
 }
 
 impl Backlog {
-    pub(super) fn new(names: Names) -> Backlog {
-        let (jobs, claims, strays, ready, taken, released) = Default::default();
+    pub(super) fn new(layout: Layout) -> Backlog {
         Backlog {
-            names,
-            jobs,
-            claims,
-            strays,
-            ready,
-            taken,
-            released,
+            layout,
+            known: HashMap::new(),
+            ready: BTreeSet::new(),
+            resting: BTreeSet::new(),
+            timers: BTreeSet::new(),
+            orphans: BTreeSet::new(),
+            picked: BTreeMap::new(),
+            keys: 0,
+            listings: 0,
+            contention: Contention::default(),
         }
     }
 
-    pub(super) fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
+    pub(super) fn listings(&self) -> u64 {
+        self.listings
     }
 
-    /// Notes that the claim on `job` that was made at `claimed` is gone. The watch may not have said so yet.
-    pub(super) fn note_release(&mut self, job: &Entry, claimed: Revision) {
-        self.forget_known_releases();
-        if let Some(id) = job.key.strip_prefix(&self.names.jobs[..]) {
-            self.released
-                .insert((job.create_revision.get(), id.to_vec()), claimed.get());
+    pub(super) fn ready_count(&self) -> usize {
+        self.ready.len()
+    }
+
+    pub(super) fn first_ready(&self) -> Option<Name> {
+        self.ready.first().map(|place| Name::clone(&place.name))
+    }
+
+    pub(super) fn is_ready(&self, name: &[u8]) -> bool {
+        matches!(self.known.get(name), Some(known) if matches!(known.filed, Filed::Ready))
+    }
+
+    /// Whether the claim that was made at `revision` is the job's present state.
+    pub(super) fn shows_claim(&self, name: &[u8], revision: i64) -> bool {
+        let claimed = Modrevs {
+            job: revision,
+            claim: revision,
+        };
+        matches!(self.known.get(name), Some(known) if known.modrevs == claimed)
+    }
+
+    /// Makes the jobs ready whose time has come, and says when the next one's does.
+    pub(super) fn run_timers(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        loop {
+            let (due, name) = self.timers.first()?.clone();
+            if due > now {
+                return Some(due);
+            }
+            self.change(&name, |_| {});
         }
     }
 
-    /// Forgets the releases that the watch has told of, and those of jobs that were claimed again.
-    fn forget_known_releases(&mut self) {
-        self.released.retain(|place, claimed| {
-            let is_unclaimed = |job: &Known| job.modrev <= *claimed && job.tried < *claimed;
-            self.taken.contains(place) && self.jobs.get(&place.1).is_some_and(is_unclaimed)
+    /// Sets out to claim up to `limit` ready jobs, from `offset` on. End each with [`unpick`](Self::unpick).
+    pub(super) fn pick(&mut self, offset: usize, limit: usize) -> Vec<Candidate> {
+        let offset = offset.checked_rem(self.ready.len()).unwrap_or(0);
+        let names = self.ready.iter().skip(offset).map(|place| &place.name);
+        let names = fitting(names, limit.min(MAX_PICKS));
+        names.into_iter().map(|name| self.pick_one(name)).collect()
+    }
+
+    /// Like [`pick`](Self::pick), for the first job that this queue has just released.
+    pub(super) fn pick_resting(&mut self) -> Option<Candidate> {
+        let name = Name::clone(&self.resting.first()?.name);
+        Some(self.pick_one(name))
+    }
+
+    fn pick_one(&mut self, name: Name) -> Candidate {
+        self.picked.insert(Name::clone(&name), None);
+        self.change(&name, |known| Candidate {
+            name: Name::clone(&name),
+            modrevs: known.modrevs,
+            was_claimed_before: known.version > 1,
+            delay_millis: known.delay.map(|delay| delay.millis),
+        })
+    }
+
+    pub(super) fn news_of(&self, picked: &Candidate) -> Option<News> {
+        *self.picked.get(&picked.name)?
+    }
+
+    /// Ends a try. Unless etcd has answered it, the job is worth another.
+    pub(super) fn unpick(&mut self, picked: &Candidate, is_answered: bool) {
+        self.picked.remove(&picked.name);
+        self.change(&picked.name, |known| {
+            known.tried = is_answered.then_some(picked.modrevs);
         });
     }
 
-    /// Some of the jobs before `place` that the copy has as claimed, and that may be free, oldest first.
-    fn claimed_ahead_of(&mut self, place: &(i64, Id)) -> Vec<Id> {
-        self.forget_known_releases();
-        let released = self
-            .released
-            .range(..place)
-            .map(|(place, _)| place)
-            .take(LOOK_BACK);
-        let places: BTreeSet<_> = self
-            .taken
-            .range(..place)
-            .take(LOOK_BACK)
-            .chain(released)
-            .collect();
-        places.into_iter().map(|(_, id)| id.clone()).collect()
+    /// Leaves a job that this queue releases to others for a moment.
+    pub(super) fn rest(&mut self, name: &Name) {
+        self.change(name, |known| known.rests_until = Some(after(REST)));
     }
 
-    /// Changes what is known of the job `id`, and files it anew.
-    fn change(&mut self, id: &[u8], change: impl FnOnce(&mut Self)) {
-        if let Some(job) = self.jobs.get(id) {
-            let place = (job.created, id.to_vec());
-            self.ready.remove(&place);
-            self.taken.remove(&place);
-        }
-        change(self);
-        if let Some(job) = self.jobs.get(id) {
-            let is_ready = job.modrev > job.tried && !self.claims.contains(id);
-            if is_ready {
-                &mut self.ready
-            } else {
-                &mut self.taken
-            }
-            .insert((job.created, id.to_vec()));
-        }
-    }
-
-    fn set_tried(&mut self, id: &[u8], tried: impl FnOnce(i64) -> i64) {
-        self.change(id, |backlog| {
-            if let Some(job) = backlog.jobs.get_mut(id) {
-                job.tried = tried(job.tried);
-            }
-        });
-    }
-
-    fn note(&mut self, Change { entry, is_delete }: Change) {
-        let KeyValue {
-            key,
-            create_revision: created,
-            mod_revision: modrev,
-            ..
-        } = entry;
-        let mark = |set: &mut HashSet<Vec<u8>>, key: &[u8]| {
-            if is_delete {
-                set.remove(key)
-            } else {
-                set.insert(key.to_vec())
+    /// Some orphans to remove. Each is offered once, until its keys change or are listed again.
+    pub(super) fn take_orphans(&mut self) -> Vec<Orphan> {
+        let names = fitting(self.orphans.iter(), MAX_ORPHANS);
+        let orphan = |name: Name| {
+            self.orphans.remove(&name);
+            let delay = self.known.get(&name).and_then(|known| known.delay);
+            Orphan {
+                name,
+                delay_millis: delay.map(|delay| delay.millis),
             }
         };
-        if let Some(id) = key.strip_prefix(&self.names.jobs[..]) {
-            self.change(id, |backlog| {
-                let tried = backlog.jobs.remove(id).map_or(0, |job| job.tried);
-                if !is_delete {
-                    backlog.jobs.insert(
-                        id.to_vec(),
-                        Known {
-                            created,
-                            modrev,
-                            tried,
-                        },
-                    );
-                }
-            });
-        } else if let Some(id) = key.strip_prefix(&self.names.claims[..]) {
-            self.change(id, |backlog| {
-                mark(&mut backlog.claims, id);
-            });
-        } else {
-            mark(&mut self.strays, &key);
+        names.into_iter().map(orphan).collect()
+    }
+
+    /// Changes what is known of a job, and files it anew.
+    fn change<R>(&mut self, name: &Name, change: impl FnOnce(&mut Known) -> R) -> R {
+        let (name, mut known) = self
+            .known
+            .remove_entry(name)
+            .unwrap_or_else(|| (Name::clone(name), Known::default()));
+        self.set_filed(&name, &known, false);
+        let result = change(&mut known);
+        if known.has_keys() {
+            known.filed = if self.picked.contains_key(&name) {
+                Filed::Nowhere
+            } else {
+                known.file_at(Instant::now())
+            };
+            self.set_filed(&name, &known, true);
+            self.known.insert(name, known);
+        }
+        result
+    }
+
+    /// Adds a job to the sets that `known.filed` names, or takes it out of them.
+    fn set_filed(&mut self, name: &Name, known: &Known, is_in: bool) {
+        fn set<T: Ord>(set: &mut BTreeSet<T>, member: T, is_in: bool) {
+            if is_in {
+                set.insert(member);
+            } else {
+                set.remove(&member);
+            }
+        }
+        match known.filed {
+            Filed::Nowhere => {}
+            Filed::Ready => set(&mut self.ready, known.place(name), is_in),
+            Filed::Delayed(due) => set(&mut self.timers, (due, Name::clone(name)), is_in),
+            Filed::Resting(end) => {
+                set(&mut self.timers, (end, Name::clone(name)), is_in);
+                set(&mut self.resting, known.place(name), is_in);
+            }
+            Filed::Orphaned => set(&mut self.orphans, Name::clone(name), is_in),
         }
     }
+
+    /// Notes that a key was put, or that it was deleted.
+    fn note(&mut self, entry: &KeyValue, exists: bool) {
+        let Some(key) = self.layout.parse(&entry.key) else {
+            return;
+        };
+        let modrev = if exists { entry.mod_revision } else { 0 };
+        self.change(&key.name.into(), |known| match key.kind {
+            Kind::Job => {
+                known.modrevs.job = modrev;
+                known.created = entry.create_revision;
+                known.version = entry.version;
+            }
+            Kind::Claim => known.modrevs.claim = modrev,
+            Kind::Delay if exists => {
+                known.delay = Some(Delay {
+                    millis: key.millis,
+                    modrev,
+                    lease: entry.lease,
+                    due: after(Duration::from_millis(key.millis)),
+                });
+            }
+            Kind::Delay => known.delay = known.delay.filter(|delay| delay.millis != key.millis),
+            Kind::Failed => known.has_failed_key = exists,
+            Kind::Returned => known.has_returned_key = exists,
+            Kind::Dead => {}
+        });
+    }
+
+    fn note_change(&mut self, Change { entry, is_delete }: &Change) {
+        self.keys += usize::from(!is_delete && entry.version == 1);
+        self.keys = self.keys.saturating_sub(usize::from(*is_delete));
+        if let Some(key) = self.layout.parse(&entry.key)
+            && let Some(news) = self.picked.get_mut(key.name)
+        {
+            if key.kind == Kind::Job && !is_delete {
+                *news = Some(News::Claimed);
+            }
+            news.get_or_insert(News::Changed);
+        }
+        self.note(entry, !is_delete);
+    }
+
+    /// Starts again from a list of the keys. Delays and rests go on counting.
+    fn reset(&mut self, entries: &[KeyValue]) {
+        let old = std::mem::replace(self, Backlog::new(self.layout.clone()));
+        self.picked = old.picked;
+        self.contention = old.contention;
+        self.listings = old.listings + 1;
+        self.keys = entries.len();
+        for entry in entries {
+            self.note(entry, true);
+        }
+        // A restore can repeat a revision, but hardly a lease as well.
+        let identity = |delay: Delay| (delay.millis, delay.modrev, delay.lease);
+        for (name, before) in old.known {
+            if before.delay.is_some() || before.rests_until.is_some() {
+                self.change(&name, |known| {
+                    known.rests_until = before.rests_until;
+                    if known.delay.map(identity) == before.delay.map(identity) {
+                        known.delay = before.delay;
+                    }
+                });
+            }
+        }
+    }
+}
+
+/// The first of `names` that fit one request.
+fn fitting<'a>(names: impl Iterator<Item = &'a Name>, limit: usize) -> Vec<Name> {
+    let mut bytes = 0;
+    let has_room = |name: &&Name| {
+        let has_room = bytes < MAX_NAME_BYTES;
+        bytes += name.len();
+        has_room
+    };
+    names.take(limit).take_while(has_room).cloned().collect()
 }
 
 impl Digest for Backlog {
     fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
         view.update(|view| {
             view.advance(stamp);
-            let backlog = &mut view.digest;
             match update {
-                Update::Reset { entries, .. } => {
-                    *backlog = Backlog::new(backlog.names.clone());
-                    entries.into_iter().for_each(|entry| {
-                        backlog.note(Change {
-                            entry,
-                            is_delete: false,
-                        })
-                    });
-                }
+                Update::Reset { entries, .. } => view.digest.reset(&entries),
                 Update::Changes(changes) => {
-                    changes.into_iter().for_each(|change| backlog.note(change))
+                    for change in &changes {
+                        view.digest.note_change(change);
+                    }
                 }
             }
         });
     }
 
     fn keys(&self) -> usize {
-        self.jobs.len() + self.claims.len() + self.strays.len()
-    }
-}
-
-/// A job that one consumer is about to claim. The others of this process meanwhile pass it over.
-pub(super) struct Pick<'a> {
-    backlog: &'a Signal<View<Backlog>>,
-    pub(super) id: Id,
-    pub(super) modrev: i64,
-    /// Some older jobs that the copy has as claimed.
-    pub(super) claimed_ahead: Vec<Id>,
-    /// Whether etcd has answered. If not, dropping this lets another consumer try.
-    pub(super) is_spent: bool,
-}
-
-impl<'a> Pick<'a> {
-    pub(super) fn oldest(backlog: &'a Signal<View<Backlog>>) -> Option<Pick<'a>> {
-        let known = &mut backlog.lock().digest;
-        let place = known.ready.first()?.clone();
-        let claimed_ahead = known.claimed_ahead_of(&place);
-        let (modrev, id) = (known.jobs.get(&place.1)?.modrev, place.1);
-        known.set_tried(&id, |_| modrev);
-        Some(Pick {
-            backlog,
-            id,
-            modrev,
-            claimed_ahead,
-            is_spent: false,
-        })
-    }
-
-    /// The job `id`, which etcd has shown unclaimed at `modrev`, unless another has picked it so.
-    pub(super) fn at(
-        backlog: &'a Signal<View<Backlog>>,
-        id: &[u8],
-        modrev: i64,
-    ) -> Option<Pick<'a>> {
-        let known = &mut backlog.lock().digest;
-        known.jobs.get(id).filter(|job| job.tried < modrev)?;
-        known.set_tried(id, |_| modrev);
-        Some(Pick {
-            backlog,
-            id: id.to_vec(),
-            modrev,
-            claimed_ahead: Vec::new(),
-            is_spent: false,
-        })
-    }
-}
-
-impl Drop for Pick<'_> {
-    fn drop(&mut self) {
-        if !self.is_spent {
-            let untry = |tried| {
-                if tried == self.modrev {
-                    tried - 1
-                } else {
-                    tried
-                }
-            };
-            self.backlog
-                .update(|view| view.digest.set_tried(&self.id, untry));
-        }
+        self.keys
     }
 }

@@ -1,34 +1,45 @@
 //! A job that has been claimed.
 
-use std::fmt;
+use std::fmt::{self, Display};
 use std::marker::PhantomData;
-use std::sync::Weak;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-use super::Shared;
+use super::claim::{Claim, Tenure};
+use super::format::{Id, Reason};
+use super::progress::Verb;
+use super::requests::Ending;
 use crate::common::branch::Branch;
 use crate::common::codec::Decode;
-use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
+use crate::common::error::Error;
 use crate::common::printing::Literal;
-use crate::recipes::hold::Hold;
 use crate::txn;
-use crate::txn::output::{Entry, Output, Traced};
+use crate::txn::output::{Output, Traced};
 use crate::txn::{Cond, Txn};
-use crate::wire::{DeleteRangeRequest, RequestOp};
 
 /// A job that this process has claimed, from [`Queue::claim`](super::Queue::claim).
 ///
-/// Unless it is acknowledged, it returns to its place in the queue when it is dropped, or when its
-/// session ends.
-#[must_use = "the job returns to its queue as soon as this is dropped"]
+/// Settle it with [`ack`](Self::ack), [`ack_with`](Self::ack_with), [`fail`](Self::fail),
+/// [`bury`](Self::bury), [`retry_after`](Self::retry_after) or [`release`](Self::release). If it is
+/// dropped first, or its session ends, that counts as a failure.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use txn_runtime::{testing::MemoryKv, *};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), Error> {
+/// # let store = Store::new(MemoryKv::new());
+/// # let session = store.session(Duration::from_secs(10)).await?;
+/// # let queue = store.queue::<u32>("/resize");
+/// queue.job(&7).id("image-7").push().await?;
+/// let job = queue.claim(&session).await?;
+/// assert_eq!((job.id(), job.bytes(), job.attempt()), ("image-7", &b"7"[..], 1));
+/// job.ack().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping a job counts as its failure"]
 pub struct Job<V = Vec<u8>> {
-    claim: Box<Hold>,
-    queue: Weak<Shared>,
-    /// The job's entry, with its full key.
-    stored: Entry,
-    attempt: u64,
-    /// How many acknowledgements have begun, and are not known to have done nothing.
-    acks: AtomicUsize,
+    pub(super) claim: Box<Claim>,
+    id: String,
     value: PhantomData<fn() -> V>,
 }
 
@@ -36,38 +47,46 @@ impl<V: Decode> Job<V> {
     /// The job's value.
     ///
     /// # Errors
-    /// [`Decode`](ErrorKind::Decode) if it is not a `V`. Such a job can still be acknowledged.
+    /// [`Decode`](crate::ErrorKind::Decode) if it is not a `V`. Let the job fail: a newer program may
+    /// be able to read it.
     pub fn value(&self) -> Result<V, Error> {
-        self.stored.decode()
+        self.claim.tenure.job.entry.decode()
     }
 }
 
 impl<V> Job<V> {
-    pub(super) fn new(claim: Hold, queue: Weak<Shared>, stored: Entry, attempt: u64) -> Self {
+    pub(super) fn new(claim: Claim) -> Self {
         Job {
+            id: Id::of(&claim.tenure.job.name).to_text(),
             claim: Box::new(claim),
-            queue,
-            stored,
-            attempt,
-            acks: AtomicUsize::new(0),
             value: PhantomData,
         }
     }
 
-    /// How often the job has been claimed, this time included.
+    /// The id that it was given, or else one that was made for it.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The job's value as it is stored.
+    pub fn bytes(&self) -> &[u8] {
+        &self.claim.tenure.job.entry.value
+    }
+
+    /// One more than the number of its failures.
     pub fn attempt(&self) -> u64 {
-        self.attempt
+        self.claim.failures + 1
     }
 
     /// A condition that holds while this claim does, through every store and client of the cluster.
     pub fn held(&self) -> Cond {
-        self.claim.held()
+        self.claim.tenure.job.held()
     }
 
-    /// Waits until the claim can no longer be counted on, as [`Guard::lost`](crate::Guard::lost) does.
+    /// Waits until the claim can no longer be counted on: its session is lost, or the job was
+    /// cancelled or deleted.
     ///
-    /// An acknowledgement ends the claim too, and this may notice before `ack` returns. So race it
-    /// against the work, and acknowledge afterwards.
+    /// Settling the job ends the claim too. So race this against the work, and settle afterwards.
     ///
     /// # Cancel safety
     /// Dropping the future loses nothing, so it can stand in a `select!` loop.
@@ -93,14 +112,15 @@ impl<V> Job<V> {
     /// # Ok(()) }
     /// ```
     pub async fn ack(&self) -> Result<(), Error> {
-        self.ack_with(txn! { () }).await
+        self.claim.settle(Verb::Ack, Ending::Done).await
     }
 
     /// Removes the job and runs `txn`, in one atomic step. So work whose effects are in etcd happens
-    /// exactly once.
+    /// exactly once. `txn` may enqueue a new job with this job's id.
     ///
     /// If `txn` is an `if` and no arm's condition holds, the job stays claimed, unless the final
-    /// `else` writes. You can then try again, or call [`ack`](Self::ack) to drop the job.
+    /// `else` writes. You can then try again, [`fail`](Self::fail) it, or call [`ack`](Self::ack) to
+    /// drop it.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -119,55 +139,109 @@ impl<V> Job<V> {
     /// ```
     ///
     /// # Errors
-    /// [`Fenced`](ErrorKind::Fenced) if the claim is gone. Its outcome is
-    /// [`Unknown`](Outcome::Unknown) if an earlier acknowledgement of this job may have run.
+    /// [`Fenced`](crate::ErrorKind::Fenced) if the claim is gone. Its outcome is
+    /// [`Unknown`](crate::Outcome::Unknown) if an earlier call may have settled this job.
     ///
     /// # Cancel safety
     /// If the future is dropped, the step may still happen, as a whole.
-    pub async fn ack_with<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
-        let delete = |key: &[u8]| {
-            Txn::on_full_keys(Ok(RequestOp::DeleteRange(DeleteRangeRequest {
-                key: key.to_vec(),
-                ..DeleteRangeRequest::default()
-            })))
-        };
-        let mut removal = delete(&self.stored.key).plan;
-        removal.append(delete(&self.claim.key).plan);
-        let (plan, stays_after) = txn.plan.with_writes_on_effect(removal);
-        let ack = txn! { if self.held() => run Txn::<Traced<R>>::new(plan) };
-        self.acks.fetch_add(1, SeqCst);
-        match self.claim.store.commit_once_if_on(ack).await {
+    pub async fn ack_with<R: Output>(&self, mut txn: Txn<R>) -> Result<R, Error> {
+        let Tenure {
+            queue,
+            job,
+            progress,
+            ..
+        } = &*self.claim.tenure;
+        job.free_id_in(&mut txn);
+        let (plan, stays_after) = txn.plan.with_writes_on_effect(job.removal().plan);
+        let ack = txn! { if job.held() => run Txn::<Traced<R>>::new(plan) };
+        let settling = progress.begin(Verb::AckWith);
+        match queue.store.commit_once_if_on(ack).await {
             Ok(Branch::Then(traced)) => {
                 if stays_after.is_some_and(|conditions| traced.failed_conditions >= conditions) {
-                    self.acks.fetch_sub(1, SeqCst);
+                    settling.did_nothing();
                 } else {
-                    self.claim.note_gone();
+                    settling.settled();
                 }
                 traced.output
             }
-            Ok(Branch::Else(())) => {
-                self.claim.note_gone();
-                let fenced = refused(
-                    ErrorKind::Fenced,
-                    format!("the claim on the job {} is gone", Literal(&self.stored.key)),
-                );
-                Err(if self.acks.fetch_sub(1, SeqCst) > 1 {
-                    fenced
-                        .adding("an earlier `ack` may have removed it")
-                        .into_unknown()
-                } else {
-                    fenced
-                })
-            }
-            Err(error) => {
-                self.acks
-                    .fetch_sub(usize::from(error.outcome() == Outcome::NotExecuted), SeqCst);
-                Err(error)
-            }
+            Ok(Branch::Else(())) => Err(settling.fenced(&job.entry.key)),
+            Err(error) => Err(settling.failed(error)),
         }
     }
 
-    /// Returns the job to its place in the queue. One whose claim is already gone is no error.
+    /// Counts a failure. The job returns after a backoff, or is dead if that was its last attempt.
+    /// The first 1,024 bytes of `reason` are kept with it.
+    ///
+    /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// # queue.push(&7).await?;
+    /// queue.claim(&session).await?.fail("the disk is full").await?;
+    /// assert_eq!(queue.stats().await?.delayed, 1);
+    /// assert_eq!(queue.claim(&session).await?.attempt(), 2);
+    /// # Ok(()) }
+    /// ```
+    pub fn fail(&self, reason: impl Display) -> impl Future<Output = Result<(), Error>> + Send {
+        let ending = self.claim.failure(Reason::new(reason));
+        self.claim.settle(Verb::Fail, ending)
+    }
+
+    /// Makes the job dead at once, for a `reason` that trying again would not cure.
+    ///
+    /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// # queue.push(&7).await?;
+    /// queue.claim(&session).await?.bury("there is no such image").await?;
+    /// assert_eq!(queue.stats().await?.dead, 1);
+    /// # Ok(()) }
+    /// ```
+    pub fn bury(&self, reason: impl Display) -> impl Future<Output = Result<(), Error>> + Send {
+        let (reason, failures) = (Reason::new(reason), self.claim.failures);
+        self.claim.settle(Verb::Bury, Ending::Dead { reason, failures })
+    }
+
+    /// Gives the job back with no failure, to be handed out again after at least `delay`.
+    ///
+    /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// # let queue = store.queue::<u32>("/resize");
+    /// # queue.push(&7).await?;
+    /// queue.claim(&session).await?.retry_after(Duration::from_secs(60)).await?;
+    /// assert_eq!(queue.claim(&session).await?.attempt(), 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn retry_after(&self, delay: Duration) -> Result<(), Error> {
+        let ending = Ending::Returned { delay };
+        self.claim.settle(Verb::RetryAfter, ending).await
+    }
+
+    /// Gives the job back with no failure, for another consumer to take at once. One whose claim is
+    /// already gone is no error.
+    ///
+    /// For a second, this [`Queue`](super::Queue) and its clones hand the job out again only through
+    /// [`try_claim`](super::Queue::try_claim), and only if no other is ready.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -188,28 +262,15 @@ impl<V> Job<V> {
     ///
     /// # Cancel safety
     /// If the future is dropped, the release goes on in the background.
-    pub async fn release(self) -> Result<(), Error> {
-        let claimed = self.claim.token;
-        self.claim.release().await?;
-        if let Some(queue) = self.queue.upgrade() {
-            queue
-                .backlog
-                .view()
-                .lock()
-                .digest
-                .note_release(&self.stored, claimed);
-        }
-        Ok(())
+    pub fn release(mut self) -> impl Future<Output = Result<(), Error>> + Send {
+        self.claim.on_drop = Some(Ending::RELEASED);
+        async move { self.claim.release().await }
     }
 }
 
 impl<V> fmt::Debug for Job<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Job({}, attempt {})",
-            Literal(&self.stored.key),
-            self.attempt
-        )
+        let key = Literal(&self.claim.tenure.job.entry.key);
+        write!(f, "Job({key}, attempt {})", self.attempt())
     }
 }

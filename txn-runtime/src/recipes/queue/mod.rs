@@ -1,362 +1,59 @@
 //! A work queue.
 //!
-//! | Key | Holds |
-//! |---|---|
-//! | `name/.queue/job/ID` | the job's value. Its `createrev` is its place, and its `version` counts its claims. |
-//! | `name/.queue/claim/ID` | who has claimed it. It has the claimant's lease. |
+//! # States
 //!
-//! A claim puts the claim key, and puts the job again with the same value. It is guarded by the job's
-//! `modrev`, so of all that try to claim one state of a job, at most one succeeds, and only once.
+//! A job's state is which of its keys exist. `format.rs` spells them.
+//!
+//! | State | Keys |
+//! |---|---|
+//! | ready | the *job* key, with the job's value |
+//! | claimed | also the *claim* key, which names its owner and has the owner's lease |
+//! | delayed | also the claim key and a *delay* key, both on a lease that nobody renews |
+//! | dead | only the *dead* key |
+//!
+//! So a session that ends and a delay that passes both make a job ready with no writer. A worker of
+//! 0.1 knows only job keys and claim keys, and takes a delayed job for a claimed one.
+//!
+//! A job that has come back also has a history: the *failed* key, whose `version` counts its failures,
+//! and the *returned* key, which is put when a claim ends with no failure.
+//!
+//! # Steps
+//!
+//! 1. **Add** (`new_job.rs`). Put the job key. A job with an id is put only while no job key has that id.
+//! 2. **Pick** (`backlog.rs`, `contention.rs`). Choose ready jobs from a local copy of the keys.
+//! 3. **Claim** (`consumer.rs`). If the job key and the claim key are as the copy had them, put the job
+//!    key again, and put the claim key. If the claim before this one wrote no history, its session
+//!    ended: put the failed key too. A job that is out of attempts is buried, and not handed out.
+//! 4. **Settle** (`claim.rs`). If the claim key still names us, and the job key is the one that we
+//!    claimed, remove the job, bury it, or write its history and give it back.
+//!
+//! # Invariants
+//!
+//! - The copy only proposes. Each write is guarded by compares that etcd decides.
+//! - Each claim changes the job key's `modrev`. So one state of a job is claimed at most once, and once
+//!   etcd has answered a claim, a late copy of that request does nothing.
+//! - Settling ends the claim in the same step. So it happens at most once, and is safe to send again.
+//! - A delayed job is claimed only after its lease has ended, or after the claimant has itself seen the
+//!   same delay key for the whole delay.
+//! - No two jobs ever have one name, even if they have one id. At most one job has an id at a time.
 
 mod backlog;
+mod claim;
+mod consumer;
+mod contention;
+mod format;
+mod handle;
 mod job;
+mod listing;
+mod new_job;
+mod progress;
+mod requests;
+mod retries;
+mod shared;
+mod worker;
 
-use std::fmt;
-use std::marker::PhantomData;
-use std::sync::Arc;
-
+pub use handle::Queue;
 pub use job::Job;
-
-use super::Session;
-use super::hold::{Hold, with_key_in_doubt};
-use crate::backend::Backend;
-use crate::common::branch::Branch;
-use crate::common::codec::{self, Decode, Encode};
-use crate::common::error::{Error, Outcome, invalid};
-use crate::common::key::{AsKey, bytes_of};
-use crate::common::printing::Literal;
-use crate::live::listing::Listed;
-use crate::live::mirror::Mirror;
-use crate::live::wait::ride_out;
-use crate::store::Store;
-use crate::txn;
-use crate::txn::Txn;
-use crate::wire::{PutRequest, RequestOp};
-use backlog::{Backlog, Names, Pick};
-
-/// Jobs that are delivered at least once, oldest first, from [`Store::queue`].
-///
-/// Clones share one local copy of the backlog. So make a queue once, and clone it for each consumer.
-pub struct Queue<V = Vec<u8>> {
-    shared: Result<Arc<Shared>, Error>,
-    value: PhantomData<fn() -> V>,
-}
-
-struct Shared {
-    store: Store,
-    names: Names,
-    backlog: Mirror<Backlog>,
-}
-
-impl<K: Backend> Store<K> {
-    /// The work queue `name`, whose jobs are `V`s. This sends nothing.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    ///
-    /// let job = queue.claim(&session).await?;
-    /// assert_eq!((job.value()?, job.attempt()), (7, 1));
-    /// job.ack().await?;
-    /// # Ok(()) }
-    /// ```
-    pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = match bytes_of(&name) {
-            [] => Err(invalid("the name of a queue is empty")),
-            name => self.namespace.full_key(&[name, b"/.queue/"].concat()),
-        };
-        let shared = |prefix: Vec<u8>| {
-            let names = Names::under(&prefix);
-            let backlog = Mirror::new(
-                self.erased(),
-                Listed::keys_under(&prefix),
-                Backlog::new(names.clone()),
-            );
-            Arc::new(Shared {
-                store: self.erased(),
-                names,
-                backlog,
-            })
-        };
-        Queue {
-            shared: prefix.map(shared),
-            value: PhantomData,
-        }
-    }
-}
-
-impl<V: Encode> Queue<V> {
-    /// Adds a job.
-    ///
-    /// ```
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    /// assert_eq!(queue.len().await?, 1);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// After an [`Unknown`](crate::Outcome::Unknown) the job may have been added. With exactly-once
-    /// on, `push` finds out by itself.
-    ///
-    /// # Cancel safety
-    /// If the future is dropped, the job may still be added.
-    pub fn push(&self, value: &V) -> impl Future<Output = Result<(), Error>> + Send + use<'_, V> {
-        let enqueue = self.enqueue(value);
-        async move { self.shared()?.store.commit_once_if_on(enqueue).await }
-    }
-
-    /// [`push`](Self::push) as a transaction, to `run` inside one of yours.
-    ///
-    /// Each commit of it adds a new job, and so does each use within one commit. It must be
-    /// committed through a [`Backend`].
-    ///
-    /// ```
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let queue = store.queue::<u32>("/resize");
-    /// // The job is added if, and only if, the image is.
-    /// txn! { if "/images/7" absent => put "/images/7" = "new", run queue.enqueue(&7) }
-    ///     .commit(&store)
-    ///     .await?;
-    /// assert_eq!(queue.len().await?, 1);
-    /// # Ok(()) }
-    /// ```
-    pub fn enqueue(&self, value: &V) -> Txn<()> {
-        Txn::new_job(self.shared().and_then(|shared| {
-            let key = shared.names.jobs.clone();
-            Ok(RequestOp::Put(PutRequest {
-                value: codec::encode(&key, value)?,
-                key,
-                ..PutRequest::default()
-            }))
-        }))
-    }
-}
-
-impl<V: Decode> Queue<V> {
-    /// Waits for the oldest job that nobody has claimed, and claims it for `session`. The store's
-    /// deadline does not apply while it waits.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    /// queue.claim(&session).await?.release().await?;
-    /// assert_eq!(queue.claim(&session).await?.attempt(), 2);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// [`LeaseNotFound`](crate::ErrorKind::LeaseNotFound) if the session ends first.
-    ///
-    /// # Cancel safety
-    /// If the future is dropped, a job that it has claimed is released in the background.
-    pub async fn claim(&self, session: &Session) -> Result<Job<V>, Error> {
-        let shared = self.shared()?;
-        let claim = async {
-            // A try that failed may have left a claim, which then counts until it has been removed.
-            let mut is_in_doubt = false;
-            loop {
-                let tried = async {
-                    shared
-                        .backlog
-                        .wait_for(|view| view.digest.has_ready().then_some(()))
-                        .await?;
-                    shared.claim_oldest(session).await
-                };
-                let tried = tried.await;
-                is_in_doubt |= tried
-                    .as_ref()
-                    .is_err_and(|error| error.outcome() == Outcome::Unknown);
-                match ride_out(tried).await {
-                    Ok(Some(Some(job))) => return Ok(job),
-                    Ok(_) => {}
-                    Err(error) if is_in_doubt => return Err(with_key_in_doubt(error)),
-                    Err(error) => return Err(error),
-                }
-            }
-        };
-        session
-            .while_alive(|| "claim a job".to_owned(), Box::pin(claim))
-            .await
-    }
-
-    /// Claims the oldest job that nobody has claimed, if there is one.
-    ///
-    /// It fails, and can be dropped, as [`claim`](Self::claim) can. It also fails if etcd is out of
-    /// reach for the store's deadline.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// while let Some(job) = queue.try_claim(&session).await? {
-    ///     job.ack().await?;
-    /// }
-    /// assert_eq!(queue.len().await?, 0);
-    /// # Ok(()) }
-    /// ```
-    pub async fn try_claim(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
-        let shared = self.shared()?;
-        let claim = async {
-            let mut is_synced = false;
-            loop {
-                if shared
-                    .backlog
-                    .wait_for(|view| Some(view.digest.has_ready()))
-                    .await?
-                {
-                    if let Some(job) = shared.claim_oldest(session).await? {
-                        return Ok(Some(job));
-                    }
-                } else if std::mem::replace(&mut is_synced, true) {
-                    return Ok(None);
-                } else {
-                    shared.backlog.sync().await?;
-                }
-            }
-        };
-        session
-            .while_alive(|| "claim a job".to_owned(), Box::pin(claim))
-            .await
-    }
-}
-
-impl<V> Queue<V> {
-    /// How many jobs are not yet acknowledged, claimed ones among them.
-    #[expect(
-        clippy::len_without_is_empty,
-        reason = "it would only be a second name for one request"
-    )]
-    pub async fn len(&self) -> Result<u64, Error> {
-        let shared = self.shared()?;
-        shared
-            .store
-            .call()
-            .read(txn! { count prefix shared.names.jobs })
-            .await
-    }
-
-    fn shared(&self) -> Result<&Arc<Shared>, Error> {
-        self.shared.as_ref().map_err(Error::clone)
-    }
-}
-
-impl Shared {
-    /// One try for the oldest job. `None` if another consumer came first.
-    async fn claim_oldest<V>(self: &Arc<Self>, session: &Session) -> Result<Option<Job<V>>, Error> {
-        let Some(mut pick) = Pick::oldest(self.backlog.view()) else {
-            return Ok(None);
-        };
-        if let Some(returned) = self.returned_ahead_of(&pick).await? {
-            pick = returned;
-        }
-        let (job, claim) = (self.names.job(&pick.id), self.names.claim(&pick.id));
-        let owner = session.next_name();
-        let take = txn! {
-            if job modrev == pick.modrev && claim absent
-            => put job keep value returning prev, put claim = owner lease session, revision;
-            else => get job, get claim
-        };
-        let (mut hold, taken) = Hold::new(session, &self.store, claim, Some(owner.clone()))
-            .put(take)
-            .await?;
-        pick.is_spent = true;
-        // The job is no longer at that `modrev` without a claim, so no late copy can claim it.
-        hold.note_settled();
-        let (stored, attempt) = match taken {
-            Branch::Then((Some(before), revision)) => {
-                hold.token = revision;
-                let attempt = before.version.get();
-                (before, attempt)
-            }
-            // Our first copy made the claim, and its reply was lost.
-            Branch::Else((Some(after), Some(claim))) if claim.value == owner.as_bytes() => {
-                hold.token = claim.create_revision;
-                let attempt = after.version.get() - 1;
-                (after, attempt)
-            }
-            _ => {
-                hold.note_gone();
-                return Ok(None);
-            }
-        };
-        Ok(Some(Job::new(
-            hold,
-            Arc::downgrade(self),
-            stored,
-            attempt.unsigned_abs(),
-        )))
-    }
-
-    /// An older job that has just been released. Our copy of the backlog may not have heard yet.
-    async fn returned_ahead_of<'a>(&'a self, pick: &Pick<'_>) -> Result<Option<Pick<'a>>, Error> {
-        if pick.claimed_ahead.is_empty() {
-            return Ok(None);
-        }
-        let look = txn! {
-            for id in &pick.claimed_ahead {
-                count self.names.claim(id), keys range self.names.job(id)..=self.names.job(id)
-            }
-        };
-        let found = self.store.call().read(look).await?;
-        let mut unclaimed = pick
-            .claimed_ahead
-            .iter()
-            .zip(found)
-            .filter(|(_, (claims, _))| *claims == 0);
-        Ok(unclaimed.find_map(|(id, (_, job))| {
-            Pick::at(
-                self.backlog.view(),
-                id,
-                job.entries.first()?.mod_revision.get(),
-            )
-        }))
-    }
-}
-
-impl<V> Clone for Queue<V> {
-    fn clone(&self) -> Self {
-        Queue {
-            shared: self.shared.clone(),
-            value: PhantomData,
-        }
-    }
-}
-
-impl<V> fmt::Debug for Queue<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Queue({})",
-            Literal(
-                self.shared
-                    .as_ref()
-                    .map_or(&[], |shared| &shared.names.jobs)
-            )
-        )
-    }
-}
+pub use listing::{JobInfo, JobState, Jobs, QueueStats};
+pub use new_job::NewJob;
+pub use worker::Worker;

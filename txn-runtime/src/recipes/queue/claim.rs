@@ -1,0 +1,228 @@
+//! One claim on a job, from etcd's answer until it has ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::format::Reason;
+use super::progress::{Progress, Status, Verb};
+use super::requests::{ClaimedJob, Ending};
+use super::retries::Retries;
+use super::shared::SharedQueue;
+use crate::common::background::{TaskPerRuntime, current_or};
+use crate::common::branch::Branch;
+use crate::common::error::{Error, ErrorKind};
+use crate::live::wait::{ride_out, until_false};
+use crate::recipes::hold::Hold;
+use crate::recipes::session::Session;
+use crate::txn::ids::Revision;
+
+/// How long a job is set aside if it cannot be buried.
+const TOO_LARGE_TO_BURY: Duration = Duration::from_secs(3600);
+
+/// Unless it has ended, dropping it ends it in the background.
+pub(super) struct Claim {
+    pub(super) tenure: Arc<Tenure>,
+    pub(super) retries: Retries,
+    /// How often the job has failed before.
+    pub(super) failures: u64,
+    /// `None` makes the drop a failure.
+    pub(super) on_drop: Option<Ending>,
+    /// If the claim cannot be ended as it should, this still removes its key. Only a drop takes it.
+    hold: Option<Hold>,
+    watchers: TaskPerRuntime,
+}
+
+/// The part of a claim that tasks share. It keeps no session alive.
+pub(super) struct Tenure {
+    pub(super) queue: Arc<SharedQueue>,
+    pub(super) job: ClaimedJob,
+    pub(super) progress: Progress,
+    /// When the claim was made.
+    pub(super) revision: Revision,
+    /// How often the backlog had been listed when the job was picked.
+    pub(super) listings: u64,
+}
+
+impl Claim {
+    /// A claim that nobody has been given yet, so that dropping it is no failure.
+    pub(super) fn new(tenure: Tenure, hold: Hold, retries: Retries, failures: u64) -> Claim {
+        Claim {
+            tenure: Arc::new(tenure),
+            retries,
+            failures,
+            on_drop: Some(Ending::RELEASED),
+            hold: Some(hold),
+            watchers: TaskPerRuntime::default(),
+        }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        self.hold.as_ref().map(|hold| &hold.session)
+    }
+
+    /// What one more failure leads to.
+    pub(super) fn failure(&self, reason: Reason) -> Ending {
+        let failures = self.failures + 1;
+        if self.retries.are_used_up(failures) {
+            return Ending::Dead { reason, failures };
+        }
+        let delay = self.retries.backoff(failures);
+        Ending::Failed { reason, delay }
+    }
+
+    /// Ends the claim for a caller who wants to know whether it was still held.
+    pub(super) async fn settle(&self, verb: Verb, ending: Ending) -> Result<(), Error> {
+        let Tenure {
+            queue,
+            job,
+            progress,
+            ..
+        } = &*self.tenure;
+        let settling = progress.begin(verb);
+        let commit = async { queue.store.commit_once_if_on(job.end(&ending)?).await };
+        match commit.await {
+            Ok(Branch::Then(())) => {
+                settling.settled();
+                Ok(())
+            }
+            Ok(Branch::Else(())) => Err(settling.fenced(&job.entry.key)),
+            Err(error) => Err(settling.failed(error)),
+        }
+    }
+
+    /// Ends the claim, unless it is gone already. After an error, dropping it goes on with that.
+    pub(super) async fn finish(&mut self, ending: Ending) -> Result<(), Error> {
+        let Tenure {
+            queue,
+            job,
+            progress,
+            ..
+        } = &*self.tenure;
+        if progress.status() != Status::Held {
+            return Ok(());
+        }
+        let request = job.end(self.on_drop.insert(ending))?;
+        let call = queue.batching.call().idempotent();
+        progress.note_answer(request.commit(call).await?.succeeded());
+        Ok(())
+    }
+
+    /// Like [`finish`](Self::finish), but it waits through an outage, for as long as the session lives.
+    pub(super) async fn finish_while_alive(&mut self, ending: Ending) {
+        let Some(session) = self.session().cloned() else {
+            return;
+        };
+        let finish = async {
+            while let Ok(None) = ride_out(self.finish(ending.clone()).await).await {}
+        };
+        tokio::select! {
+            biased;
+            () = finish => {}
+            () = session.lost() => {}
+        }
+    }
+
+    /// Gives the job back with no failure, and leaves it to others for a moment.
+    pub(super) async fn release(&mut self) -> Result<(), Error> {
+        let tenure = Arc::clone(&self.tenure);
+        let rest = || tenure.queue.update(|backlog| backlog.rest(&tenure.job.name));
+        if tenure.progress.status() != Status::Held {
+            return Ok(());
+        }
+        // The watch may tell of the release before the reply does.
+        rest();
+        let released = self.finish(Ending::RELEASED).await;
+        rest();
+        released
+    }
+
+    /// Buries a job that was out of attempts when it was claimed.
+    pub(super) async fn bury_unserved(mut self, reason: Reason) -> Result<(), Error> {
+        let failures = self.failures;
+        match self.finish(Ending::Dead { reason, failures }).await {
+            // The job only just fitted a request, and with its reason it does not. It must not be
+            // lost, nor stay in the way.
+            Err(error) if error.kind() == ErrorKind::TooLarge => {
+                let delay = TOO_LARGE_TO_BURY;
+                self.finish(Ending::Returned { delay }).await
+            }
+            buried => buried,
+        }
+    }
+
+    /// Waits until the claim can no longer be counted on. The first call starts a task that finds out.
+    pub(super) async fn lost(&self) {
+        let Some(session) = self.session() else {
+            return;
+        };
+        if self.tenure.progress.status() == Status::Held {
+            self.watchers.ensure(&current_or(session.runtime()), || {
+                let tenure = Arc::clone(&self.tenure);
+                async move { tenure.notice_loss().await }
+            });
+        }
+        tokio::select! {
+            biased;
+            () = self.tenure.progress.ended() => {}
+            () = session.lost() => {}
+        }
+    }
+
+    /// Waits until the claim is lost, and never ends if a call of ours may be the cause.
+    pub(super) async fn taken_away(&self) {
+        self.lost().await;
+        if self.tenure.progress.may_have_settled().await {
+            std::future::pending().await
+        }
+    }
+}
+
+impl Tenure {
+    /// Notes the loss of the claim. While the backlog shows it as held, that costs no request.
+    async fn notice_loss(&self) {
+        let (backlog, revision) = (&self.queue.backlog, self.revision.get());
+        loop {
+            let in_doubt = backlog.wait_for(|view| {
+                // After a restore, the backlog may never reach the claim's revision.
+                let should_know =
+                    view.revision >= revision || view.digest.listings() != self.listings;
+                (should_know && !view.digest.shows_claim(&self.job.name, revision)).then_some(())
+            });
+            if !matches!(ride_out(in_doubt.await).await, Ok(None)) {
+                break;
+            }
+        }
+        // The reply to a call of ours may be on its way, and would save asking.
+        self.progress.may_have_settled().await;
+        if self.progress.status() == Status::Held {
+            // If etcd refuses to say, the claim cannot be counted on either.
+            let _ = until_false(&self.queue.store, &self.job.held()).await;
+            self.progress.note_lost();
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let Some(hold) = self.hold.take() else {
+            return;
+        };
+        match self.tenure.progress.status() {
+            Status::Held => {}
+            Status::Settled => return hold.note_gone(),
+            // Only the job key may be gone. Dropping the hold removes a claim key that is still ours.
+            Status::Lost => return,
+        }
+        let dropped = || self.failure(Reason::new("the job was dropped before it was settled"));
+        let ending = self.on_drop.clone().unwrap_or_else(dropped);
+        if let Ok(request) = self.tenure.job.end(&ending) {
+            let session = hold.session.clone();
+            let then = move |answer: Branch<(), ()>| {
+                if answer.succeeded() {
+                    hold.note_gone();
+                }
+            };
+            self.tenure.queue.send_in_background(&session, &request, then);
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Picks ready jobs from the backlog, and claims them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::backlog::{Backlog, Candidate, News};
+use super::claim::{Claim, Tenure};
+use super::format::{Kind, Reason};
+use super::progress::Progress;
+use super::requests::{self, ClaimedJob, Tried, Won};
+use super::retries::Retries;
+use super::shared::SharedQueue;
+use crate::common::branch::Branch;
+use crate::common::error::{Error, Outcome, mismatch};
+use crate::live::wait::ride_out;
+use crate::recipes::hold::{Hold, with_key_in_doubt};
+use crate::recipes::session::Session;
+use crate::txn;
+use crate::txn::Txn;
+use crate::txn::ids::Revision;
+
+/// How long a consumer whose try was refused waits for its backlog to hear why.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// A queue, with the settings of whoever claims from it.
+#[derive(Clone)]
+pub(super) struct Consumer {
+    pub(super) queue: Arc<SharedQueue>,
+    pub(super) retries: Retries,
+}
+
+/// Jobs that one consumer is about to claim. Until this is dropped, the others of its queue pass them over.
+pub(super) struct Picks {
+    queue: Arc<SharedQueue>,
+    candidates: Vec<Candidate>,
+    listings: u64,
+    is_answered: bool,
+}
+
+/// What the request that claims some picks yields. The second list is of the orphans that it removes.
+type Answer = (Vec<Tried>, Vec<Branch<(), ()>>, Revision);
+
+impl Consumer {
+    /// Waits for a job, through any outage, and claims it.
+    pub(super) async fn claim(&self, session: &Session) -> Result<Claim, Error> {
+        // A try that failed may have left a claim, which then counts until it has been given back.
+        let mut is_in_doubt = false;
+        loop {
+            let tried = async { self.take(session, self.pick(|| 1).await?).await }.await;
+            is_in_doubt |= matches!(&tried, Err(error) if error.outcome() == Outcome::Unknown);
+            match ride_out(tried).await {
+                Ok(claims) => {
+                    if let Some(claim) = claims.unwrap_or_default().pop() {
+                        return Ok(claim);
+                    }
+                }
+                Err(error) if is_in_doubt => return Err(with_key_in_doubt(error)),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Claims a job, if one is ready.
+    pub(super) async fn try_claim(&self, session: &Session) -> Result<Option<Claim>, Error> {
+        self.queue.catch_up(session).await?;
+        loop {
+            let picks = self.picks(|backlog| {
+                let ready = backlog.pick(backlog.contention.draw_offset(), 1);
+                if ready.is_empty() {
+                    return Vec::from_iter(backlog.pick_resting());
+                }
+                ready
+            });
+            let Some(picks) = picks else {
+                return Ok(None);
+            };
+            if let Some(claim) = self.take(session, picks).await?.pop() {
+                return Ok(Some(claim));
+            }
+        }
+    }
+
+    /// Waits until some jobs are worth a try, and picks as many as `limit` then allows.
+    pub(super) async fn pick(&self, limit: impl Fn() -> usize) -> Result<Picks, Error> {
+        loop {
+            let drawn = self.queue.wait_for(|backlog| {
+                let first = backlog.first_ready()?;
+                let offset = backlog.contention.draw_offset();
+                let pause = backlog.contention.hold_back(offset, backlog.ready_count());
+                Some((first, offset, pause))
+            });
+            let (first, offset, pause) = drawn.await?;
+            if !pause.is_zero() {
+                // Holding back ends early if there are jobs for all, or if a rival takes the first.
+                let has_enough = self.queue.wait_for(|backlog| {
+                    let has_enough = backlog.ready_count() > offset;
+                    (has_enough || !backlog.is_ready(&first)).then_some(has_enough)
+                });
+                let is_our_turn = timeout(pause, has_enough).await.unwrap_or(Ok(true))?;
+                if !is_our_turn {
+                    continue;
+                }
+            }
+            if let Some(picks) = self.picks(|backlog| backlog.pick(offset, limit())) {
+                return Ok(picks);
+            }
+        }
+    }
+
+    fn picks(&self, pick: impl FnOnce(&mut Backlog) -> Vec<Candidate>) -> Option<Picks> {
+        let (candidates, listings) = self.queue.with_backlog(|backlog| {
+            backlog.run_timers();
+            (pick(backlog), backlog.listings())
+        });
+        (!candidates.is_empty()).then(|| Picks {
+            queue: Arc::clone(&self.queue),
+            candidates,
+            listings,
+            is_answered: false,
+        })
+    }
+
+    /// Tries for `picks` in one request, and gives the claims that were won and are to be served.
+    pub(super) async fn take(&self, session: &Session, picks: Picks) -> Result<Vec<Claim>, Error> {
+        let began = Instant::now();
+        let (bid, answer) = Bid::new(self, session, picks).send().await?;
+        let took = began.elapsed();
+        let (picks, won) = bid.read(answer);
+        self.learn(picks, won.len(), took).await;
+
+        let mut claims = Vec::new();
+        for (claim, last_reason) in won {
+            match last_reason.filter(|_| self.retries.are_used_up(claim.failures)) {
+                Some(reason) => claim.bury_unserved(reason).await?,
+                None => claims.push(claim),
+            }
+        }
+        Ok(claims)
+    }
+
+    /// Adjusts to how a try went. A job that was only cancelled is no sign of a rival.
+    async fn learn(&self, picks: Picks, won: usize, took: Duration) {
+        let mut is_loss = false;
+        if let (0, Some(first)) = (won, picks.candidates.first()) {
+            // The backlog is behind, so a pick from it now would likely be refused too.
+            let news = self.queue.wait_for(|backlog| backlog.news_of(first));
+            is_loss = matches!(timeout(PATIENCE, news).await, Ok(Ok(News::Claimed)));
+        }
+        self.queue.with_backlog(|backlog| {
+            backlog.contention.note_round_trip(took);
+            if is_loss {
+                backlog.contention.note_loss();
+            } else if won == picks.candidates.len() {
+                backlog.contention.note_win();
+            }
+        });
+    }
+}
+
+impl Drop for Picks {
+    fn drop(&mut self) {
+        self.queue.update(|backlog| {
+            for candidate in &self.candidates {
+                backlog.unpick(candidate, self.is_answered);
+            }
+        });
+    }
+}
+
+/// One request for some picks.
+struct Bid {
+    retries: Retries,
+    session: Session,
+    picks: Picks,
+    /// The owner and the hold of each pick's claim.
+    holds: Vec<(String, Hold)>,
+    request: Txn<Answer>,
+}
+
+/// A bid that may have run. If this is dropped, the bid is sent on until etcd answers, and what it has
+/// won is given back. That is the one way to be sure that no claim is left, nor counted as a failure.
+struct Unanswered(Option<Bid>);
+
+impl Bid {
+    fn new(consumer: &Consumer, session: &Session, picks: Picks) -> Bid {
+        let SharedQueue { store, layout, .. } = &*consumer.queue;
+        let (mut holds, mut tries) = (Vec::new(), Vec::new());
+        for candidate in &picks.candidates {
+            let (key, owner) = (layout.key(Kind::Claim, &candidate.name), session.next_name());
+            tries.push(requests::claim(layout, candidate, &owner, session.id()));
+            holds.push((owner.clone(), Hold::new(session, store, key, Some(owner))));
+        }
+        let orphans = consumer.queue.with_backlog(Backlog::take_orphans);
+        let request = txn! {
+            for one in tries { run one },
+            for orphan in &orphans { run requests::sweep(layout, orphan) },
+            revision
+        };
+        Bid {
+            retries: consumer.retries,
+            session: session.clone(),
+            picks,
+            holds,
+            request,
+        }
+    }
+
+    async fn send(self) -> Result<(Bid, Answer), Error> {
+        let call = self.picks.queue.store.call().idempotent().unbatched();
+        let request = self.request.clone();
+        let mut unanswered = Unanswered(Some(self));
+        let sent = match request.commit(call).await {
+            Err(error) if error.outcome() != Outcome::NotExecuted => {
+                return Err(with_key_in_doubt(error));
+            }
+            sent => sent,
+        };
+        let bid = unanswered.0.take().ok_or_else(mismatch)?;
+        if sent.is_err() {
+            bid.holds.iter().for_each(|(_, hold)| hold.note_gone());
+        }
+        Ok((bid, sent?))
+    }
+
+    /// The claims that were won, each with the reason of its job's last failure.
+    fn read(self, (tries, _, revision): Answer) -> (Picks, Vec<(Claim, Option<Reason>)>) {
+        let (mut picks, mut claims) = (self.picks, Vec::new());
+        picks.is_answered = true;
+        for ((candidate, (owner, mut hold)), tried) in picks.candidates.iter().zip(self.holds).zip(tries) {
+            let Some(won) = Won::of(tried, revision) else {
+                hold.note_gone();
+                continue;
+            };
+            hold.note_created(won.revision);
+            let tenure = Tenure {
+                queue: Arc::clone(&picks.queue),
+                job: ClaimedJob {
+                    layout: picks.queue.layout.clone(),
+                    name: candidate.name.clone(),
+                    owner,
+                    entry: won.job,
+                    has_history: candidate.was_claimed_before,
+                },
+                progress: Progress::default(),
+                revision: won.revision,
+                listings: picks.listings,
+            };
+            let failed = won.failed.as_ref();
+            let failures = failed.map_or(0, |failed| failed.version.get().unsigned_abs());
+            let reason = failed.map(|failed| Reason::stored(&failed.value));
+            claims.push((Claim::new(tenure, hold, self.retries, failures), reason));
+        }
+        (picks, claims)
+    }
+}
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        if let Some(bid) = self.0.take() {
+            let (queue, session) = (Arc::clone(&bid.picks.queue), bid.session.clone());
+            let request = bid.request.clone();
+            queue.send_in_background(&session, &request, |answer| drop(bid.read(answer)));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A job that is about to be added, and its options.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::format::Id;
+use super::requests;
+use super::shared::SharedQueue;
+use crate::common::error::Error;
+use crate::common::plan::Plan;
+use crate::txn;
+use crate::txn::op::Tag;
+use crate::txn::{Cond, Txn};
+
+/// A job with options, from [`Queue::job`](super::Queue::job). End it with [`push`](Self::push) or
+/// [`enqueue`](Self::enqueue).
+///
+/// ```
+/// # use std::time::Duration;
+/// # use txn_runtime::{testing::MemoryKv, *};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), Error> {
+/// # let store = Store::new(MemoryKv::new());
+/// # let queue = store.queue::<u32>("/resize");
+/// let compact = queue.job(&7).id("compact-7").delay(Duration::from_secs(60)).priority(1);
+/// assert!(compact.clone().push().await?);
+/// assert!(!compact.clone().push().await?); // That id is waiting already.
+///
+/// txn! { put "/tables/7" = "new", run compact.enqueue() }.commit(&store).await?;
+/// assert_eq!(queue.len().await?, 1);
+/// # Ok(()) }
+/// ```
+#[must_use = "a job is added only by `push().await`, or by committing its `enqueue()`"]
+#[derive(Clone)]
+pub struct NewJob {
+    /// The queue, and the job's value.
+    encoded: Result<(Arc<SharedQueue>, Vec<u8>), Error>,
+    id: Option<String>,
+    delay: Duration,
+    priority: i8,
+}
+
+impl NewJob {
+    pub(super) fn new(encoded: Result<(Arc<SharedQueue>, Vec<u8>), Error>) -> NewJob {
+        NewJob {
+            encoded,
+            id: None,
+            delay: Duration::ZERO,
+            priority: 0,
+        }
+    }
+
+    /// Gives the job an id, which is any text of 1 to 16,384 bytes. The job is then added only if no
+    /// job with that id is waiting or running, and it replaces a dead one.
+    pub fn id(self, id: impl Display) -> Self {
+        let id = Some(id.to_string());
+        NewJob { id, ..self }
+    }
+
+    /// Holds the job back for at least `delay`, from the moment that it is added.
+    pub fn delay(self, delay: Duration) -> Self {
+        NewJob { delay, ..self }
+    }
+
+    /// Jobs of a higher priority are served first. The default is 0.
+    pub fn priority(self, priority: i8) -> Self {
+        NewJob { priority, ..self }
+    }
+
+    /// Adds the job. `false` if a job with its id is already waiting or running.
+    ///
+    /// # Errors
+    /// After an [`Unknown`](crate::Outcome::Unknown) the job may have been added. With exactly-once
+    /// on, `push` finds out by itself.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, the job may still be added.
+    pub async fn push(self) -> Result<bool, Error> {
+        let (queue, id_is_free, add) = self.into_parts()?;
+        let push = txn! { if when let Some(is_free) = id_is_free { is_free } => run add };
+        Ok(queue.store.commit_once_if_on(push).await?.succeeded())
+    }
+
+    /// [`push`](Self::push) as a transaction, to `run` inside one of yours. It must be committed
+    /// through a [`Backend`](crate::live::Backend) or a [`Store`](crate::Store) of one.
+    ///
+    /// With no id, each commit of it adds a new job, and so does each use within one commit. With an
+    /// id that is taken, it does nothing. The same id twice in one commit is
+    /// [`Invalid`](crate::ErrorKind::Invalid).
+    pub fn enqueue(self) -> Txn<()> {
+        match self.into_parts() {
+            Ok((_, Some(id_is_free), add)) => {
+                txn! { if id_is_free => run add }.unreported(Tag::JobWithId)
+            }
+            Ok((_, None, add)) => add,
+            Err(error) => Txn::new(Plan::failed(error)),
+        }
+    }
+
+    /// The queue, the condition if the job has an id, and the writes that add it.
+    fn into_parts(self) -> Result<(Arc<SharedQueue>, Option<Cond>, Txn<()>), Error> {
+        let (queue, bytes) = self.encoded?;
+        let id = self.id.as_deref().map(Id::new).transpose()?;
+        let add = requests::add(&queue.layout, id.as_ref(), self.priority, self.delay, bytes)?;
+        let id_is_free = id.map(|id| requests::id_is_free(&queue.layout, &id));
+        Ok((queue, id_is_free, add))
+    }
+}
+
+impl fmt::Debug for NewJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NewJob")
+            .field("id", &self.id)
+            .field("delay", &self.delay)
+            .field("priority", &self.priority)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,152 @@
+//! What this process knows of how a claim has ended.
+
+use std::sync::Arc;
+
+use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
+use crate::common::printing::Literal;
+use crate::common::sync::Signal;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Status {
+    #[default]
+    Held,
+    /// A call of ours has ended it.
+    Settled,
+    /// It is gone, and no reply has said that this was our doing.
+    Lost,
+}
+
+/// The calls that settle a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verb {
+    Ack,
+    /// `ack_with`, or `Tx::ack`.
+    AckWith,
+    Fail,
+    Bury,
+    RetryAfter,
+}
+
+impl Verb {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Verb::Ack => "ack",
+            Verb::AckWith => "ack_with",
+            Verb::Fail => "fail",
+            Verb::Bury => "bury",
+            Verb::RetryAfter => "retry_after",
+        }
+    }
+}
+
+#[derive(Default)]
+struct Record {
+    status: Status,
+    under_way: usize,
+    /// Whether a call that is over has settled the job, or may have.
+    may_have_settled: bool,
+    latest: Option<Verb>,
+}
+
+/// Clones share the record.
+#[derive(Clone, Default)]
+pub(super) struct Progress(Arc<Signal<Record>>);
+
+impl Progress {
+    pub(super) fn status(&self) -> Status {
+        self.0.lock().status
+    }
+
+    /// The last call that has set out to settle the job.
+    pub(super) fn latest(&self) -> Option<Verb> {
+        self.0.lock().latest
+    }
+
+    /// Notes that the handler means to settle the job, although it may never send that.
+    pub(super) fn note_intent(&self, verb: Verb) {
+        self.0.lock().latest = Some(verb);
+    }
+
+    /// Begins a call that may settle the job.
+    pub(super) fn begin(&self, verb: Verb) -> Settling {
+        let mut record = self.0.lock();
+        record.under_way += 1;
+        record.latest = Some(verb);
+        Settling {
+            progress: self.clone(),
+            may_have_run: true,
+        }
+    }
+
+    /// Notes the answer to a request that ends the claim if it is held.
+    pub(super) fn note_answer(&self, was_held: bool) {
+        if was_held {
+            self.0.update(|record| record.status = Status::Settled);
+        } else {
+            self.note_lost();
+        }
+    }
+
+    pub(super) fn note_lost(&self) {
+        self.0.update(|record| {
+            if record.status == Status::Held {
+                record.status = Status::Lost;
+            }
+        });
+    }
+
+    pub(super) async fn ended(&self) {
+        let has_ended = |record: &mut Record| (record.status != Status::Held).then_some(());
+        self.0.wait_for(has_ended).await;
+    }
+
+    /// Waits until no call is under way, and says whether one has settled the job, or may have.
+    pub(super) async fn may_have_settled(&self) -> bool {
+        let verdict = |record: &mut Record| (record.under_way == 0).then_some(record.may_have_settled);
+        self.0.wait_for(verdict).await
+    }
+}
+
+/// A call that is under way. If it is dropped before it is told how it went, it is in doubt.
+pub(super) struct Settling {
+    progress: Progress,
+    may_have_run: bool,
+}
+
+impl Settling {
+    pub(super) fn settled(self) {
+        self.progress.note_answer(true);
+    }
+
+    pub(super) fn did_nothing(mut self) {
+        self.may_have_run = false;
+    }
+
+    pub(super) fn failed(mut self, error: Error) -> Error {
+        self.may_have_run = error.outcome() != Outcome::NotExecuted;
+        error
+    }
+
+    /// Notes that the claim on the job at `key` was found gone, and gives the error for that.
+    pub(super) fn fenced(mut self, key: &[u8]) -> Error {
+        self.may_have_run = false;
+        self.progress.note_lost();
+        let message = format!("the claim on the job {} is gone", Literal(key));
+        let fenced = refused(ErrorKind::Fenced, message);
+        let record = self.progress.0.lock();
+        if record.may_have_settled || record.under_way > 1 {
+            let note = "an earlier `ack`, `fail`, `bury` or `retry_after` may have settled it";
+            return fenced.adding(note).into_unknown();
+        }
+        fenced
+    }
+}
+
+impl Drop for Settling {
+    fn drop(&mut self) {
+        self.progress.0.update(|record| {
+            record.under_way -= 1;
+            record.may_have_settled |= self.may_have_run;
+        });
+    }
+}

@@ -1,0 +1,135 @@
+//! What the clones of a queue, its workers and its jobs have in common.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::time::timeout_at;
+
+use super::backlog::Backlog;
+use super::format::Layout;
+use crate::common::background::current_or;
+use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
+use crate::common::sync::locked;
+use crate::live::listing::Listed;
+use crate::live::mirror::{Digest, Mirror};
+use crate::live::wait::ride_out;
+use crate::recipes::session::Session;
+use crate::store::Store;
+use crate::txn;
+use crate::txn::Txn;
+use crate::txn::output::Output;
+
+/// Up to this many keys, catching up is a read. That loads them all, so for more it is a write.
+const FEW_KEYS: usize = 256;
+
+pub(super) struct SharedQueue {
+    pub(super) store: Store,
+    /// The same store with batching on, so that the jobs of a worker are settled in few requests.
+    pub(super) batching: Store,
+    pub(super) layout: Layout,
+    pub(super) backlog: Mirror<Backlog>,
+}
+
+impl SharedQueue {
+    pub(super) fn new(store: Store, layout: Layout) -> SharedQueue {
+        let listed = Listed {
+            keys: layout.living(),
+            keys_only: true,
+        };
+        SharedQueue {
+            backlog: Mirror::new(store.clone(), listed, Backlog::new(layout.clone())),
+            batching: store.clone().with_batching(),
+            store,
+            layout,
+        }
+    }
+
+    /// Changes the backlog, and wakes those who wait on it.
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut Backlog) -> R) -> R {
+        self.backlog.view().update(|view| change(&mut view.digest))
+    }
+
+    /// For a look at the backlog, or a change that makes no job ready.
+    pub(super) fn with_backlog<R>(&self, look: impl FnOnce(&mut Backlog) -> R) -> R {
+        look(&mut self.backlog.view().lock().digest)
+    }
+
+    /// Waits until `look` finds something. It looks again when the keys change, and when a delay ends.
+    pub(super) async fn wait_for<R>(
+        &self,
+        mut look: impl FnMut(&mut Backlog) -> Option<R>,
+    ) -> Result<R, Error> {
+        enum Woken<R> {
+            Found(R),
+            TimersChanged,
+        }
+        loop {
+            let alarm = self.with_backlog(Backlog::run_timers);
+            let woken = self.backlog.wait_for(|view| {
+                let next_alarm = view.digest.run_timers();
+                let found = look(&mut view.digest).map(Woken::Found);
+                found.or((next_alarm != alarm).then_some(Woken::TimersChanged))
+            });
+            let woken = match alarm {
+                Some(alarm) => timeout_at(alarm, woken).await,
+                None => Ok(woken.await),
+            };
+            if let Woken::Found(found) = woken.unwrap_or(Ok(Woken::TimersChanged))? {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Waits until the backlog holds everything that was committed before this call.
+    pub(super) async fn catch_up(&self, session: &Session) -> Result<(), Error> {
+        if self.wait_for(|backlog| Some(backlog.keys())).await? <= FEW_KEYS {
+            return self.backlog.sync().await;
+        }
+        // Events come in order, so once the watch has told of this put, it has told of all before it.
+        let call = self.store.call().idempotent();
+        let mark = txn! { put self.layout.sync_key() = "" lease session, revision };
+        let marked = mark.commit(&call).await.map_err(Error::into_not_executed)?;
+        let heard = |revision| (revision >= marked.get()).then_some(());
+        let heard = self.backlog.wait_for(|view| heard(view.revision));
+        let late = "the watch did not catch up with etcd before the deadline";
+        let heard = timeout_at(call.budget.wait_limit(), heard).await;
+        heard.unwrap_or_else(|_| Err(refused(ErrorKind::Timeout, late)))
+    }
+
+    /// Sends `request`, which is safe to send twice, until etcd answers or `session` ends. `then` is
+    /// called with the answer, or else dropped.
+    ///
+    /// The session's runtime may be idle, and the caller's may be about to shut down. So if they
+    /// differ, both send it.
+    pub(super) fn send_in_background<R: Output + Send + 'static>(
+        &self,
+        session: &Session,
+        request: &Txn<R>,
+        then: impl FnOnce(R) + Send + 'static,
+    ) {
+        let (home, then) = (session.runtime(), Arc::new(Mutex::new(Some(then))));
+        let other = Some(current_or(home)).filter(|here| here.id() != home.id());
+        for runtime in other.iter().chain([home]) {
+            let (store, request) = (self.batching.clone(), request.clone());
+            let (liveness, then) = (session.liveness().clone(), Arc::clone(&then));
+            let send = async move {
+                loop {
+                    let sent = request.clone().commit(store.call().idempotent()).await;
+                    if let Some(answer) = ride_out(sent).await.transpose() {
+                        return answer.ok();
+                    }
+                }
+            };
+            runtime.spawn(async move {
+                let answer = tokio::select! {
+                    biased;
+                    _ = liveness.lost() => None,
+                    answer = send => answer,
+                };
+                let then = locked(&then).take();
+                if let Some((then, answer)) = then.zip(answer) {
+                    then(answer);
+                }
+            });
+        }
+    }
+}
