@@ -18,14 +18,19 @@ pub(crate) async fn catch_panic<T>(
 ) -> Result<T, Error> {
     let caught = AssertUnwindSafe(work).catch_unwind().await;
     caught.unwrap_or_else(|panic| {
-        let formatted = panic.downcast_ref::<String>().map(String::as_str);
-        let words = formatted.or(panic.downcast_ref::<&str>().copied());
         let message = format!(
             "the `Kv` or a codec panicked while it served this call: {}",
-            words.unwrap_or("no message")
+            panic_message(&*panic)
         );
         Err(described(ErrorKind::Other, Outcome::Unknown, message, None))
     })
+}
+
+/// The words of a panic that was caught.
+pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let words = formatted.or(panic.downcast_ref::<&str>().copied());
+    words.unwrap_or("no message")
 }
 
 /// Runs `work` to its end in a task of its own, and waits for it.

@@ -24,7 +24,7 @@ pub(crate) mod feed;
 pub(crate) mod follow;
 pub(crate) mod listing;
 pub(crate) mod mirror;
-mod pages;
+pub(crate) mod pages;
 mod query;
 mod scan;
 mod snapshot;

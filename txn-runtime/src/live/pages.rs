@@ -29,10 +29,10 @@ const PAGES_PER_GUESS: usize = 2;
 
 /// How far a paged read has come.
 #[derive(Clone)]
-pub(super) struct Pages {
+pub(crate) struct Pages {
     listed: Listed,
     /// The revision of every page. Unless it is given, the first page fixes it.
-    pub(super) revision: Option<i64>,
+    pub(crate) revision: Option<i64>,
     /// The first key of the next page, or `None` at the end.
     from: Option<Vec<u8>>,
     /// The guesses that lie ahead within the span, the nearest last.
@@ -43,7 +43,7 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    pub(super) fn new(listed: Listed, revision: Option<i64>) -> Pages {
+    pub(crate) fn new(listed: Listed, revision: Option<i64>) -> Pages {
         Pages {
             from: Some(listed.keys.key.clone()),
             listed,
@@ -54,12 +54,12 @@ impl Pages {
         }
     }
 
-    pub(super) fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.from.is_none()
     }
 
     /// The next page, which may be empty. After an error, the same page can be asked for again.
-    pub(super) async fn next(&mut self, call: &Call) -> Result<Vec<KeyValue>, Error> {
+    pub(crate) async fn next(&mut self, call: &Call) -> Result<Vec<KeyValue>, Error> {
         let Some(from) = self.from.clone() else {
             return Ok(Vec::new());
         };

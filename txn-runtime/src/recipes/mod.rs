@@ -29,6 +29,6 @@ mod session;
 mod ticket;
 
 pub use guard::Guard;
-pub use queue::{Job, Queue};
+pub use queue::{Job, JobInfo, JobState, Jobs, NewJob, Queue, QueueStats, Worker};
 pub use registration::Registration;
 pub use session::Session;

@@ -7,7 +7,7 @@ mod cond;
 mod from_wire;
 pub(crate) mod ids;
 pub(crate) mod lower;
-mod op;
+pub(crate) mod op;
 pub(crate) mod output;
 pub(crate) mod route;
 

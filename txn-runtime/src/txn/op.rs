@@ -15,8 +15,20 @@ use crate::wire::{PutRequest, RangeRequest, RequestOp, SortOrder, SortTarget};
 pub enum Tag {
     /// Its key is a full key, which no namespace is put before.
     FullKey,
-    /// It puts a new job. Its key is the full prefix of its queue's jobs, and each commit adds a name.
-    NewJob,
+    /// It puts a new job. Its key is a full key but for a serial, which each commit inserts.
+    NewJob {
+        /// The offset in the key at which the serial goes.
+        serial_at: usize,
+    },
+    /// It puts another key of the new job before it, and gets the same serial.
+    OfNewJob {
+        /// The offset in the key at which the serial goes.
+        serial_at: usize,
+    },
+    /// It is an `if` that yields nothing.
+    Unreported,
+    /// It is an `if` that yields nothing, and adds a job if its one compare finds the job's id free.
+    JobWithId,
 }
 
 impl PlanOp for RequestOp {

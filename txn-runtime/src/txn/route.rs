@@ -1,27 +1,32 @@
 //! Fits a transaction to the `Kv` that will send it: full keys, and names for new jobs.
 
+use std::collections::BTreeSet;
+
 use super::Txn;
 use super::op::Tag;
+use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, Outcome, invalid, quoting};
-use crate::common::plan::{Note, Plan, Reply};
+use crate::common::plan::{Body, If, List, Note, Plan, Reply, Term};
+use crate::common::printing::Literal;
 use crate::kv::Route;
 use crate::wire::RequestOp;
 
 impl Txn<()> {
     /// One op on full keys, which is the same whichever `Kv` it is committed through.
-    pub(crate) fn on_full_keys(op: Result<RequestOp, Error>) -> Self {
-        Txn::tagged(op, Tag::FullKey)
-    }
-
-    /// A put whose key is the full prefix of a queue's jobs. Each commit adds a new name to that.
-    pub(crate) fn new_job(put: Result<RequestOp, Error>) -> Self {
-        Txn::tagged(put, Tag::NewJob)
-    }
-
-    fn tagged(op: Result<RequestOp, Error>, tag: Tag) -> Self {
+    pub(crate) fn tagged(op: RequestOp, tag: Tag) -> Self {
         let mut plan = Plan::list(1);
         plan.note(Note::Tag(tag));
-        plan.push(op, Reply::Ignored);
+        plan.push(Ok(op), Reply::Ignored);
+        Txn::new(plan)
+    }
+}
+
+impl Txn<Branch<(), ()>> {
+    /// This lone `if` as a transaction that yields nothing. `tag` is `Unreported` or `JobWithId`.
+    pub(crate) fn unreported(self, tag: Tag) -> Txn<()> {
+        let mut plan = Plan::list(0);
+        plan.note(Note::Tag(tag));
+        plan.append(self.plan);
         Txn::new(plan)
     }
 }
@@ -33,7 +38,7 @@ impl<R> Txn<R> {
         let mut found = false;
         if self.plan.has_tags() {
             self.plan.walk(&mut |_| {}, &mut |_, tag| {
-                found |= tag.is_some_and(|tag| *tag == Tag::NewJob)
+                found |= matches!(tag, Some(Tag::NewJob { .. }))
             });
         }
         found
@@ -48,22 +53,64 @@ impl<R> Txn<R> {
         }
         route.namespace.check()?;
         let commit = if adds_job { commit_name(route)? } else { 0 };
+        if adds_job && let Ok(body) = self.plan.body() {
+            check_job_ids(body)?;
+        }
         let mut jobs = 0_u32;
         self.plan.walk(
             &mut |compare| compare.qualify(route.namespace),
             &mut |op, tag| match (op, tag) {
                 (op, None) => route.namespace.qualify_op(op),
-                (RequestOp::Put(put), Some(tag @ Tag::NewJob)) => {
-                    // Jobs of one revision are served in key order, which this makes source order.
-                    put.key.extend(format!("{commit:032x}-{jobs:04x}").bytes());
-                    jobs += 1;
-                    *tag = Tag::FullKey;
+                (RequestOp::Put(put), Some(tag)) => {
+                    jobs += u32::from(matches!(tag, Tag::NewJob { .. }));
+                    if let Tag::NewJob { serial_at } | Tag::OfNewJob { serial_at } = *tag {
+                        // Jobs of one revision are served by the last digits, so in source order.
+                        let serial = format!("{commit:032x}-{:04x}", jobs - 1);
+                        put.key.splice(serial_at..serial_at, serial.bytes());
+                        *tag = Tag::FullKey;
+                    }
                 }
                 _ => {}
             },
         );
         Ok(self)
     }
+}
+
+/// Refuses a transaction that could add two jobs with one id. Each would find the id free, since
+/// compares see the store as it was before the transaction.
+fn check_job_ids(body: &Body<RequestOp>) -> Result<(), Error> {
+    match body {
+        Body::List(list) => job_ids_in(list).map(drop),
+        Body::If(conditional) => job_ids_in_arms(conditional).map(drop),
+    }
+}
+
+/// Each id is given as the first key that its jobs can have.
+fn job_ids_in(list: &List<RequestOp>) -> Result<BTreeSet<&[u8]>, Error> {
+    let (mut ids, mut is_job_with_id) = (BTreeSet::new(), false);
+    for (_, note) in &list.notes {
+        if let Note::If(conditional) = note {
+            let more = match &conditional.cond {
+                Term::Compare(id_is_free) if is_job_with_id => [&id_is_free.key[..]].into(),
+                _ => job_ids_in_arms(conditional)?,
+            };
+            if let Some(twice) = more.into_iter().find(|id| !ids.insert(*id)) {
+                return Err(invalid(format!(
+                    "the job {} is enqueued twice; a commit may use an id once",
+                    Literal(twice)
+                )));
+            }
+        }
+        is_job_with_id = matches!(note, Note::Tag(Tag::JobWithId));
+    }
+    Ok(ids)
+}
+
+fn job_ids_in_arms(conditional: &If<RequestOp>) -> Result<BTreeSet<&[u8]>, Error> {
+    let mut ids = job_ids_in(&conditional.then)?;
+    ids.extend(job_ids_in(&conditional.otherwise)?);
+    Ok(ids)
 }
 
 /// A number that no other commit of any process has.

@@ -106,7 +106,7 @@ pub type Notes<O> = SmallVec<[(usize, Note<O>); 1]>;
 pub enum Note<O: PlanOp> {
     /// The next op's reply is part of the output.
     Reply,
-    /// Something about the next op.
+    /// Something about the next op or `if`.
     Tag(O::Tag),
     /// The `revision` op.
     Revision,

@@ -68,7 +68,10 @@ impl<O: PlanOp> List<O> {
             while let Some((_, note)) = notes.next_if(|(at, _)| *at == index) {
                 match note {
                     Note::Tag(found) => tag = Some(found),
-                    Note::If(conditional) => conditional.walk(on_compare, on_op),
+                    Note::If(conditional) => {
+                        tag = None;
+                        conditional.walk(on_compare, on_op);
+                    }
                     _ => {}
                 }
             }

@@ -24,6 +24,7 @@ use crate::common::error::{Error, invalid};
 use crate::common::plan::{Body, If, List, Note};
 use crate::common::printing::Literal;
 use crate::txn::compare::Term;
+use crate::txn::op::Tag;
 use crate::txn::output::{Exit, Fork, Layout, Root, Shape, Slot};
 use crate::wire::{RangeRequest, Request, RequestOp};
 
@@ -229,7 +230,7 @@ impl ListBuilder {
             ops
         }
         .into_iter();
-        let mut taken = 0;
+        let (mut taken, mut is_unreported) = (0, false);
         for (at, note) in notes {
             if !in_place {
                 self.ops.extend(rest.by_ref().take(at - taken));
@@ -240,10 +241,16 @@ impl ListBuilder {
                     self.slots
                         .push(Slot::Reply(if in_place { at } else { self.ops.len() }))
                 }
-                Note::Tag(_) => {}
+                Note::Tag(tag) => is_unreported = matches!(tag, Tag::Unreported | Tag::JobWithId),
                 Note::Revision => self.slots.push(Slot::Revision),
                 Note::Len(len) => self.slots.push(Slot::Len(len)),
-                Note::If(conditional) => self.add_if(*conditional, tree)?,
+                Note::If(conditional) => {
+                    let reported = self.slots.len();
+                    self.add_if(*conditional, tree)?;
+                    if std::mem::take(&mut is_unreported) {
+                        self.slots.truncate(reported);
+                    }
+                }
             }
         }
         self.ops.extend(rest);
