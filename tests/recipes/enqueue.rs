@@ -2,28 +2,17 @@
 
 use support::spy::Spy;
 use support::{TestResult, assert_invalid, count, value};
-use txn_runtime::recipes::Queue;
 use txn_runtime::testing::MemoryKv;
 use txn_runtime::{Store, txn};
 
 use crate::World;
+use crate::jobs::drain;
 
 on_both_back_ends!(
     a_job_is_added_only_if_its_arm_runs,
     each_use_and_each_commit_adds_a_job_in_source_order,
     a_job_reaches_its_queue_through_any_namespace,
 );
-
-/// Acknowledges all the jobs, and gives their values in order.
-async fn drain(world: &World, queue: &Queue<u32>) -> TestResult<Vec<u32>> {
-    let (session, mut values) = (world.session().await, Vec::new());
-    for _ in 0..queue.len().await? {
-        let job = queue.claim(&session).await?;
-        values.push(job.value()?);
-        job.ack().await?;
-    }
-    Ok(values)
-}
 
 async fn a_job_is_added_only_if_its_arm_runs(world: World) -> TestResult {
     let store = world.store();
@@ -34,7 +23,7 @@ async fn a_job_is_added_only_if_its_arm_runs(world: World) -> TestResult {
     };
     assert!(order.clone().commit(&store).await?.succeeded());
     assert!(!order.commit(&store).await?.succeeded());
-    assert_eq!(drain(&world, &queue).await?, [1, 2]);
+    assert_eq!(drain::<u32>(&queue, &world.session().await).await?, [1, 2]);
     Ok(())
 }
 
@@ -49,7 +38,7 @@ async fn each_use_and_each_commit_adds_a_job_in_source_order(world: World) -> Te
     many.commit(&store).await?;
 
     let once = Vec::from_iter([99, 99].into_iter().chain((0..18).rev()));
-    assert_eq!(drain(&world, &queue).await?, once.repeat(2));
+    assert_eq!(drain::<u32>(&queue, &world.session().await).await?, once.repeat(2));
     Ok(())
 }
 
@@ -64,7 +53,7 @@ async fn a_job_reaches_its_queue_through_any_namespace(world: World) -> TestResu
     }
     assert_eq!(value(&root, "/b/k").await.unwrap(), "2");
     assert_eq!(theirs.queue::<u32>("/q").len().await?, 0);
-    assert_eq!(drain(&world, &root.queue("/a/q")).await?, [0, 1, 2]);
+    assert_eq!(drain::<u32>(&root.queue("/a/q"), &world.session().await).await?, [0, 1, 2]);
     Ok(())
 }
 

@@ -22,14 +22,18 @@ macro_rules! on_both_back_ends {
 mod acks;
 mod elections;
 mod enqueue;
+mod failures;
 mod formats;
 mod guards;
+mod job_options;
+mod jobs;
 mod locks;
 mod memory;
 mod outages;
 mod permits;
 mod queues;
 mod registrations;
+mod workers;
 mod world;
 
 use world::{TTL, World};

@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use support::{TestResult, assert_fails, assert_invalid, race, waits};
-use tokio::time::timeout;
 use txn_runtime::ErrorKind::{Decode, Fenced, LeaseNotFound};
 use txn_runtime::Outcome::NotExecuted;
-use txn_runtime::testing::MemoryKv;
-use txn_runtime::{Error, Store, txn};
+use txn_runtime::{Error, txn};
 
 use crate::World;
 
@@ -17,9 +14,7 @@ on_both_back_ends!(
     a_claim_waits_for_a_push_and_ends_with_its_session,
     the_job_of_a_dead_consumer_returns_and_its_ack_is_fenced,
     a_job_that_does_not_decode_blocks_nothing,
-    a_job_that_is_released_or_dropped_returns_to_its_place,
     try_claim_sees_every_push_and_release_that_came_before_it,
-    a_dropped_claim_keeps_no_job,
     consumers_in_several_processes_get_each_job_once,
     pushes_are_never_batched,
 );
@@ -98,24 +93,6 @@ async fn a_job_that_does_not_decode_blocks_nothing(world: World) -> TestResult {
     Ok(())
 }
 
-async fn a_job_that_is_released_or_dropped_returns_to_its_place(world: World) -> TestResult {
-    let (queue, session) = (world.store().queue::<u32>("/q"), world.session().await);
-    for number in 0..3 {
-        queue.push(&number).await?;
-    }
-    for attempt in 1..=20 {
-        let job = queue.claim(&session).await?;
-        assert_eq!((job.value()?, job.attempt()), (0, attempt));
-        if attempt % 4 == 0 {
-            drop(job);
-            world.until_count("/q/.queue/claim/", 0).await;
-        } else {
-            job.release().await?;
-        }
-    }
-    Ok(())
-}
-
 async fn try_claim_sees_every_push_and_release_that_came_before_it(world: World) -> TestResult {
     let [ours, theirs] = [(); 2].map(|()| world.store().queue::<u32>("/q"));
     let session = world.session().await;
@@ -126,22 +103,8 @@ async fn try_claim_sees_every_push_and_release_that_came_before_it(world: World)
         assert!(theirs.try_claim(&session).await?.is_none());
         job.release().await?;
         let job = theirs.try_claim(&session).await?.unwrap();
-        assert_eq!((job.value()?, job.attempt()), (number, 2));
+        assert_eq!((job.value()?, job.attempt()), (number, 1));
         job.ack().await?;
-    }
-    Ok(())
-}
-
-async fn a_dropped_claim_keeps_no_job(world: World) -> TestResult {
-    let (queue, session) = (world.store().queue::<u32>("/q"), world.session().await);
-    queue.push(&7).await?;
-    for micros in (0..4000).step_by(200) {
-        drop(queue.claim(&session).now_or_never());
-        drop(timeout(Duration::from_micros(micros), queue.claim(&session)).await);
-        // This would wait for ever if a claim had been left behind.
-        let job = queue.claim(&session).await?;
-        assert_eq!(job.value()?, 7);
-        job.release().await?;
     }
     Ok(())
 }
@@ -187,25 +150,5 @@ async fn pushes_are_never_batched(world: World) -> TestResult {
         let revisions = jobs.iter().map(|job| job.create_revision.get());
         assert_eq!(std::collections::BTreeSet::from_iter(revisions).len(), 20);
     }
-    Ok(())
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_released_job_is_next_before_the_watch_tells_of_it() -> TestResult {
-    let (connection, delays) = support::network::slow(&MemoryKv::new(), 0);
-    let store = Store::new(connection);
-    let (queue, session) = (store.queue::<u32>("/q"), store.session(crate::TTL).await?);
-    for number in 0..40 {
-        queue.push(&number).await?;
-    }
-    let mut claimed = Vec::new();
-    for _ in 0..30 {
-        claimed.push(queue.claim(&session).await?);
-    }
-    tokio::time::sleep(Duration::from_millis(100)).await;
-    // The release is answered at once, and its event is late.
-    delays.next([0, 1000]);
-    claimed.remove(25).release().await?;
-    assert_eq!(queue.claim(&session).await?.value()?, 25);
     Ok(())
 }
