@@ -1,6 +1,5 @@
 //! Workers as separate processes. One is killed in the middle of a job, and every job is still done once.
-
-mod common;
+//! It starts a throw-away etcd.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -8,6 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use txn_runtime::etcd_client::Client;
+use txn_runtime::testing::TestEtcd;
 use txn_runtime::{BoxError, Store, txn};
 
 const ORDERS: u64 = 30;
@@ -15,14 +15,14 @@ const ORDERS: u64 = 30;
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     match &Vec::from_iter(std::env::args().skip(1))[..] {
-        [endpoint, root, pace] => work(endpoint, root, pace).await,
-        _ => common::run(supervise).await,
+        [endpoint, pace] => work(endpoint, pace).await,
+        _ => supervise(TestEtcd::start().await?.endpoint()).await,
     }
 }
 
 /// A worker process. It invoices orders until the key `/stop` appears.
-async fn work(endpoint: &str, root: &str, pace: &str) -> Result<(), BoxError> {
-    let store = Store::new(Client::connect([endpoint], None).await?).namespace(root);
+async fn work(endpoint: &str, pace: &str) -> Result<(), BoxError> {
+    let store = Store::new(Client::connect([endpoint], None).await?);
     let pace = Duration::from_millis(pace.parse()?);
     let worker = store.queue::<u64>("/invoices").worker().concurrency(4);
     let worker = worker.session_ttl(Duration::from_secs(2));
@@ -39,18 +39,16 @@ async fn work(endpoint: &str, root: &str, pace: &str) -> Result<(), BoxError> {
     Ok(run.await?)
 }
 
-async fn supervise(client: &Client, root: &str) -> Result<(), BoxError> {
-    let store = Store::new(client.clone()).namespace(root);
+async fn supervise(endpoint: &str) -> Result<(), BoxError> {
+    let store = Store::new(Client::connect([endpoint], None).await?);
     let queue = store.queue::<u64>("/invoices");
     for order in 0..ORDERS {
         queue.job(&order).id(order).push().await?;
     }
 
-    let members = client.clone().member_list().await?;
-    let endpoint = &members.members()[0].client_urls()[0];
     let start = |pace: &str, output: Stdio| -> std::io::Result<Child> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args([endpoint, root, pace]).stdout(output);
+        command.args([endpoint, pace]).stdout(output);
         command.kill_on_drop(true).spawn()
     };
     let mut slow = start("600000", Stdio::piped())?;

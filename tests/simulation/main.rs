@@ -10,6 +10,7 @@ mod faults;
 mod history;
 mod network;
 mod process;
+mod queue;
 mod run;
 mod stall;
 mod truth;

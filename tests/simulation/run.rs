@@ -85,7 +85,7 @@ async fn calm() -> Range<Instant> {
 }
 
 /// Ends `tasks`, and passes on the panic of any that has failed.
-async fn stop(mut tasks: JoinSet<()>) {
+pub(crate) async fn stop(mut tasks: JoinSet<()>) {
     tasks.abort_all();
     while let Some(ended) = tasks.join_next().await {
         if let Ok(panic) = ended.unwrap_err().try_into_panic() {
