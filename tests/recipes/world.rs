@@ -59,6 +59,16 @@ impl World {
         }
     }
 
+    /// How many requests the server has had. A real etcd also counts the calls for leases and watches.
+    pub(crate) async fn requests(&self) -> f64 {
+        match self {
+            World::Etcd { etcd, .. } => {
+                support::server::metric(etcd.endpoint(), "grpc_server_started_total").await as f64
+            }
+            World::Memory(kv) => kv.requests().into(),
+        }
+    }
+
     /// Waits until exactly `keys` keys start with `prefix`.
     pub(crate) async fn until_count(&self, prefix: &str, keys: u64) {
         let store = self.store();

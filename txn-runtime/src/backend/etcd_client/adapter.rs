@@ -1,8 +1,10 @@
 //! `Kv` and `Backend` for one version of etcd-client, which is `etcd` here.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::time::timeout;
 
 use super::convert::key_value;
 use super::{etcd, quirks};
@@ -13,8 +15,11 @@ use crate::common::error::{Error, ErrorKind, Outcome, described};
 use crate::common::keep_alive::Renewal;
 use crate::common::key::Seal;
 use crate::kv::{Kv, Outgoing, Route, ttl};
-use crate::txn::lower::{Exposure, encoded_len};
+use crate::txn::lower::{add_witnesses, encoded_len};
 use crate::wire::{Request, Response};
+
+/// How long etcd has to end the stream of a renewal that it has answered.
+const STREAM_END: Duration = Duration::from_secs(5);
 
 /// Takes replies of any size.
 impl Kv for etcd::Client {
@@ -42,6 +47,13 @@ impl Kv for etcd::Client {
         reply.map(|lease| lease.id()).map_err(error)
     }
 
+    async fn txn_lease_keys(&self, lease: i64, _: Seal) -> Result<Option<Vec<Vec<u8>>>, Error> {
+        let options = etcd::LeaseTimeToLiveOptions::new().with_keys();
+        let reply = self.lease_client().time_to_live(lease, Some(options)).await;
+        let found = reply.map_err(error)?.0;
+        Ok((found.ttl >= 0).then_some(found.keys))
+    }
+
     async fn txn_log_in(&self, _: Seal) -> Result<bool, Error> {
         quirks::log_in(self).await.map_err(error)
     }
@@ -61,12 +73,14 @@ impl Kv for etcd::KvClient {
     }
 }
 
-async fn send(mut client: etcd::KvClient, request: Request) -> Result<Response, Error> {
-    let (exposure, len) = (Exposure::of(&request), encoded_len::of(&request));
+async fn send(mut client: etcd::KvClient, mut request: Request) -> Result<Response, Error> {
+    // Only a request that was made by hand still lacks them.
+    let witnesses = add_witnesses(&mut request);
+    let len = encoded_len::of(&request);
     let reply = client.txn(request.into()).await;
-    reply
-        .map(Response::from)
-        .map_err(|source| exposure.explain(error_of_request(source, Some(len))))
+    let mut response = Response::from(reply.map_err(|source| error_of_request(source, Some(len)))?);
+    witnesses.strip(&mut response)?;
+    Ok(response)
 }
 
 #[diagnostic::do_not_recommend]
@@ -81,7 +95,15 @@ impl Raw for etcd::Client {
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
         Box::pin(async move {
             match self.lease_client().keep_alive(lease).await {
-                Ok(_) => Ok(Renewal::Confirmed),
+                Ok((requests, mut replies)) => {
+                    // etcd counts a stream that we drop as a failed request. So we close our half,
+                    // and let it end its own.
+                    drop(requests);
+                    tokio::spawn(timeout(STREAM_END, async move {
+                        replies.message().await.is_ok()
+                    }));
+                    Ok(Renewal::Confirmed)
+                }
                 Err(etcd::Error::LeaseKeepAliveError(why)) if why == "lease not found" => {
                     Ok(Renewal::Gone)
                 }

@@ -235,6 +235,12 @@ impl MemoryKv {
         self.0.server.update(|server| server.revoke(id));
     }
 
+    /// How many transactions the store has been sent, over all its connections.
+    #[doc(hidden)]
+    pub fn requests(&self) -> u32 {
+        self.0.server.lock().requests
+    }
+
     /// How many watch streams are open on the store, and how many watches they have.
     #[doc(hidden)]
     pub fn streams_and_watches(&self) -> (usize, usize) {
@@ -250,6 +256,7 @@ impl Kv for MemoryKv {
     async fn execute(&self, request: Request) -> Result<Response, Error> {
         let is_write = writes(&request.success) || writes(&request.failure);
         let run = move |server: &mut server::Server| {
+            server.requests = server.requests.wrapping_add(1);
             admit::check(&request)?;
             server.act(|state| state.execute(&request))
         };
@@ -276,6 +283,15 @@ impl Kv for MemoryKv {
     fn txn_grant(&self, seconds: u64, _: Seal) -> impl Future<Output = Result<i64, Error>> + Send {
         self.0
             .call(move |server| server.grant(Duration::from_secs(seconds)))
+    }
+
+    fn txn_lease_keys(
+        &self,
+        lease: i64,
+        _: Seal,
+    ) -> impl Future<Output = Result<Option<Vec<Vec<u8>>>, Error>> + Send {
+        self.0
+            .call(move |server| server.act(|state| state.keys_of(lease)))
     }
 }
 
