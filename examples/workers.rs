@@ -54,16 +54,22 @@ async fn supervise(endpoint: &str) -> Result<(), BoxError> {
     let mut slow = start("600000", Stdio::piped())?;
     let mut output = BufReader::new(slow.stdout.take().ok_or("no output")?).lines();
     let doing = output.next_line().await?.ok_or("the worker has ended")?;
-    let others = [start("20", Stdio::inherit())?, start("20", Stdio::inherit())?];
+    let others = [
+        start("20", Stdio::inherit())?,
+        start("20", Stdio::inherit())?,
+    ];
     slow.kill().await?;
     println!("killed a worker that was {doing}");
 
-    let all_done = txn! { if for order in 0..ORDERS { "/invoiced/{order}" exists } => put "/stop" = "" };
+    let all_done =
+        txn! { if for order in 0..ORDERS { "/invoiced/{order}" exists } => put "/stop" = "" };
     store.wait(all_done).await?;
     for mut worker in others {
         assert!(worker.wait().await?.success());
     }
-    let invoices = txn! { get prefix "/invoiced/" as u64 }.commit(&store).await?;
+    let invoices = txn! { get prefix "/invoiced/" as u64 }
+        .commit(&store)
+        .await?;
     let retried = invoices.iter().filter(|invoice| invoice.value > 1).count();
     assert!(invoices.iter().all(|invoice| invoice.version.get() == 1));
     assert!(retried > 0 && queue.len().await? == 0);

@@ -38,7 +38,10 @@ async fn each_use_and_each_commit_adds_a_job_in_source_order(world: World) -> Te
     many.commit(&store).await?;
 
     let once = Vec::from_iter([99, 99].into_iter().chain((0..18).rev()));
-    assert_eq!(drain::<u32>(&queue, &world.session().await).await?, once.repeat(2));
+    assert_eq!(
+        drain::<u32>(&queue, &world.session().await).await?,
+        once.repeat(2)
+    );
     Ok(())
 }
 
@@ -53,7 +56,10 @@ async fn a_job_reaches_its_queue_through_any_namespace(world: World) -> TestResu
     }
     assert_eq!(value(&root, "/b/k").await.unwrap(), "2");
     assert_eq!(theirs.queue::<u32>("/q").len().await?, 0);
-    assert_eq!(drain::<u32>(&root.queue("/a/q"), &world.session().await).await?, [0, 1, 2]);
+    assert_eq!(
+        drain::<u32>(&root.queue("/a/q"), &world.session().await).await?,
+        [0, 1, 2]
+    );
     Ok(())
 }
 

@@ -62,7 +62,10 @@ async fn a_job_that_keeps_failing_is_kept_dead_and_can_be_revived(world: World) 
     assert_eq!((stats(&queue).await, queue.len().await?), ([0, 0, 0, 1], 0));
     let dead = listed(&queue).await.remove(0);
     assert_eq!((dead.state, dead.failures), (JobState::Dead, 3));
-    assert_eq!((dead.reason.unwrap(), dead.bytes), ("try 3".into(), b"7".into()));
+    assert_eq!(
+        (dead.reason.unwrap(), dead.bytes),
+        ("try 3".into(), b"7".into())
+    );
 
     queue.push(&8).await?;
     assert!(producer.revive("a").await? && !producer.revive("a").await?);
@@ -82,7 +85,12 @@ async fn a_job_whose_session_ends_each_time_returns_at_once_and_ends_dead(
     for attempt in 1..=3 {
         let session = world.session().await;
         // A release in between hides no failure, and adds none.
-        queue().try_claim(&session).await?.unwrap().release().await?;
+        queue()
+            .try_claim(&session)
+            .await?
+            .unwrap()
+            .release()
+            .await?;
         let job = queue().try_claim(&session).await?.unwrap();
         assert_eq!(job.attempt(), attempt);
         world.revoke(session.id()).await;
@@ -158,8 +166,14 @@ async fn a_released_job_goes_to_others_first(world: World) -> TestResult {
 
 async fn a_reason_of_any_length_is_cut_and_kept(world: World) -> TestResult {
     let session = world.session().await;
-    let queue = world.store().queue::<Vec<u8>>("/q").with_backoff(HOUR, HOUR);
-    let (bytes, reason) = (b"1 2 \xff\0".to_vec(), "\0 3\n ".to_owned() + &"☃".repeat(1 << 20));
+    let queue = world
+        .store()
+        .queue::<Vec<u8>>("/q")
+        .with_backoff(HOUR, HOUR);
+    let (bytes, reason) = (
+        b"1 2 \xff\0".to_vec(),
+        "\0 3\n ".to_owned() + &"☃".repeat(1 << 20),
+    );
     queue.push(&bytes).await?;
     queue.push(&bytes).await?;
     queue.claim(&session).await?.fail(&reason).await?;
@@ -167,7 +181,10 @@ async fn a_reason_of_any_length_is_cut_and_kept(world: World) -> TestResult {
     let jobs = listed(&queue).await;
     assert_eq!(jobs.len(), 2);
     for job in jobs {
-        assert_eq!((&job.reason.unwrap()[..], &job.bytes), (&reason[..1022], &bytes));
+        assert_eq!(
+            (&job.reason.unwrap()[..], &job.bytes),
+            (&reason[..1022], &bytes)
+        );
     }
     Ok(())
 }
@@ -193,9 +210,18 @@ async fn settings_that_cannot_work_are_refused(world: World) -> TestResult {
     assert_invalid(swapped.len().await, "3600s is above 60s");
     for (worker, words) in [
         (no_attempts.worker(), "at least 1 attempt"),
-        (queue.worker().concurrency(0), "concurrency must be at least 1"),
-        (queue.worker().timeout(Duration::ZERO), "timeout must be above zero"),
-        (queue.worker().session_ttl(Duration::ZERO), "ttl must be above zero"),
+        (
+            queue.worker().concurrency(0),
+            "concurrency must be at least 1",
+        ),
+        (
+            queue.worker().timeout(Duration::ZERO),
+            "timeout must be above zero",
+        ),
+        (
+            queue.worker().session_ttl(Duration::ZERO),
+            "ttl must be above zero",
+        ),
     ] {
         assert_invalid(worker.run(async |job| job.ack().await).await, words);
     }
@@ -216,7 +242,10 @@ async fn a_worker_of_the_first_release_gets_only_ready_jobs(world: World) -> Tes
     queue.job(&5).delay(HOUR).push().await?;
 
     let mut served = Vec::new();
-    for job in txn! { get prefix "/q/.queue/job/" as u32 }.commit(&store).await? {
+    for job in txn! { get prefix "/q/.queue/job/" as u32 }
+        .commit(&store)
+        .await?
+    {
         let claim = [b"/q/.queue/claim/", &job.key[b"/q/.queue/job/".len()..]].concat();
         let take = txn! {
             if job.key modrev == job.mod_revision && claim absent
@@ -251,7 +280,10 @@ async fn by_default_the_backoff_doubles_to_ten_minutes_and_the_25th_failure_is_t
         let least = 2_f64.powi(failures).min(600.0);
         let waited = failed.elapsed().as_secs_f64();
         let most = (1.25 * least).min(600.0) + 0.01;
-        assert!((least..=most).contains(&waited), "{waited} s after {failures}");
+        assert!(
+            (least..=most).contains(&waited),
+            "{waited} s after {failures}"
+        );
     }
     job.fail("again").await?;
     assert_eq!(stats(&queue).await, [0, 0, 0, 1]);

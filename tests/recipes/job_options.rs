@@ -51,7 +51,9 @@ async fn an_id_is_taken_while_its_job_waits_or_runs(world: World) -> TestResult 
 async fn any_text_is_an_id_and_no_two_share_a_key(world: World) -> TestResult {
     let (queue, session) = (world.store().queue::<usize>("/q"), world.session().await);
     let longest = "/".repeat(16_384);
-    let ids = ["a", "a#0", "a/b", "a b", "a%20b", "a$", "a-1", "\0\n", "é☃", "{x}", &longest];
+    let ids = [
+        "a", "a#0", "a/b", "a b", "a%20b", "a$", "a-1", "\0\n", "é☃", "{x}", &longest,
+    ];
     for (number, id) in ids.iter().enumerate() {
         assert!(queue.job(&number).id(id).push().await?, "{id:?}");
     }
@@ -125,7 +127,16 @@ async fn one_consumer_serves_by_priority_and_then_by_age(world: World) -> TestRe
     for number in 0..20 {
         queue.job(&number).id(number).push().await?;
     }
-    assert_eq!(queue.try_claim(&session).await?.unwrap().bury("").await.ok(), Some(()));
+    assert_eq!(
+        queue
+            .try_claim(&session)
+            .await?
+            .unwrap()
+            .bury("")
+            .await
+            .ok(),
+        Some(())
+    );
     for number in (1..19).step_by(3) {
         assert!(queue.cancel(number).await? && queue.cancel(number + 1).await?);
         let job = queue.claim(&session).await?;
@@ -178,7 +189,9 @@ async fn a_running_job_whose_key_goes_is_lost(world: World) -> TestResult {
         let job = queue.claim(&session).await?;
         assert!(waits(job.lost()).await);
         if is_by_hand {
-            txn! { delete prefix "/q/.queue/job/" }.commit(&store).await?;
+            txn! { delete prefix "/q/.queue/job/" }
+                .commit(&store)
+                .await?;
         } else {
             queue.cancel("a").await?;
         }
@@ -208,7 +221,10 @@ async fn jobs_lists_every_state_through_many_pages(world: World) -> TestResult {
         queue.job(&number).id(&id).push().await?;
         let job = queue.claim(&session).await?;
         let (state, failures, reason) = match number % 3 {
-            0 => job.fail(&id).await.map(|()| (Delayed, 1, Some(id.clone())))?,
+            0 => job
+                .fail(&id)
+                .await
+                .map(|()| (Delayed, 1, Some(id.clone())))?,
             1 => job.bury(&id).await.map(|()| (Dead, 0, Some(id.clone())))?,
             _ => (Claimed, 0, None),
         };

@@ -75,7 +75,10 @@ async fn the_handlers_result_settles_its_job(world: World) -> TestResult {
         ("err", Some("it went wrong")),
         ("panic", Some("the handler panicked: it went very wrong")),
         ("slow", Some("the handler timed out after 50ms")),
-        ("unmet", Some("the handler's last `ack_with` left the job claimed")),
+        (
+            "unmet",
+            Some("the handler's last `ack_with` left the job claimed"),
+        ),
     ];
     assert_eq!(Vec::from_iter(reasons), wanted);
     Ok(())
@@ -88,9 +91,10 @@ async fn a_job_that_does_not_decode_is_left_for_a_newer_program(world: World) ->
     let backoff = Duration::from_millis(100);
     let older = world.store().queue::<u32>("/q").with_backoff(backoff, HOUR);
     let done = Notify::new();
-    let run = older.worker().until(done.notified()).run(async |job| {
-        job.value().map(|_| done.notify_one())
-    });
+    let run = older
+        .worker()
+        .until(done.notified())
+        .run(async |job| job.value().map(|_| done.notify_one()));
     run.await?;
     let job = newer.claim(&world.session().await).await?;
     assert_eq!((job.value()?, newer.len().await?), ("no number".into(), 1));
@@ -109,23 +113,35 @@ async fn it_runs_as_many_at_once_as_it_may_and_finishes_them_at_shutdown(
     let (stop, stopped) = tokio::sync::oneshot::channel();
     let (started, finish) = (Arc::new(Barrier::new(5)), watch::Sender::new(false));
     let (running, may_finish) = (Arc::clone(&started), finish.subscribe());
-    let worker = queue.worker().concurrency(4).session_ttl(TTL).until(stopped);
+    let worker = queue
+        .worker()
+        .concurrency(4)
+        .session_ttl(TTL)
+        .until(stopped);
     let worker = tokio::spawn(worker.run(async move |_| {
         running.wait().await;
         let mut may_finish = may_finish;
         may_finish.wait_for(|may| *may).await.map(drop)
     }));
     started.wait().await;
-    let claims = txn! { keys prefix "/q/.queue/claim/" }.commit(&store).await?;
+    let claims = txn! { keys prefix "/q/.queue/claim/" }
+        .commit(&store)
+        .await?;
     let lease = claims.entries[0].lease.unwrap();
     stop.send(()).unwrap();
     assert_eq!(stats(&queue).await, [6, 0, 4, 0]);
 
     finish.send_replace(true);
     worker.await??;
-    assert_eq!(drain(&queue, &world.session().await).await?, [4, 5, 6, 7, 8, 9]);
+    assert_eq!(
+        drain(&queue, &world.session().await).await?,
+        [4, 5, 6, 7, 8, 9]
+    );
     let closed = txn! { put "/k" = 1 lease lease }.commit(&store).await;
-    assert_eq!(closed.unwrap_err().kind(), txn_runtime::ErrorKind::LeaseNotFound);
+    assert_eq!(
+        closed.unwrap_err().kind(),
+        txn_runtime::ErrorKind::LeaseNotFound
+    );
     Ok(())
 }
 
@@ -142,7 +158,10 @@ async fn dropping_it_releases_its_jobs_with_no_failure(world: World) -> TestResu
         until_stats(&queue, [2, 0, 0, 0]).await;
     }
     let jobs = listed(&queue).await;
-    assert!(jobs.iter().all(|job| (job.state, job.failures) == (JobState::Ready, 0)));
+    assert!(
+        jobs.iter()
+            .all(|job| (job.state, job.failures) == (JobState::Ready, 0))
+    );
     Ok(())
 }
 
@@ -163,7 +182,9 @@ async fn a_handler_whose_claim_is_lost_is_dropped_and_the_session_replaced(
     queue.cancel("a").await?;
     assert_eq!(told.recv().await, Some((1, 1)));
 
-    let claims = txn! { keys prefix "/q/.queue/claim/" }.commit(&store).await?;
+    let claims = txn! { keys prefix "/q/.queue/claim/" }
+        .commit(&store)
+        .await?;
     world.revoke(claims.entries[0].lease.unwrap()).await;
     assert_eq!(told.recv().await, Some((1, 2)));
     worker.abort();
@@ -189,7 +210,9 @@ async fn a_handler_that_settles_its_own_job_runs_to_its_end(world: World) -> Tes
 
 /// Starts a worker in each of 40 processes, and waits until each has a copy of the backlog. Each job
 /// is reported as it is done.
-async fn forty_workers(world: &World) -> TestResult<(JoinSet<Result<(), Error>>, mpsc::UnboundedReceiver<u32>)> {
+async fn forty_workers(
+    world: &World,
+) -> TestResult<(JoinSet<Result<(), Error>>, mpsc::UnboundedReceiver<u32>)> {
     let (mut workers, (tell, told)) = (JoinSet::new(), mpsc::unbounded_channel());
     let session = world.session().await;
     for _ in 0..40 {

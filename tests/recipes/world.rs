@@ -59,11 +59,15 @@ impl World {
         }
     }
 
-    /// How many requests the server has had. A real etcd also counts the calls for leases and watches.
+    /// How many transactions the server has been sent.
     pub(crate) async fn requests(&self) -> f64 {
         match self {
             World::Etcd { etcd, .. } => {
-                support::server::metric(etcd.endpoint(), "grpc_server_started_total").await as f64
+                support::server::metric(
+                    etcd.endpoint(),
+                    r#"grpc_server_started_total{grpc_method="Txn""#,
+                )
+                .await as f64
             }
             World::Memory(kv) => kv.requests().into(),
         }

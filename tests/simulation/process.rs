@@ -60,7 +60,9 @@ impl Process {
             network,
             connection,
             history: Rc::clone(history),
-            queue: store.queue("/jobs"),
+            queue: store
+                .queue("/jobs")
+                .with_backoff(Duration::from_millis(10), TTL),
             cache: store.cache(txn! { get prefix "/data/cell/" as Id }).await?,
             registration: store.register(format!("/up/{number}"), "", TTL).await?,
             session: RefCell::new(store.session(TTL).await?),

@@ -65,7 +65,11 @@ impl Actor {
         let mut pushes = self.ledger.pushes.borrow_mut();
         let number = pushes.len() as JobNumber + 1;
         let delay = millis(0..=3000) * u32::from(fastrand::u8(..4) == 0);
-        let job = self.queue.job(&number).delay(delay).priority(fastrand::i8(-1..=1));
+        let job = self
+            .queue
+            .job(&number)
+            .delay(delay)
+            .priority(fastrand::i8(-1..=1));
         let id = id.filter(|_| !is_poison(number));
         let job = id.iter().fold(job, NewJob::id);
         let push = Push {
@@ -87,7 +91,10 @@ impl Actor {
         let id = (fastrand::u8(..3) == 0).then(some_id);
         let (number, job) = self.new_job(id.clone());
         let added = match (id, fastrand::u8(..3)) {
-            (None, 0) => ledger.call("enqueue", job.enqueue().commit(store)).await.map(|()| true),
+            (None, 0) => ledger
+                .call("enqueue", job.enqueue().commit(store))
+                .await
+                .map(|()| true),
             _ => ledger.call("push", job.push()).await,
         };
         self.note_push(number, outcome_of(added));
@@ -101,9 +108,14 @@ impl Actor {
                 let (index, ended) = (ledger.cancels.borrow().len(), None);
                 let cancel = ledger.call("cancel", queue.cancel(&id));
                 let id = id.clone();
-                ledger.cancels.borrow_mut().push(Cancel { id, began, ended });
+                ledger
+                    .cancels
+                    .borrow_mut()
+                    .push(Cancel { id, began, ended });
                 match outcome_of(cancel.await) {
-                    Outcome::Executed => ledger.cancels.borrow_mut()[index].ended = Some(Instant::now()),
+                    Outcome::Executed => {
+                        ledger.cancels.borrow_mut()[index].ended = Some(Instant::now())
+                    }
                     Outcome::NotExecuted => ledger.cancels.borrow_mut()[index].id.clear(),
                     Outcome::Unknown => {}
                 }
@@ -111,7 +123,8 @@ impl Actor {
             1 => {
                 // A compaction may overtake it.
                 let listed: Result<Vec<JobInfo>, _> = queue.jobs().try_collect().await;
-                let mut ids = Vec::from_iter(listed.unwrap_or_default().into_iter().map(|job| job.id));
+                let mut ids =
+                    Vec::from_iter(listed.unwrap_or_default().into_iter().map(|job| job.id));
                 ids.sort_unstable();
                 assert!(ids.windows(2).all(|pair| pair[0] != pair[1]), "{ids:?}");
             }
@@ -172,7 +185,8 @@ impl Actor {
         self.prove_held(job, delivery).await;
 
         let (began, delay) = (Instant::now(), millis(0..=1500));
-        let given_back = |until| ledger.note(delivery, |delivery| delivery.not_before = Some(until));
+        let given_back =
+            |until| ledger.note(delivery, |delivery| delivery.not_before = Some(until));
         match fastrand::u8(..16) {
             0 => return Err("it has given up"),
             1 => ledger.note(delivery, |delivery| delivery.may_be_dropped = true),
@@ -185,7 +199,11 @@ impl Actor {
             }
             4 => drop(ledger.call("bury", job.bury("it is hopeless")).await),
             5 | 6 => {
-                if ledger.call("retry_after", job.retry_after(delay)).await.is_ok() {
+                if ledger
+                    .call("retry_after", job.retry_after(delay))
+                    .await
+                    .is_ok()
+                {
                     given_back(began + delay);
                 }
             }
@@ -202,7 +220,9 @@ impl Actor {
     async fn acknowledge(&self, job: &Job<JobNumber>, delivery: usize) {
         let (ledger, number) = (&self.ledger, job.value().unwrap());
         let next = (fastrand::u8(..4) == 0).then(|| self.new_job(Some(job.id().to_owned())));
-        let enqueue = next.as_ref().map_or(txn! { () }, |(_, next)| next.clone().enqueue());
+        let enqueue = next
+            .as_ref()
+            .map_or(txn! { () }, |(_, next)| next.clone().enqueue());
         ledger.note(delivery, |delivery| delivery.ack = Outcome::Unknown);
         let effect = txn! { put "/done/{number}" = delivery, run enqueue };
         let acked = ledger.call("ack_with", job.ack_with(effect)).await;
@@ -218,7 +238,10 @@ impl Actor {
         let touched = self.ledger.call("held", touch.commit(&self.process.store));
         if let Ok(Branch::Then(revision)) = touched.await {
             self.ledger.note(delivery, |delivery| {
-                let first = delivery.held.as_ref().map_or(revision.get(), |held| *held.start());
+                let first = delivery
+                    .held
+                    .as_ref()
+                    .map_or(revision.get(), |held| *held.start());
                 delivery.held = Some(first..=revision.get());
             });
         }

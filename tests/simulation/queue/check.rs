@@ -43,7 +43,10 @@ fn each_push_and_ack_ran_as_often_as_its_outcome_says(ledger: &Ledger) {
     let lives = ledger.lives.borrow();
     for (job, push) in ledger.pushes.borrow().iter() {
         let (names, outcome) = (lives.get(job).map_or(0, |life| life.names), push.outcome);
-        assert!(agrees(outcome, names), "job {job} was added {names} times: {outcome:?}");
+        assert!(
+            agrees(outcome, names),
+            "job {job} was added {names} times: {outcome:?}"
+        );
     }
     for (number, delivery) in ledger.deliveries.borrow().iter() {
         let (job, effects) = (delivery.job, &lives[&delivery.job].effects);
@@ -68,7 +71,8 @@ fn no_job_is_lost(
         };
         let id = &ledger.pushes.borrow()[job].id;
         let was_cancelled = ledger.cancels.borrow().iter().any(|cancel| {
-            Some(&cancel.id) == id.as_ref() && (cancel.began..=cancel.ended.unwrap_or(gone)).contains(&gone)
+            Some(&cancel.id) == id.as_ref()
+                && (cancel.began..=cancel.ended.unwrap_or(gone)).contains(&gone)
         });
         let mut deliveries = by_job.get(job).into_iter().flatten();
         let was_dropped = deliveries.any(|delivery| delivery.may_be_dropped);
@@ -80,23 +84,45 @@ fn no_job_is_lost(
 }
 
 /// A claim whose fence let two writes through was held at every revision between them.
-fn it_ran_in_its_time_and_under_one_claim(ledger: &Ledger, job: JobNumber, deliveries: &[&Delivery]) {
+fn it_ran_in_its_time_and_under_one_claim(
+    ledger: &Ledger,
+    job: JobNumber,
+    deliveries: &[&Delivery],
+) {
     let due = ledger.pushes.borrow()[&job].not_before;
     for delivery in deliveries {
-        assert!(delivery.time >= due, "job {job} ran before its delay had passed");
+        assert!(
+            delivery.time >= due,
+            "job {job} ran before its delay had passed"
+        );
         assert!(delivery.attempt <= MAX_ATTEMPTS, "job {job} ran too often");
     }
-    let held = deliveries.iter().filter_map(|one| Some((one.held.clone()?, one)));
+    let held = deliveries
+        .iter()
+        .filter_map(|one| Some((one.held.clone()?, one)));
     let mut held = Vec::from_iter(held);
     held.sort_by_key(|(revisions, _)| *revisions.start());
     for ((before, earlier), (after, later)) in held.iter().zip(held.iter().skip(1)) {
-        assert!(before.end() < after.start(), "job {job} had two claims: {before:?}, {after:?}");
-        assert!(earlier.not_before <= Some(later.time), "job {job} came back too soon");
+        assert!(
+            before.end() < after.start(),
+            "job {job} had two claims: {before:?}, {after:?}"
+        );
+        assert!(
+            earlier.not_before <= Some(later.time),
+            "job {job} came back too soon"
+        );
     }
 }
 
 fn a_job_that_kills_each_worker_ends_dead(ledger: &Ledger, dead: &BTreeMap<JobNumber, &JobInfo>) {
-    let poison = Vec::from_iter(ledger.lives.borrow().keys().copied().filter(|job| is_poison(*job)));
+    let poison = Vec::from_iter(
+        ledger
+            .lives
+            .borrow()
+            .keys()
+            .copied()
+            .filter(|job| is_poison(*job)),
+    );
     assert!(!poison.is_empty());
     for job in poison {
         let failures = dead.get(&job).map(|dead| dead.failures);

@@ -131,7 +131,11 @@ impl Ledger {
             for (key, value) in &put {
                 if let Some(job) = key.strip_prefix("/done/") {
                     let life = lives.get_mut(&job.parse().unwrap()).unwrap();
-                    assert_eq!(life.gone, Some(Instant::now()), "job {job} outlived its effect");
+                    assert_eq!(
+                        life.gone,
+                        Some(Instant::now()),
+                        "job {job} outlived its effect"
+                    );
                     life.effects.push(value.parse().unwrap());
                 } else if let Some(name) = name_in(key, "job") {
                     let job = value.parse().unwrap();

@@ -50,7 +50,8 @@ async fn run(options: Options) -> u64 {
     let kv = MemoryKv::new();
     let auditor = Store::new(kv.clone()).namespace(NAMESPACE).erased();
     let (history, ledger) = (Rc::new(History::of(&kv)), Rc::new(Ledger::default()));
-    let (mut readers, mut producers, mut consumers) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+    let (mut readers, mut producers, mut consumers) =
+        (JoinSet::new(), JoinSet::new(), JoinSet::new());
     readers.spawn_local(Rc::clone(&ledger).record(auditor.clone()));
     let mut processes = Vec::new();
     for number in 0..3 {
@@ -93,7 +94,10 @@ async fn drain(auditor: &Store, kv: &MemoryKv) -> Result<Vec<JobInfo>, Error> {
         }
     }
     let dead: Vec<JobInfo> = queue.jobs().try_collect().await?;
-    assert!(dead.iter().all(|job| job.state == JobState::Dead), "{dead:?}");
+    assert!(
+        dead.iter().all(|job| job.state == JobState::Dead),
+        "{dead:?}"
+    );
     assert_eq!(queue.stats().await?.dead, dead.len() as u64);
     let keys = support::count(auditor, "/tasks/.queue/").await;
     assert_eq!(keys, dead.len() as u64, "a key has no job");

@@ -130,7 +130,10 @@ impl Known {
             return Filed::Nowhere;
         }
         if self.modrevs.claim != 0 {
-            match self.delay.filter(|delay| delay.modrev == self.modrevs.claim) {
+            match self
+                .delay
+                .filter(|delay| delay.modrev == self.modrevs.claim)
+            {
                 Some(delay) if delay.due > now => return Filed::Delayed(delay.due),
                 Some(_) => {}
                 None => return Filed::Nowhere,

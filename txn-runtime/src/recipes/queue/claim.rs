@@ -13,7 +13,6 @@ use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind};
 use crate::live::wait::{ride_out, until_false};
 use crate::recipes::hold::Hold;
-use crate::recipes::session::Session;
 use crate::txn::ids::Revision;
 
 /// How long a job is set aside if it cannot be buried.
@@ -27,8 +26,8 @@ pub(super) struct Claim {
     pub(super) failures: u64,
     /// `None` makes the drop a failure.
     pub(super) on_drop: Option<Ending>,
-    /// If the claim cannot be ended as it should, this still removes its key. Only a drop takes it.
-    hold: Option<Hold>,
+    /// If the claim cannot be ended as it should, this still removes its key.
+    hold: Arc<Hold>,
     watchers: TaskPerRuntime,
 }
 
@@ -45,19 +44,15 @@ pub(super) struct Tenure {
 
 impl Claim {
     /// A claim that nobody has been given yet, so that dropping it is no failure.
-    pub(super) fn new(tenure: Tenure, hold: Hold, retries: Retries, failures: u64) -> Claim {
+    pub(super) fn new(tenure: Tenure, hold: Arc<Hold>, retries: Retries, failures: u64) -> Claim {
         Claim {
             tenure: Arc::new(tenure),
             retries,
             failures,
             on_drop: Some(Ending::RELEASED),
-            hold: Some(hold),
+            hold,
             watchers: TaskPerRuntime::default(),
         }
-    }
-
-    fn session(&self) -> Option<&Session> {
-        self.hold.as_ref().map(|hold| &hold.session)
     }
 
     /// What one more failure leads to.
@@ -109,12 +104,9 @@ impl Claim {
 
     /// Like [`finish`](Self::finish), but it waits through an outage, for as long as the session lives.
     pub(super) async fn finish_while_alive(&mut self, ending: Ending) {
-        let Some(session) = self.session().cloned() else {
-            return;
-        };
-        let finish = async {
-            while let Ok(None) = ride_out(self.finish(ending.clone()).await).await {}
-        };
+        let session = self.hold.session.clone();
+        let finish =
+            async { while let Ok(None) = ride_out(self.finish(ending.clone()).await).await {} };
         tokio::select! {
             biased;
             () = finish => {}
@@ -125,7 +117,11 @@ impl Claim {
     /// Gives the job back with no failure, and leaves it to others for a moment.
     pub(super) async fn release(&mut self) -> Result<(), Error> {
         let tenure = Arc::clone(&self.tenure);
-        let rest = || tenure.queue.update(|backlog| backlog.rest(&tenure.job.name));
+        let rest = || {
+            tenure
+                .queue
+                .update(|backlog| backlog.rest(&tenure.job.name))
+        };
         if tenure.progress.status() != Status::Held {
             return Ok(());
         }
@@ -152,9 +148,7 @@ impl Claim {
 
     /// Waits until the claim can no longer be counted on. The first call starts a task that finds out.
     pub(super) async fn lost(&self) {
-        let Some(session) = self.session() else {
-            return;
-        };
+        let session = &self.hold.session;
         if self.tenure.progress.status() == Status::Held {
             self.watchers.ensure(&current_or(session.runtime()), || {
                 let tenure = Arc::clone(&self.tenure);
@@ -204,25 +198,19 @@ impl Tenure {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let Some(hold) = self.hold.take() else {
+        // A claim that is lost may have lost only its job key. Dropping the hold removes the claim key.
+        if self.tenure.progress.status() != Status::Held {
             return;
-        };
-        match self.tenure.progress.status() {
-            Status::Held => {}
-            Status::Settled => return hold.note_gone(),
-            // Only the job key may be gone. Dropping the hold removes a claim key that is still ours.
-            Status::Lost => return,
         }
         let dropped = || self.failure(Reason::new("the job was dropped before it was settled"));
         let ending = self.on_drop.clone().unwrap_or_else(dropped);
-        if let Ok(request) = self.tenure.job.end(&ending) {
-            let session = hold.session.clone();
-            let then = move |answer: Branch<(), ()>| {
+        let (Tenure { queue, job, .. }, hold) = (&*self.tenure, Arc::clone(&self.hold));
+        if let Ok(request) = job.end(&ending) {
+            queue.send_in_background(&self.hold.session, &request, move |answer| {
                 if answer.succeeded() {
                     hold.note_gone();
                 }
-            };
-            self.tenure.queue.send_in_background(&session, &request, then);
+            });
         }
     }
 }

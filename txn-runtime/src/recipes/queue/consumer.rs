@@ -13,7 +13,7 @@ use super::requests::{self, ClaimedJob, Tried, Won};
 use super::retries::Retries;
 use super::shared::SharedQueue;
 use crate::common::branch::Branch;
-use crate::common::error::{Error, Outcome, mismatch};
+use crate::common::error::{Error, Outcome, is_transient, mismatch};
 use crate::live::wait::ride_out;
 use crate::recipes::hold::{Hold, with_key_in_doubt};
 use crate::recipes::session::Session;
@@ -67,7 +67,7 @@ impl Consumer {
         self.queue.catch_up(session).await?;
         loop {
             let picks = self.picks(|backlog| {
-                let ready = backlog.pick(backlog.contention.draw_offset(), 1);
+                let ready = backlog.pick(backlog.contention.draw().offset(), 1);
                 if ready.is_empty() {
                     return Vec::from_iter(backlog.pick_resting());
                 }
@@ -87,15 +87,15 @@ impl Consumer {
         loop {
             let drawn = self.queue.wait_for(|backlog| {
                 let first = backlog.first_ready()?;
-                let offset = backlog.contention.draw_offset();
-                let pause = backlog.contention.hold_back(offset, backlog.ready_count());
-                Some((first, offset, pause))
+                let rank = backlog.contention.draw();
+                let pause = backlog.contention.hold_back(rank, backlog.ready_count());
+                Some((first, rank, pause))
             });
-            let (first, offset, pause) = drawn.await?;
+            let (first, rank, pause) = drawn.await?;
             if !pause.is_zero() {
                 // Holding back ends early if there are jobs for all, or if a rival takes the first.
                 let has_enough = self.queue.wait_for(|backlog| {
-                    let has_enough = backlog.ready_count() > offset;
+                    let has_enough = rank.is_reached_by(backlog.ready_count());
                     (has_enough || !backlog.is_ready(&first)).then_some(has_enough)
                 });
                 let is_our_turn = timeout(pause, has_enough).await.unwrap_or(Ok(true))?;
@@ -103,7 +103,7 @@ impl Consumer {
                     continue;
                 }
             }
-            if let Some(picks) = self.picks(|backlog| backlog.pick(offset, limit())) {
+            if let Some(picks) = self.picks(|backlog| backlog.pick(rank.offset(), limit())) {
                 return Ok(picks);
             }
         }
@@ -126,9 +126,8 @@ impl Consumer {
     pub(super) async fn take(&self, session: &Session, picks: Picks) -> Result<Vec<Claim>, Error> {
         let began = Instant::now();
         let (bid, answer) = Bid::new(self, session, picks).send().await?;
-        let took = began.elapsed();
         let (picks, won) = bid.read(answer);
-        self.learn(picks, won.len(), took).await;
+        self.learn(picks, won.len(), began).await;
 
         let mut claims = Vec::new();
         for (claim, last_reason) in won {
@@ -141,7 +140,7 @@ impl Consumer {
     }
 
     /// Adjusts to how a try went. A job that was only cancelled is no sign of a rival.
-    async fn learn(&self, picks: Picks, won: usize, took: Duration) {
+    async fn learn(&self, picks: Picks, won: usize, began: Instant) {
         let mut is_loss = false;
         if let (0, Some(first)) = (won, picks.candidates.first()) {
             // The backlog is behind, so a pick from it now would likely be refused too.
@@ -149,7 +148,7 @@ impl Consumer {
             is_loss = matches!(timeout(PATIENCE, news).await, Ok(Ok(News::Claimed)));
         }
         self.queue.with_backlog(|backlog| {
-            backlog.contention.note_round_trip(took);
+            backlog.contention.note_round_trip(began.elapsed());
             if is_loss {
                 backlog.contention.note_loss();
             } else if won == picks.candidates.len() {
@@ -188,7 +187,10 @@ impl Bid {
         let SharedQueue { store, layout, .. } = &*consumer.queue;
         let (mut holds, mut tries) = (Vec::new(), Vec::new());
         for candidate in &picks.candidates {
-            let (key, owner) = (layout.key(Kind::Claim, &candidate.name), session.next_name());
+            let (key, owner) = (
+                layout.key(Kind::Claim, &candidate.name),
+                session.next_name(),
+            );
             tries.push(requests::claim(layout, candidate, &owner, session.id()));
             holds.push((owner.clone(), Hold::new(session, store, key, Some(owner))));
         }
@@ -212,28 +214,36 @@ impl Bid {
         let request = self.request.clone();
         let mut unanswered = Unanswered(Some(self));
         let sent = match request.commit(call).await {
-            Err(error) if error.outcome() != Outcome::NotExecuted => {
+            Err(error) if is_transient(&error) && error.outcome() != Outcome::NotExecuted => {
                 return Err(with_key_in_doubt(error));
             }
             sent => sent,
         };
         let bid = unanswered.0.take().ok_or_else(mismatch)?;
-        if sent.is_err() {
-            bid.holds.iter().for_each(|(_, hold)| hold.note_gone());
+        match sent {
+            Ok(answer) => Ok((bid, answer)),
+            Err(error) if error.outcome() == Outcome::NotExecuted => {
+                bid.holds.iter().for_each(|(_, hold)| hold.note_gone());
+                Err(error)
+            }
+            // Sending it again would not help, so the holds remove whatever it has put.
+            Err(error) => Err(with_key_in_doubt(error)),
         }
-        Ok((bid, sent?))
     }
 
     /// The claims that were won, each with the reason of its job's last failure.
     fn read(self, (tries, _, revision): Answer) -> (Picks, Vec<(Claim, Option<Reason>)>) {
         let (mut picks, mut claims) = (self.picks, Vec::new());
         picks.is_answered = true;
-        for ((candidate, (owner, mut hold)), tried) in picks.candidates.iter().zip(self.holds).zip(tries) {
+        for ((candidate, (owner, mut hold)), tried) in
+            picks.candidates.iter().zip(self.holds).zip(tries)
+        {
             let Some(won) = Won::of(tried, revision) else {
                 hold.note_gone();
                 continue;
             };
             hold.note_created(won.revision);
+            let hold = Arc::new(hold);
             let tenure = Tenure {
                 queue: Arc::clone(&picks.queue),
                 job: ClaimedJob {
@@ -243,7 +253,7 @@ impl Bid {
                     entry: won.job,
                     has_history: candidate.was_claimed_before,
                 },
-                progress: Progress::default(),
+                progress: Progress::of(&hold),
                 revision: won.revision,
                 listings: picks.listings,
             };

@@ -1,27 +1,45 @@
 //! Keeps the consumers of many processes from all trying for the same job.
 //!
-//! Each draws an offset below its *spread*, and tries for the job that far from the front. If fewer
-//! jobs are ready, it first holds back, and gives way to whoever drew a smaller offset. The spread
-//! widens when a rival comes first, and narrows with each claim that succeeds. So a consumer that is
-//! alone has a spread of 1: it takes the first job, at once.
+//! Each draws a random *rank* below its *spread*. The rank says how far from the front it picks a job.
+//! If fewer jobs are ready than its rank, it first holds back, and gives way to those of a lower rank.
+//! The spread widens when a rival comes first, and narrows with each claim that succeeds. So a consumer
+//! that is alone has a spread of 1: it takes the first job, at once.
 
 use std::time::Duration;
 
 /// The spread after a first loss. Several rivals are likelier than one.
-const NARROWEST_AFTER_LOSS: usize = 16;
-const WIDEST: usize = 256;
+const NARROWEST_AFTER_LOSS: usize = 64;
+const WIDEST: usize = 1024;
 
 /// A loss multiplies the spread by this, and a win halves it. So it settles where one try in three is lost.
 const WIDENING: usize = 4;
 
+/// How many ranks share a place in the backlog. This keeps the picks near the front.
+const RANKS_PER_PLACE: usize = 4;
+
 /// The bounds of one step of holding back, which should be long enough to hear of a rival's claim.
-const SHORTEST_STEP: Duration = Duration::from_millis(10);
+const SHORTEST_STEP: Duration = Duration::from_millis(20);
 const LONGEST_STEP: Duration = Duration::from_millis(250);
 
 pub(super) struct Contention {
     spread: usize,
-    /// How long the latest claim took.
+    /// How long it took to learn how the latest try went.
     round_trip: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Rank(usize);
+
+impl Rank {
+    /// How many ready jobs to pass over.
+    pub(super) fn offset(self) -> usize {
+        self.0 / RANKS_PER_PLACE
+    }
+
+    /// Whether `ready` jobs are enough to try for one at once.
+    pub(super) fn is_reached_by(self, ready: usize) -> bool {
+        self.0 < ready
+    }
 }
 
 impl Default for Contention {
@@ -34,18 +52,18 @@ impl Default for Contention {
 }
 
 impl Contention {
-    pub(super) fn draw_offset(&self) -> usize {
-        fastrand::usize(..self.spread)
+    pub(super) fn draw(&self) -> Rank {
+        Rank(fastrand::usize(..self.spread))
     }
 
-    /// How long to hold back with this offset, while `ready` jobs are too few to reach it.
+    /// How long to hold back, while `ready` jobs are too few to reach `rank`.
     ///
     /// Each further step lets twice as many consumers try. So the first to try are few, however many
-    /// there are, and nobody waits for more than a few steps.
-    pub(super) fn hold_back(&self, offset: usize, ready: usize) -> Duration {
-        let rounds = offset.checked_div(ready).and_then(usize::checked_ilog2);
+    /// there are, and nobody waits for more than ten steps.
+    pub(super) fn hold_back(&self, Rank(rank): Rank, ready: usize) -> Duration {
+        let doublings = rank.checked_div(ready).and_then(usize::checked_ilog2);
         let step = (2 * self.round_trip).clamp(SHORTEST_STEP, LONGEST_STEP);
-        step * rounds.map_or(0, |rounds| rounds + 1)
+        step * doublings.map_or(0, |doublings| doublings + 1)
     }
 
     pub(super) fn note_round_trip(&mut self, took: Duration) {

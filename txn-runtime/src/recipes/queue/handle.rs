@@ -52,7 +52,10 @@ impl<K: Backend> Store<K> {
     /// # Ok(()) }
     /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = self.namespace.full_name(&name, "the name of a queue", INFIX);
+        let prefix = match crate::common::key::bytes_of(&name) {
+            [] => Err(invalid("the name of a queue is empty")),
+            name => self.namespace.full_key(&[name, INFIX].concat()),
+        };
         let consumer = |prefix| Consumer {
             queue: Arc::new(SharedQueue::new(self.erased(), Layout::under(prefix))),
             retries: Retries::default(),
@@ -199,7 +202,9 @@ impl<V> Queue<V> {
     #[must_use]
     pub fn with_max_attempts(self, max_attempts: u64) -> Self {
         self.with_retries(|retries| match max_attempts {
-            0 => Err(invalid("`with_max_attempts` needs at least 1 attempt, not 0")),
+            0 => Err(invalid(
+                "`with_max_attempts` needs at least 1 attempt, not 0",
+            )),
             _ => Ok(Retries {
                 max_attempts,
                 ..retries
@@ -328,7 +333,10 @@ impl<V> Queue<V> {
         async move {
             let SharedQueue { store, layout, .. } = &**self.shared()?;
             let dead = layout.span(Kind::Dead, &id?);
-            let found = store.call().read(txn! { get range dead.start..dead.end }).await?;
+            let found = store
+                .call()
+                .read(txn! { get range dead.start..dead.end })
+                .await?;
             let Some(dead) = found.entries.first() else {
                 return Ok(false);
             };

@@ -212,7 +212,8 @@ impl<V> Job<V> {
     /// ```
     pub fn bury(&self, reason: impl Display) -> impl Future<Output = Result<(), Error>> + Send {
         let (reason, failures) = (Reason::new(reason), self.claim.failures);
-        self.claim.settle(Verb::Bury, Ending::Dead { reason, failures })
+        self.claim
+            .settle(Verb::Bury, Ending::Dead { reason, failures })
     }
 
     /// Gives the job back with no failure, to be handed out again after at least `delay`.

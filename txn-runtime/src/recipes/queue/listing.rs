@@ -184,7 +184,11 @@ impl Column {
     /// The entry of the job `name`. It passes over those before it.
     async fn find(&mut self, name: &[u8], source: &mut Source) -> Result<Option<&KeyValue>, Error> {
         let key = [&self.prefix, name].concat();
-        while self.first(source).await?.is_some_and(|entry| entry.key < key) {
+        while self
+            .first(source)
+            .await?
+            .is_some_and(|entry| entry.key < key)
+        {
             self.page.pop_front();
         }
         Ok(self.page.front().filter(|entry| entry.key == key))

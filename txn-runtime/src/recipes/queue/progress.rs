@@ -1,10 +1,11 @@
 //! What this process knows of how a claim has ended.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
 use crate::common::printing::Literal;
 use crate::common::sync::Signal;
+use crate::recipes::hold::Hold;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Status {
@@ -49,27 +50,37 @@ struct Record {
 }
 
 /// Clones share the record.
-#[derive(Clone, Default)]
-pub(super) struct Progress(Arc<Signal<Record>>);
+#[derive(Clone)]
+pub(super) struct Progress {
+    record: Arc<Signal<Record>>,
+    hold: Weak<Hold>,
+}
 
 impl Progress {
+    pub(super) fn of(hold: &Arc<Hold>) -> Progress {
+        Progress {
+            record: Arc::default(),
+            hold: Arc::downgrade(hold),
+        }
+    }
+
     pub(super) fn status(&self) -> Status {
-        self.0.lock().status
+        self.record.lock().status
     }
 
     /// The last call that has set out to settle the job.
     pub(super) fn latest(&self) -> Option<Verb> {
-        self.0.lock().latest
+        self.record.lock().latest
     }
 
     /// Notes that the handler means to settle the job, although it may never send that.
     pub(super) fn note_intent(&self, verb: Verb) {
-        self.0.lock().latest = Some(verb);
+        self.record.lock().latest = Some(verb);
     }
 
     /// Begins a call that may settle the job.
     pub(super) fn begin(&self, verb: Verb) -> Settling {
-        let mut record = self.0.lock();
+        let mut record = self.record.lock();
         record.under_way += 1;
         record.latest = Some(verb);
         Settling {
@@ -80,15 +91,18 @@ impl Progress {
 
     /// Notes the answer to a request that ends the claim if it is held.
     pub(super) fn note_answer(&self, was_held: bool) {
-        if was_held {
-            self.0.update(|record| record.status = Status::Settled);
-        } else {
-            self.note_lost();
+        if !was_held {
+            return self.note_lost();
+        }
+        self.record.update(|record| record.status = Status::Settled);
+        // If a restore brings the claim back, it is now the sweeper's to remove.
+        if let Some(hold) = self.hold.upgrade() {
+            hold.note_gone();
         }
     }
 
     pub(super) fn note_lost(&self) {
-        self.0.update(|record| {
+        self.record.update(|record| {
             if record.status == Status::Held {
                 record.status = Status::Lost;
             }
@@ -97,13 +111,14 @@ impl Progress {
 
     pub(super) async fn ended(&self) {
         let has_ended = |record: &mut Record| (record.status != Status::Held).then_some(());
-        self.0.wait_for(has_ended).await;
+        self.record.wait_for(has_ended).await;
     }
 
     /// Waits until no call is under way, and says whether one has settled the job, or may have.
     pub(super) async fn may_have_settled(&self) -> bool {
-        let verdict = |record: &mut Record| (record.under_way == 0).then_some(record.may_have_settled);
-        self.0.wait_for(verdict).await
+        let verdict =
+            |record: &mut Record| (record.under_way == 0).then_some(record.may_have_settled);
+        self.record.wait_for(verdict).await
     }
 }
 
@@ -133,7 +148,7 @@ impl Settling {
         self.progress.note_lost();
         let message = format!("the claim on the job {} is gone", Literal(key));
         let fenced = refused(ErrorKind::Fenced, message);
-        let record = self.progress.0.lock();
+        let record = self.progress.record.lock();
         if record.may_have_settled || record.under_way > 1 {
             let note = "an earlier `ack`, `fail`, `bury` or `retry_after` may have settled it";
             return fenced.adding(note).into_unknown();
@@ -144,7 +159,7 @@ impl Settling {
 
 impl Drop for Settling {
     fn drop(&mut self) {
-        self.progress.0.update(|record| {
+        self.progress.record.update(|record| {
             record.under_way -= 1;
             record.may_have_settled |= self.may_have_run;
         });

@@ -5,9 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::backlog::{Candidate, Orphan};
-use super::format::{
-    DELAYED, DeadJob, Id, Kind, Layout, Name, NewName, Reason, delay_millis,
-};
+use super::format::{DELAYED, DeadJob, Id, Kind, Layout, Name, NewName, Reason, delay_millis};
 use crate::common::branch::Branch;
 use crate::common::error::{Error, mismatch};
 use crate::common::plan::Plan;
@@ -185,9 +183,17 @@ pub(super) enum Ending {
     /// The job is removed.
     Done,
     /// It goes back with no failure.
-    Returned { delay: Duration },
-    Failed { reason: Reason, delay: Duration },
-    Dead { reason: Reason, failures: u64 },
+    Returned {
+        delay: Duration,
+    },
+    Failed {
+        reason: Reason,
+        delay: Duration,
+    },
+    Dead {
+        reason: Reason,
+        failures: u64,
+    },
 }
 
 impl Ending {

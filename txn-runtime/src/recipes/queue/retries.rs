@@ -34,6 +34,9 @@ impl Retries {
         let doublings = u32::try_from(failures.saturating_sub(1)).unwrap_or(u32::MAX);
         let doubled = self.first.saturating_mul(2_u32.saturating_pow(doublings));
         let jitter = doubled.mul_f64(JITTER * fastrand::f64());
-        doubled.saturating_add(jitter).min(self.longest).min(MAX_DELAY)
+        doubled
+            .saturating_add(jitter)
+            .min(self.longest)
+            .min(MAX_DELAY)
     }
 }

@@ -188,7 +188,10 @@ impl Intake {
     }
 
     /// Waits for some claims, no more than there are free slots. `None` once the worker is stopping.
-    async fn next_claims(&self, session: &mut Option<Session>) -> Result<Option<Vec<Claim>>, Error> {
+    async fn next_claims(
+        &self,
+        session: &mut Option<Session>,
+    ) -> Result<Option<Vec<Claim>>, Error> {
         loop {
             match self.try_once(session).await {
                 Err(error) if error.kind() == ErrorKind::LeaseNotFound => {
@@ -233,7 +236,10 @@ async fn serve<V, E: Display>(
     limit: Option<Duration>,
 ) {
     let work = async { handler(&job).await.map_err(Reason::new) };
-    let work = timeout(limit.unwrap_or(Duration::MAX), AssertUnwindSafe(work).catch_unwind());
+    let work = timeout(
+        limit.unwrap_or(Duration::MAX),
+        AssertUnwindSafe(work).catch_unwind(),
+    );
     let ended = tokio::select! {
         biased;
         ended = work => ended,
