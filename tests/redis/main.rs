@@ -9,6 +9,7 @@ mod formats;
 mod language;
 mod locks;
 mod loops;
+mod migrations;
 mod queues;
 mod replicas;
 mod sizes;
