@@ -96,6 +96,8 @@ impl Claim {
         if progress.status() != Status::Held {
             return Ok(());
         }
+        // The watcher would take this ending for a loss, and ask etcd about it.
+        self.watchers.stop();
         let request = job.end(self.on_drop.insert(ending))?;
         let call = queue.batching.call().idempotent();
         progress.note_answer(request.commit(call).await?.succeeded());

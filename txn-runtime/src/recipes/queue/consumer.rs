@@ -9,7 +9,7 @@ use super::backlog::{Backlog, Candidate, News};
 use super::claim::{Claim, Tenure};
 use super::format::{Kind, Reason};
 use super::progress::Progress;
-use super::requests::{self, ClaimedJob, Tried, Won};
+use super::requests::{self, Answer, ClaimedJob, Won};
 use super::retries::Retries;
 use super::shared::SharedQueue;
 use crate::common::branch::Branch;
@@ -17,9 +17,7 @@ use crate::common::error::{Error, Outcome, is_transient, mismatch};
 use crate::live::wait::ride_out;
 use crate::recipes::hold::{Hold, with_key_in_doubt};
 use crate::recipes::session::Session;
-use crate::txn;
 use crate::txn::Txn;
-use crate::txn::ids::Revision;
 
 /// How long a consumer whose try was refused waits for its backlog to hear why.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -38,9 +36,6 @@ pub(super) struct Picks {
     listings: u64,
     is_answered: bool,
 }
-
-/// What the request that claims some picks yields. The second list is of the orphans that it removes.
-type Answer = (Vec<Tried>, Vec<Branch<(), ()>>, Revision);
 
 impl Consumer {
     /// Waits for a job, through any outage, and claims it.
@@ -195,11 +190,7 @@ impl Bid {
             holds.push((owner.clone(), Hold::new(session, store, key, Some(owner))));
         }
         let orphans = consumer.queue.with_backlog(Backlog::take_orphans);
-        let request = txn! {
-            for one in tries { run one },
-            for orphan in &orphans { run requests::sweep(layout, orphan) },
-            revision
-        };
+        let request = requests::claim_all(layout, tries, &orphans);
         Bid {
             retries: consumer.retries,
             session: session.clone(),
@@ -232,8 +223,11 @@ impl Bid {
     }
 
     /// The claims that were won, each with the reason of its job's last failure.
-    fn read(self, (tries, _, revision): Answer) -> (Picks, Vec<(Claim, Option<Reason>)>) {
+    fn read(self, answer: Answer) -> (Picks, Vec<(Claim, Option<Reason>)>) {
         let (mut picks, mut claims) = (self.picks, Vec::new());
+        let Branch::Then((tries, _, revision)) = answer else {
+            return (picks, claims);
+        };
         picks.is_answered = true;
         for ((candidate, (owner, mut hold)), tried) in
             picks.candidates.iter().zip(self.holds).zip(tries)
