@@ -11,6 +11,7 @@ mod history;
 mod network;
 mod process;
 mod queue;
+mod restores;
 mod run;
 mod stall;
 mod truth;

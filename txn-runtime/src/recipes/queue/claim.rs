@@ -11,7 +11,8 @@ use super::shared::SharedQueue;
 use crate::common::background::{TaskPerRuntime, current_or};
 use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind};
-use crate::live::wait::{ride_out, until_false};
+use crate::live::wait::until_false;
+use crate::live::waiter::ride_out;
 use crate::recipes::hold::Hold;
 use crate::txn::ids::Revision;
 

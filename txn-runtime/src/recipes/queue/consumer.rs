@@ -14,7 +14,7 @@ use super::retries::Retries;
 use super::shared::SharedQueue;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, Outcome, is_transient, mismatch};
-use crate::live::wait::ride_out;
+use crate::live::waiter::ride_out;
 use crate::recipes::hold::{Hold, with_key_in_doubt};
 use crate::recipes::session::Session;
 use crate::txn::Txn;

@@ -11,7 +11,7 @@ use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
 use crate::common::sync::locked;
 use crate::live::listing::Listed;
 use crate::live::mirror::{Digest, Mirror};
-use crate::live::wait::ride_out;
+use crate::live::waiter::ride_out;
 use crate::recipes::session::Session;
 use crate::store::Store;
 use crate::txn;

@@ -22,7 +22,7 @@ use crate::common::background::panic_message;
 use crate::common::error::{Error, ErrorKind, invalid};
 use crate::common::retry::pause_after_failure;
 use crate::common::sync::Signal;
-use crate::live::wait::ride_out;
+use crate::live::waiter::ride_out;
 use crate::recipes::session::Session;
 
 /// Runs a handler on a queue's jobs, from [`Queue::worker`](super::Queue::worker).
