@@ -249,7 +249,7 @@ async fn with_40_stores_a_job_from_a_long_backlog_costs_at_most_6_requests(
 }
 
 async fn with_40_idle_stores_a_job_costs_at_most_6_requests(world: World) -> TestResult {
-    const JOBS: u32 = 60;
+    const JOBS: u32 = 120;
     let (_workers, mut told) = forty_workers(&world).await?;
     let (queue, before) = (world.store().queue::<u32>("/q"), world.requests().await);
     for number in 0..JOBS {

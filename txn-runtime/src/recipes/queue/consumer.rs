@@ -1,5 +1,6 @@
 //! Picks ready jobs from the backlog, and claims them.
 
+use std::iter::RepeatN;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::backlog::{Backlog, Candidate, News};
 use super::claim::{Claim, Tenure};
+use super::contention::Rank;
 use super::format::{Kind, Reason};
 use super::progress::Progress;
 use super::requests::{self, Answer, ClaimedJob, Won};
@@ -83,25 +85,36 @@ impl Consumer {
             let drawn = self.queue.wait_for(|backlog| {
                 let first = backlog.first_ready()?;
                 let rank = backlog.contention.draw();
-                let pause = backlog.contention.hold_back(rank, backlog.ready_count());
-                Some((first, rank, pause))
+                let steps = backlog.contention.hold_back(rank, backlog.ready_count());
+                Some((first, rank, steps))
             });
-            let (first, rank, pause) = drawn.await?;
-            if !pause.is_zero() {
-                // Holding back ends early if there are jobs for all, or if a rival takes the first.
-                let has_enough = self.queue.wait_for(|backlog| {
-                    let has_enough = rank.is_reached_by(backlog.ready_count());
-                    (has_enough || !backlog.is_ready(&first)).then_some(has_enough)
-                });
-                let is_our_turn = timeout(pause, has_enough).await.unwrap_or(Ok(true))?;
-                if !is_our_turn {
-                    continue;
-                }
-            }
-            if let Some(picks) = self.picks(|backlog| backlog.pick(rank.offset(), limit())) {
+            let (first, rank, steps) = drawn.await?;
+            if self.hold_back(&first, rank, steps).await?
+                && let Some(picks) = self.picks(|backlog| backlog.pick(rank.offset(), limit()))
+            {
                 return Ok(picks);
             }
         }
+    }
+
+    /// Waits until it is our turn, which is sooner if jobs arrive. False if a rival takes `first`.
+    async fn hold_back(
+        &self,
+        first: &[u8],
+        rank: Rank,
+        steps: RepeatN<Duration>,
+    ) -> Result<bool, Error> {
+        // Each step has a timer of its own, so that a stall of this process uses up only one.
+        for step in steps {
+            let decided = self.queue.wait_for(|backlog| {
+                let has_enough = rank.is_reached_by(backlog.ready_count());
+                (has_enough || !backlog.is_ready(first)).then_some(has_enough)
+            });
+            if let Ok(is_our_turn) = timeout(step, decided).await {
+                return is_our_turn;
+            }
+        }
+        Ok(true)
     }
 
     fn picks(&self, pick: impl FnOnce(&mut Backlog) -> Vec<Candidate>) -> Option<Picks> {
@@ -156,8 +169,10 @@ impl Consumer {
 impl Drop for Picks {
     fn drop(&mut self) {
         self.queue.update(|backlog| {
+            // A restore since the pick may have undone what etcd answered.
+            let is_answered = self.is_answered && backlog.listings() == self.listings;
             for candidate in &self.candidates {
-                backlog.unpick(candidate, self.is_answered);
+                backlog.unpick(candidate, is_answered);
             }
         });
     }

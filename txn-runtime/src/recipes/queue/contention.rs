@@ -5,6 +5,7 @@
 //! The spread widens when a rival comes first, and narrows with each claim that succeeds. So a consumer
 //! that is alone has a spread of 1: it takes the first job, at once.
 
+use std::iter::{RepeatN, repeat_n};
 use std::time::Duration;
 
 /// The spread after a first loss. Several rivals are likelier than one.
@@ -56,14 +57,17 @@ impl Contention {
         Rank(fastrand::usize(..self.spread))
     }
 
-    /// How long to hold back, while `ready` jobs are too few to reach `rank`.
+    /// The steps for which to hold back, while `ready` jobs are too few to reach `rank`.
     ///
     /// Each further step lets twice as many consumers try. So the first to try are few, however many
     /// there are, and nobody waits for more than ten steps.
-    pub(super) fn hold_back(&self, Rank(rank): Rank, ready: usize) -> Duration {
+    pub(super) fn hold_back(&self, Rank(rank): Rank, ready: usize) -> RepeatN<Duration> {
         let doublings = rank.checked_div(ready).and_then(usize::checked_ilog2);
         let step = (2 * self.round_trip).clamp(SHORTEST_STEP, LONGEST_STEP);
-        step * doublings.map_or(0, |doublings| doublings + 1)
+        repeat_n(
+            step,
+            doublings.map_or(0, |doublings| doublings as usize + 1),
+        )
     }
 
     pub(super) fn note_round_trip(&mut self, took: Duration) {

@@ -10,7 +10,7 @@ use crate::common::background::current_or;
 use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
 use crate::common::sync::locked;
 use crate::live::listing::Listed;
-use crate::live::mirror::{Digest, Mirror};
+use crate::live::mirror::{Digest, Mirror, View};
 use crate::live::waiter::ride_out;
 use crate::recipes::session::Session;
 use crate::store::Store;
@@ -81,13 +81,19 @@ impl SharedQueue {
 
     /// Waits until the backlog holds everything that was committed before this call.
     pub(super) async fn catch_up(&self, session: &Session) -> Result<(), Error> {
-        if self.wait_for(|backlog| Some(backlog.keys())).await? <= FEW_KEYS {
+        let size = |view: &mut View<Backlog>| Some((view.digest.keys(), view.revision));
+        let (keys, had) = self.backlog.wait_for(size).await?;
+        if keys <= FEW_KEYS {
             return self.backlog.sync().await;
         }
         // Events come in order, so once the watch has told of this put, it has told of all before it.
         let call = self.store.call().idempotent();
         let mark = txn! { put self.layout.sync_key() = "" lease session, revision };
         let marked = mark.commit(&call).await.map_err(Error::into_not_executed)?;
+        if marked.get() <= had {
+            // The store has been restored, so the backlog's revision says nothing.
+            return self.backlog.sync().await;
+        }
         let heard = |revision| (revision >= marked.get()).then_some(());
         let heard = self.backlog.wait_for(|view| heard(view.revision));
         let late = "the watch did not catch up with etcd before the deadline";
