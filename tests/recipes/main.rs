@@ -27,6 +27,7 @@ mod formats;
 mod guards;
 mod job_options;
 mod jobs;
+mod jobs_in_stm;
 mod leaks;
 mod locks;
 mod lost_events;

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use txn_runtime::recipes::{Job, JobInfo, NewJob, Queue};
 use txn_runtime::testing::MemoryKv;
-use txn_runtime::{Branch, Outcome, txn};
+use txn_runtime::{Branch, Error, Outcome, Tx, txn};
 
 use super::ledger::{Cancel, Delivery, JobNumber, Ledger, Push, is_poison};
 use crate::network::millis;
@@ -95,6 +95,13 @@ impl Actor {
                 .call("enqueue", job.enqueue().commit(store))
                 .await
                 .map(|()| true),
+            (None, 1) => {
+                let enqueue = store.stm(async |tx| {
+                    tx.run(job.clone().enqueue());
+                    count_in(tx, "/pushed").await
+                });
+                ledger.call("tx.run", enqueue).await.map(|()| true)
+            }
             _ => ledger.call("push", job.push()).await,
         };
         self.note_push(number, outcome_of(added));
@@ -225,7 +232,16 @@ impl Actor {
             .map_or(txn! { () }, |(_, next)| next.clone().enqueue());
         ledger.note(delivery, |delivery| delivery.ack = Outcome::Unknown);
         let effect = txn! { put "/done/{number}" = delivery, run enqueue };
-        let acked = ledger.call("ack_with", job.ack_with(effect)).await;
+        let acked = if fastrand::bool() {
+            ledger.call("ack_with", job.ack_with(effect)).await
+        } else {
+            let in_stm = self.process.store.stm(async |tx| {
+                tx.run(effect.clone());
+                tx.ack(job);
+                count_in(tx, "/acked").await
+            });
+            ledger.call("tx.ack", in_stm).await
+        };
         let outcome = outcome_of(acked.map(|()| true));
         ledger.note(delivery, |delivery| delivery.ack = outcome);
         if let Some((next, _)) = next {
@@ -255,6 +271,13 @@ impl Actor {
         }
         job.lost().await;
     }
+}
+
+/// Adds one to a key that all processes write, so that attempts conflict.
+async fn count_in(tx: &mut Tx, key: &str) -> Result<(), Error> {
+    let count: u64 = tx.get(key).await?.unwrap_or(0);
+    tx.put(key, count + 1);
+    Ok(())
 }
 
 /// Whether a call has written.

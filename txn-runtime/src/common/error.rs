@@ -137,8 +137,14 @@ impl Error {
 
     /// The same error, with `more` at the end of its message.
     pub(crate) fn adding(self, more: impl fmt::Display) -> Error {
+        let message = format!("{}; {more}", self.message());
+        self.reworded(message)
+    }
+
+    /// The same error, with another message.
+    pub(crate) fn reworded(self, message: String) -> Error {
         let detail = Detail {
-            message: format!("{}; {more}", self.message()),
+            message,
             cause: self.detail.cause.clone(),
         };
         Error {

@@ -8,7 +8,7 @@ use crate::common::branch::Branch;
 use crate::common::error::{Error, ErrorKind, Outcome, invalid, quoting};
 use crate::common::plan::{Body, If, List, Note, Plan, Reply, Term};
 use crate::common::printing::Literal;
-use crate::kv::Route;
+use crate::kv::{Namespace, Route};
 use crate::wire::RequestOp;
 
 impl Txn<()> {
@@ -46,34 +46,47 @@ impl<R> Txn<R> {
 
     /// The transaction with full keys, for one commit along `route`.
     #[inline]
-    pub(crate) fn routed(mut self, route: Route<'_>) -> Result<Self, Error> {
-        let adds_job = self.adds_job();
-        if route.namespace.is_root() && !adds_job {
+    pub(crate) fn routed(self, route: Route<'_>) -> Result<Self, Error> {
+        let mut txn = self.in_namespace(route.namespace)?;
+        if txn.adds_job() {
+            txn.name_jobs(commit_name(route)?)?;
+        }
+        Ok(txn)
+    }
+
+    /// The transaction with `namespace` before each of the user's keys.
+    #[inline]
+    pub(crate) fn in_namespace(mut self, namespace: &Namespace) -> Result<Self, Error> {
+        if namespace.is_root() {
             return Ok(self);
         }
-        route.namespace.check()?;
-        let commit = if adds_job { commit_name(route)? } else { 0 };
-        if adds_job && let Ok(body) = self.plan.body() {
-            check_job_ids(body)?;
-        }
-        let mut jobs = 0_u32;
-        self.plan.walk(
-            &mut |compare| compare.qualify(route.namespace),
-            &mut |op, tag| match (op, tag) {
-                (op, None) => route.namespace.qualify_op(op),
-                (RequestOp::Put(put), Some(tag)) => {
-                    jobs += u32::from(matches!(tag, Tag::NewJob { .. }));
-                    if let Tag::NewJob { serial_at } | Tag::OfNewJob { serial_at } = *tag {
-                        // Jobs of one revision are served by the last digits, so in source order.
-                        let serial = format!("{commit:032x}-{:04x}", jobs - 1);
-                        put.key.splice(serial_at..serial_at, serial.bytes());
-                        *tag = Tag::FullKey;
-                    }
+        namespace.check()?;
+        self.plan
+            .walk(&mut |compare| compare.qualify(namespace), &mut |op, tag| {
+                if tag.is_none() {
+                    namespace.qualify_op(op);
                 }
-                _ => {}
-            },
-        );
+            });
         Ok(self)
+    }
+
+    /// Gives each new job its serial.
+    fn name_jobs(&mut self, commit: u128) -> Result<(), Error> {
+        check_job_ids(self.plan.body().map_err(Error::clone)?)?;
+        let mut jobs = 0_u32;
+        self.plan.walk(&mut |_| {}, &mut |op, tag| {
+            let (RequestOp::Put(put), Some(tag)) = (op, tag) else {
+                return;
+            };
+            jobs += u32::from(matches!(tag, Tag::NewJob { .. }));
+            if let Tag::NewJob { serial_at } | Tag::OfNewJob { serial_at } = *tag {
+                // Jobs of one revision are served by the last digits, so in source order.
+                let serial = format!("{commit:032x}-{:04x}", jobs - 1);
+                put.key.splice(serial_at..serial_at, serial.bytes());
+                *tag = Tag::FullKey;
+            }
+        });
+        Ok(())
     }
 }
 

@@ -43,6 +43,7 @@ mod consumer;
 mod contention;
 mod format;
 mod handle;
+mod in_stm;
 mod job;
 mod listing;
 mod new_job;

@@ -21,8 +21,8 @@ pub(super) enum Status {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verb {
     Ack,
-    /// `ack_with`, or `Tx::ack`.
     AckWith,
+    TxAck,
     Fail,
     Bury,
     RetryAfter,
@@ -33,6 +33,7 @@ impl Verb {
         match self {
             Verb::Ack => "ack",
             Verb::AckWith => "ack_with",
+            Verb::TxAck => "tx.ack",
             Verb::Fail => "fail",
             Verb::Bury => "bury",
             Verb::RetryAfter => "retry_after",

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::tx::{Attempt, Snapshot};
 use crate::common::buffer::Pending;
-use crate::common::error::{Error, ErrorKind, refused};
+use crate::common::error::{Error, ErrorKind, Outcome, refused};
 use crate::common::key_range::{Keys, ZERO, entries_under};
 use crate::store::call::{Call, Commit};
 use crate::store::seen::Seen;
+use crate::txn::{Cond, Txn};
 use crate::{cond, txn};
 
 /// What became of an attempt.
@@ -23,6 +24,11 @@ pub(crate) enum Verdict {
 impl Attempt {
     /// Applies the writes, if all that was read and required still holds.
     pub(crate) async fn commit(&self, call: &Call) -> Result<Verdict, Error> {
+        let verdict = self.try_commit(call).await;
+        verdict.map_err(|error| self.explain_size(error))
+    }
+
+    async fn try_commit(&self, call: &Call) -> Result<Verdict, Error> {
         let unread = self.unread_puts(call).await?;
         let leased = |key: &Vec<u8>| match self.reads.keys.get(key) {
             Some(seen) => seen.leased,
@@ -37,6 +43,7 @@ impl Attempt {
                 }
                 && for (key, found) in &unread { match found { true => { key exists }, false => { key absent } } }
                 && fences
+                && for job in &self.additions.jobs { job.held() }
         };
         let writes = txn! {
             for (key, write) in &self.writes {
@@ -48,13 +55,14 @@ impl Attempt {
             },
             for Keys { key, range_end } in self.cleared_ranges() {
                 match &range_end[..] { ZERO => { delete range (key..) }, _ => { delete range key..range_end } }
-            }
+            },
+            run self.additions.writes()
         };
         if !self.has_writes() {
             if call.read(txn! { if guard }).await?.succeeded() {
                 return Ok(Verdict::Held);
             }
-        } else if let Commit::Applied(revision) = call.commit(guard, writes, txn! { () }).await? {
+        } else if let Commit::Applied(revision) = self.send(call, guard, writes).await? {
             let put = |value: &Vec<u8>, leased| Seen {
                 value: Some(value.clone()),
                 modrev: revision.get(),
@@ -73,12 +81,54 @@ impl Attempt {
                 known: written.collect(),
             }));
         }
+        for job in &self.additions.jobs {
+            if !call.read(txn! { if job.held() }).await?.succeeded() {
+                return Err(job.fenced());
+            }
+        }
         self.check_fences(call).await?;
         Ok(Verdict::Conflict)
     }
 
+    /// Sends the writes, and tells each job that they acknowledge how that went.
+    async fn send(&self, call: &Call, guard: Cond, writes: Txn<()>) -> Result<Commit<()>, Error> {
+        let reports = Vec::from_iter(self.additions.jobs.iter().map(|job| job.begin()));
+        let sent = call.commit(guard, writes, txn! { () }).await;
+        let outcome = match &sent {
+            Ok(Commit::Applied(_)) => Outcome::Executed,
+            Ok(Commit::Refused(()) | Commit::Void) => Outcome::NotExecuted,
+            Err(error) => error.outcome(),
+        };
+        reports.into_iter().for_each(|report| report(outcome));
+        sent
+    }
+
+    /// Restates a refusal for size in terms of the closure, whose user has no request to look at.
+    fn explain_size(&self, error: Error) -> Error {
+        let limit = match (error.kind(), error.outcome()) {
+            (ErrorKind::TooManyOps, _) => {
+                "--max-txn-ops (128 by default), toward which each key that it reads or writes counts, also under a prefix"
+            }
+            (ErrorKind::TooLarge, Outcome::NotExecuted) => {
+                "--max-request-bytes (1.5 MiB by default)"
+            }
+            _ => return error,
+        };
+        let more = if self.additions.is_empty() {
+            ""
+        } else {
+            ", besides what `tx.run` and `tx.ack` add"
+        };
+        error.reworded(format!(
+            "this `stm` attempt is too large to commit: it has read {} keys and written {}{more}; \
+             the limit is etcd's {limit}; split the work among several calls, or raise that flag",
+            self.reads.keys.len(),
+            self.writes.len(),
+        ))
+    }
+
     pub(super) fn has_writes(&self) -> bool {
-        !self.writes.is_empty() || !self.cleared.is_empty()
+        !self.writes.is_empty() || !self.cleared.is_empty() || !self.additions.is_empty()
     }
 
     /// The deleted prefixes, cut around the keys that were put since. A request writes a key once.

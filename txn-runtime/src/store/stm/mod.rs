@@ -1,5 +1,6 @@
 //! Serializable transactions that span several round trips.
 
+mod additions;
 mod commit;
 mod tx;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+pub(crate) use additions::Acknowledged;
 use commit::Verdict;
 pub(crate) use tx::Attempt;
 use tx::Snapshot;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::additions::{Acknowledged, Additions};
 use crate::common::buffer::{Buffer, Pending};
 use crate::common::codec::{Decode, Encode};
 use crate::common::error::{Error, SetOutcome};
@@ -42,6 +43,7 @@ pub struct Tx {
     /// The prefixes that are deleted. The buffer has only the writes that came after.
     cleared: BTreeSet<Vec<u8>>,
     fences: Vec<Cond>,
+    additions: Additions,
 }
 
 /// What [`Tx::put_leased`] takes: an `i64`, a [`LeaseId`](crate::LeaseId), a reference to a
@@ -76,6 +78,7 @@ pub(crate) struct Attempt {
     pub(super) leases: BTreeMap<Vec<u8>, i64>,
     pub(super) cleared: BTreeSet<Vec<u8>>,
     pub fences: Vec<Cond>,
+    pub(super) additions: Additions,
 }
 
 impl Tx {
@@ -93,6 +96,7 @@ impl Tx {
             reads: Mutex::default(),
             buffer: Buffer::default(),
             fences: Vec::new(),
+            additions: Additions::default(),
         }
     }
 
@@ -110,6 +114,7 @@ impl Tx {
             leases: self.leases,
             cleared: self.cleared,
             fences: self.fences,
+            additions: self.additions,
         }
     }
 
@@ -133,7 +138,7 @@ impl Tx {
     /// does not commit.
     pub async fn get<V: Encode + Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
         let key = self.full_key(&key);
-        if let Some(write) = self.buffer.writes.get(&key) {
+        if let Some(write) = self.write_of(&key) {
             return self.buffer.read_back(&key, write);
         }
         if self.is_cleared(&key) {
@@ -187,14 +192,16 @@ impl Tx {
             reads.prefixes.insert(start.clone());
         }
         let mut found = BTreeMap::new();
-        for entry in page.into_iter().filter(|entry| {
-            !self.buffer.writes.contains_key(&entry.key) && !self.is_cleared(&entry.key)
-        }) {
+        for entry in page
+            .into_iter()
+            .filter(|entry| self.write_of(&entry.key).is_none() && !self.is_cleared(&entry.key))
+        {
             let value = entry.decode().map_err(Error::into_not_executed)?;
             self.buffer.note_read::<V>(&entry.key, entry.value);
             found.insert(entry.key, value);
         }
-        for (key, write) in entries_under(&self.buffer.writes, &start) {
+        let own = entries_under(&self.buffer.writes, &start);
+        for (key, write) in own.chain(self.additions.puts_under(&start)) {
             let value = self.buffer.read_back(key, write)?;
             found.extend(value.map(|value| (key.clone(), value)));
         }
@@ -307,6 +314,14 @@ impl Tx {
         }
     }
 
+    /// What this attempt has done to `key`, unless that was to delete a prefix of it.
+    fn write_of(&self, key: &[u8]) -> Option<&Pending> {
+        self.buffer
+            .writes
+            .get(key)
+            .or_else(|| self.additions.write_of(key))
+    }
+
     fn is_cleared(&self, key: &[u8]) -> bool {
         is_under_any(key, &self.cleared)
     }
@@ -315,6 +330,40 @@ impl Tx {
         let mut key = bytes_of(key).to_vec();
         self.namespace.qualify(&mut key, &mut Vec::new());
         key
+    }
+
+    /// Adds `txn` to the commit: a job's [`enqueue`](crate::recipes::Queue::enqueue), or plain writes,
+    /// such as a put with a `ttl`.
+    ///
+    /// Later reads see its puts and deletes. They mean what they do in `txn!`, so a put replaces the
+    /// whole value, and to put a key that this attempt also writes in another way is
+    /// [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let queue = store.queue::<u32>("/resize");
+    /// store.stm(async |tx| {
+    ///     let image: u32 = tx.get("/next-image").await?.unwrap_or(0);
+    ///     tx.put("/next-image", image + 1);
+    ///     tx.run(queue.enqueue(&image));
+    ///     tx.run(txn! { put "/uploading/{image}" = "" ttl Duration::from_secs(60) });
+    ///     Ok::<_, Error>(())
+    /// }).await?;
+    /// assert_eq!(queue.len().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    pub fn run(&mut self, txn: Txn<()>) {
+        if let Err(error) = self.additions.add(txn, &self.namespace) {
+            self.failure.get_or_init(|| error);
+        }
+    }
+
+    pub(crate) fn acknowledge(&mut self, job: Arc<dyn Acknowledged>) {
+        self.additions.jobs.push(job);
     }
 
     /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.
