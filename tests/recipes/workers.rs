@@ -26,6 +26,7 @@ on_both_back_ends!(
     with_40_stores_a_job_from_a_long_backlog_costs_at_most_6_requests,
     with_40_idle_stores_a_job_costs_at_most_6_requests,
     one_worker_claims_and_acknowledges_many_jobs_in_each_request,
+    a_worker_claims_large_jobs_together,
     try_claim_catches_up_on_a_long_backlog,
 );
 
@@ -282,6 +283,19 @@ async fn one_worker_claims_and_acknowledges_many_jobs_in_each_request(world: Wor
     assert!(requests < 200.0, "{requests}");
     assert_eq!((next.into_inner(), count(&store, "/q/").await), (JOBS, 0));
     Ok(())
+}
+
+async fn a_worker_claims_large_jobs_together(world: World) -> TestResult {
+    let queue = world.store().queue::<Vec<u8>>("/q");
+    for _ in 0..6 {
+        queue.push(&vec![7; 1 << 20]).await?;
+    }
+    let worker = queue.worker().concurrency(6).session_ttl(TTL);
+    let run = worker.until(until_stats(&queue, [0; 4])).run(async |job| {
+        assert_eq!(job.bytes().len(), 1 << 20);
+        job.ack().await
+    });
+    Ok(run.await?)
 }
 
 async fn try_claim_catches_up_on_a_long_backlog(world: World) -> TestResult {

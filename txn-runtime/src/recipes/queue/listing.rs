@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream};
@@ -13,6 +13,7 @@ use super::format::{DELAYED, DeadJob, Id, Kind, Reason};
 use super::shared::SharedQueue;
 use crate::common::error::{Error, is_transient};
 use crate::common::key_range::Keys;
+use crate::common::sync::locked;
 use crate::live::listing::Listed;
 use crate::live::pages::Pages;
 use crate::txn;
@@ -84,7 +85,8 @@ pub struct JobInfo {
 /// `Stream` of them.
 #[must_use = "a listing does nothing until you call `recv()`"]
 pub struct Jobs {
-    steps: BoxStream<'static, Result<JobInfo, Failure>>,
+    /// The mutex only makes it `Sync`, as a `Scan` is.
+    steps: Mutex<BoxStream<'static, Result<JobInfo, Failure>>>,
     /// The error that has ended it.
     ended_by: Option<Error>,
 }
@@ -103,7 +105,7 @@ impl Jobs {
             Err(error) => stream::iter([Err(Failure::Lasting(error))]).boxed(),
         };
         Jobs {
-            steps,
+            steps: Mutex::new(steps),
             ended_by: None,
         }
     }
@@ -132,7 +134,7 @@ impl Stream for Jobs {
         if self.ended_by.is_some() {
             return Poll::Ready(None);
         }
-        let step = self.steps.poll_next_unpin(cx);
+        let step = locked(&self.steps).poll_next_unpin(cx);
         step.map_err(|failure| match failure {
             Failure::Passing(error) => error,
             Failure::Lasting(error) => self.ended_by.insert(error).clone(),

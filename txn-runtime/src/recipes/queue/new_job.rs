@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::format::Id;
+use super::format::{Id, Layout};
 use super::requests;
 use super::shared::SharedQueue;
 use crate::common::error::Error;
@@ -36,6 +36,11 @@ use crate::txn::{Cond, Txn};
 pub struct NewJob {
     /// The queue, and the job's value.
     encoded: Result<(Arc<SharedQueue>, Vec<u8>), Error>,
+    options: JobOptions,
+}
+
+#[derive(Clone, Default)]
+struct JobOptions {
     id: Option<String>,
     delay: Duration,
     priority: i8,
@@ -45,27 +50,27 @@ impl NewJob {
     pub(super) fn new(encoded: Result<(Arc<SharedQueue>, Vec<u8>), Error>) -> NewJob {
         NewJob {
             encoded,
-            id: None,
-            delay: Duration::ZERO,
-            priority: 0,
+            options: JobOptions::default(),
         }
     }
 
     /// Gives the job an id, which is any text of 1 to 16,384 bytes. The job is then added only if no
     /// job with that id is waiting or running, and it replaces a dead one.
-    pub fn id(self, id: impl Display) -> Self {
-        let id = Some(id.to_string());
-        NewJob { id, ..self }
+    pub fn id(mut self, id: impl Display) -> Self {
+        self.options.id = Some(id.to_string());
+        self
     }
 
     /// Holds the job back for at least `delay`, from the moment that it is added.
-    pub fn delay(self, delay: Duration) -> Self {
-        NewJob { delay, ..self }
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.options.delay = delay;
+        self
     }
 
     /// Jobs of a higher priority are served first. The default is 0.
-    pub fn priority(self, priority: i8) -> Self {
-        NewJob { priority, ..self }
+    pub fn priority(mut self, priority: i8) -> Self {
+        self.options.priority = priority;
+        self
     }
 
     /// Adds the job. `false` if a job with its id is already waiting or running.
@@ -77,7 +82,8 @@ impl NewJob {
     /// # Cancel safety
     /// If the future is dropped, the job may still be added.
     pub async fn push(self) -> Result<bool, Error> {
-        let (queue, id_is_free, add) = self.into_parts()?;
+        let (queue, bytes) = self.encoded?;
+        let (id_is_free, add) = self.options.add(&queue.layout, bytes)?;
         let push = txn! { if when let Some(is_free) = id_is_free { is_free } => run add };
         Ok(queue.store.commit_once_if_on(push).await?.succeeded())
     }
@@ -89,31 +95,32 @@ impl NewJob {
     /// id that is taken, it does nothing. The same id twice in one commit is
     /// [`Invalid`](crate::ErrorKind::Invalid).
     pub fn enqueue(self) -> Txn<()> {
-        match self.into_parts() {
-            Ok((_, Some(id_is_free), add)) => {
+        let add = |(queue, bytes): (Arc<SharedQueue>, _)| self.options.add(&queue.layout, bytes);
+        match self.encoded.and_then(add) {
+            Ok((Some(id_is_free), add)) => {
                 txn! { if id_is_free => run add }.unreported(Tag::JobWithId)
             }
-            Ok((_, None, add)) => add,
+            Ok((None, add)) => add,
             Err(error) => Txn::new(Plan::failed(error)),
         }
     }
+}
 
-    /// The queue, the condition if the job has an id, and the writes that add it.
-    fn into_parts(self) -> Result<(Arc<SharedQueue>, Option<Cond>, Txn<()>), Error> {
-        let (queue, bytes) = self.encoded?;
+impl JobOptions {
+    /// The condition if the job has an id, and the writes that add it.
+    fn add(&self, layout: &Layout, bytes: Vec<u8>) -> Result<(Option<Cond>, Txn<()>), Error> {
         let id = self.id.as_deref().map(Id::new).transpose()?;
-        let add = requests::add(&queue.layout, id.as_ref(), self.priority, self.delay, bytes)?;
-        let id_is_free = id.map(|id| requests::id_is_free(&queue.layout, &id));
-        Ok((queue, id_is_free, add))
+        let add = requests::add(layout, id.as_ref(), self.priority, self.delay, bytes)?;
+        Ok((id.map(|id| requests::id_is_free(layout, &id)), add))
     }
 }
 
 impl fmt::Debug for NewJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NewJob")
-            .field("id", &self.id)
-            .field("delay", &self.delay)
-            .field("priority", &self.priority)
+            .field("id", &self.options.id)
+            .field("delay", &self.options.delay)
+            .field("priority", &self.options.priority)
             .finish_non_exhaustive()
     }
 }

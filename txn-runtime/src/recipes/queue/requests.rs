@@ -111,7 +111,7 @@ pub(super) fn revive(layout: &Layout, dead: &Entry) -> Result<Txn<Branch<(), ()>
 
 /// What a try for one job yields. The claim is ours in the second arm too: an earlier copy of the
 /// request made it, and the reply to that was lost.
-pub(super) type Tried = Branch<(Found, (), Found), Branch<(Found, Found, Found), ()>>;
+pub(super) type Tried = Branch<(Found, (), Option<Found>), Branch<(Found, Found, Found), ()>>;
 
 type Found = Option<Entry>;
 
@@ -127,7 +127,7 @@ impl Won {
     /// `revision` is that of the reply.
     pub(super) fn of(tried: Tried, revision: Revision) -> Option<Won> {
         let (job, failed, revision) = match tried {
-            Branch::Then((job, (), failed)) => (job?, failed, revision),
+            Branch::Then((job, (), failed)) => (job?, failed.flatten(), revision),
             Branch::Else(Branch::Then((job, claim, failed))) => (job?, failed, claim?.mod_revision),
             Branch::Else(Branch::Else(())) => return None,
         };
@@ -162,7 +162,8 @@ pub(super) fn claim(
     }
     txn! {
         if job modrev == modrevs.job && claim modrev == modrevs.claim
-        => put job keep value returning prev, put claim = owner lease lease, run in_order(tidying), get failed;
+        => put job keep value returning prev, put claim = owner lease lease, run in_order(tidying),
+           when candidate.was_claimed_before { get failed };
         else if claim value == owner => get job, get claim, get failed
     }
 }
