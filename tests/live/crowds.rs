@@ -79,7 +79,7 @@ async fn ten_thousand_waits_share_a_stream_and_cost_nothing_while_idle() -> Test
     for n in 0..10_000 {
         let (store, all) = view(&rig, n);
         handles.push(waits.spawn(async move {
-            let found = store.wait(txn! { if "{all}/{n}" exists => get "{all}/{n}" as usize });
+            let found = store.wait(txn! { if "{all..}/{n}" exists => get "{all..}/{n}" as usize });
             assert_eq!(found.await?.unwrap().value, n);
             Ok(())
         }));

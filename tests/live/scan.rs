@@ -35,7 +35,7 @@ async fn every_page_is_from_the_first_revision(scope: Scope) -> TestResult {
     let filled = rig.put("/other", 0).await;
     let mut scan = rig.store.scan(txn! { get prefix "/k/" as u32 });
     assert_eq!(pair(&within(scan.recv()).await?.unwrap()), "/k/1000=1000");
-    txn! { delete prefix "/k/2", put "/k/1999" = 0, put "/k/3" = 0 }
+    txn! { delete prefix b"/k/2", put "/k/1999" = 0, put "/k/3" = 0 }
         .commit(&rig.writer)
         .await?;
     rig.proxy.cut();
@@ -94,7 +94,10 @@ async fn keys_of_any_bytes_come_once_and_in_order(scope: Scope) -> TestResult {
                 .collect()
         };
         let keys: BTreeSet<_> = (0..1500).map(|_| key()).collect();
-        let store = scope.store(MemoryKv::new());
+        let store = match scope {
+            Scope::Root => scope.store(MemoryKv::new()),
+            Scope::Namespace => Scope::Root.store(MemoryKv::new()).namespace(b"/tenant"),
+        };
         for some in Vec::from_iter(&keys).chunks(100) {
             txn! { for key in some { put key = "" } }
                 .commit(&store)

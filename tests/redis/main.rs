@@ -6,6 +6,7 @@ mod differential;
 mod failures;
 mod fences;
 mod formats;
+mod keys;
 mod language;
 mod locks;
 mod loops;

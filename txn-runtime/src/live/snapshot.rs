@@ -9,7 +9,7 @@ use rpds::RedBlackTreeMapSync;
 use super::feed::Update;
 use super::listing::EntryReader;
 use crate::common::error::Error;
-use crate::common::key::{AsKey, bytes_of};
+use crate::common::key::{AsKey, filled};
 use crate::common::key_range::{Keys, ZERO};
 use crate::txn::ids::Revision;
 use crate::txn::output::Entry;
@@ -66,14 +66,18 @@ impl<V> Snapshot<V> {
     /// The entry at `key`, or `None` if there is no such key.
     ///
     /// # Errors
-    /// If the key is there, and its value is not a `V`.
+    /// If the key is there, and its value is not a `V`. [`Invalid`](crate::ErrorKind::Invalid) if the
+    /// key is refused.
     pub fn get(&self, key: impl AsKey) -> Result<Option<&Entry<V>>, Error> {
-        self.entries.get(bytes_of(&key)).map(entry_in).transpose()
+        let key = filled(&key).into_key()?;
+        self.entries.get(&*key).map(entry_in).transpose()
     }
 
-    /// Whether `key` is there, whatever its value.
+    /// Whether `key` is there, whatever its value. A key that is refused is not.
     pub fn contains(&self, key: impl AsKey) -> bool {
-        self.entries.contains_key(bytes_of(&key))
+        filled(&key)
+            .into_key()
+            .is_ok_and(|key| self.entries.contains_key(&*key))
     }
 
     /// For each key in order, its entry, or an error if its value is not a `V`.
@@ -84,17 +88,23 @@ impl<V> Snapshot<V> {
     }
 
     /// Like [`iter`](Self::iter), for the keys that start with `prefix`. It does not walk the others.
+    ///
+    /// A prefix that is refused, as one that ends in a letter or a digit is, gives that one error.
     pub fn prefix<P: AsKey>(
         &self,
         prefix: P,
     ) -> impl DoubleEndedIterator<Item = Result<&Entry<V>, Error>> + use<'_, V, P> {
-        let Keys { key, range_end } = Keys::under(bytes_of(&prefix));
-        let end = match &range_end[..] {
-            ZERO => Bound::Unbounded,
-            _ => Bound::Excluded(range_end),
-        };
-        let slots = self.entries.range((Bound::Included(key), end));
-        slots.map(|(_, slot)| entry_in(slot))
+        let found = filled(&prefix).into_prefix().map(|prefix| {
+            let Keys { key, range_end } = Keys::under(&prefix);
+            let end = match &range_end[..] {
+                ZERO => Bound::Unbounded,
+                _ => Bound::Excluded(range_end),
+            };
+            self.entries.range((Bound::Included(key), end))
+        });
+        let refusal = found.as_ref().err().cloned().map(Err);
+        let entries = found.into_iter().flatten().map(|(_, slot)| entry_in(slot));
+        entries.chain(refusal)
     }
 
     /// How many keys there are, whatever their values.

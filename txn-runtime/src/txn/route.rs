@@ -1,5 +1,6 @@
 //! Fits a transaction to the `Kv` that will send it: full keys, and names for new jobs.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::Txn;
@@ -61,13 +62,21 @@ impl<R> Txn<R> {
             return Ok(self);
         }
         namespace.check()?;
-        self.plan
-            .walk(&mut |compare| compare.qualify(namespace), &mut |op, tag| {
+        let refusal = OnceCell::new();
+        let keep_first = |qualified: Result<(), Error>| {
+            if let Err(error) = qualified {
+                refusal.get_or_init(|| error);
+            }
+        };
+        self.plan.walk(
+            &mut |compare| keep_first(compare.qualify(namespace)),
+            &mut |op, tag| {
                 if tag.is_none() {
-                    namespace.qualify_op(op);
+                    keep_first(namespace.qualify_op(op));
                 }
-            });
-        Ok(self)
+            },
+        );
+        refusal.into_inner().map_or(Ok(self), Err)
     }
 
     /// Gives each new job its serial.

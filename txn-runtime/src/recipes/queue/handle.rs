@@ -52,10 +52,9 @@ impl<K: Backend> Store<K> {
     /// # Ok(()) }
     /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = match crate::common::key::bytes_of(&name) {
-            [] => Err(invalid("the name of a queue is empty")),
-            name => self.namespace.full_key(&[name, INFIX].concat()),
-        };
+        let prefix = self
+            .namespace
+            .full_name(&name, "the name of a queue", INFIX);
         let consumer = |prefix| Consumer {
             queue: Arc::new(SharedQueue::new(self.erased(), Layout::under(prefix))),
             retries: Retries::default(),
