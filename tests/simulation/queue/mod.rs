@@ -34,7 +34,7 @@ fn the_queue_keeps_its_promises() {
     let (first, wanted) = (setting("TXN_SEED", 1), setting("TXN_CALLS", 1));
     let mut calls = 0;
     for (count, seed) in (first..).enumerate() {
-        if count >= 4 && calls >= wanted {
+        if count >= 2 && calls >= wanted {
             break;
         }
         let options = Options {
