@@ -201,7 +201,13 @@ impl Bid {
                 layout.key(Kind::Claim, &candidate.name),
                 session.next_name(),
             );
-            tries.push(requests::claim(layout, candidate, &owner, session.id()));
+            tries.push(requests::claim(
+                layout,
+                candidate,
+                &owner,
+                session.id(),
+                consumer.retries.max_attempts,
+            ));
             holds.push((owner.clone(), Hold::new(session, store, key, Some(owner))));
         }
         let orphans = consumer.queue.with_backlog(Backlog::take_orphans);

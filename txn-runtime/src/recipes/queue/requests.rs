@@ -145,6 +145,7 @@ pub(super) fn claim(
     candidate: &Candidate,
     owner: &str,
     lease: LeaseId,
+    max_attempts: u64,
 ) -> Txn<Tried> {
     let Candidate { name, modrevs, .. } = candidate;
     let [job, claim, failed, returned] =
@@ -152,8 +153,11 @@ pub(super) fn claim(
     let mut tidying = Vec::new();
     if candidate.was_claimed_before {
         let reason = Reason::session_ended().into_text();
+        // Past the limit, the job was claimed only to be buried.
+        let limit = Version::from(i64::try_from(max_attempts).unwrap_or(i64::MAX));
         let count_ended_session = txn! {
-            if failed modrev <= modrevs.job && returned modrev <= modrevs.job => put failed = reason
+            if failed modrev <= modrevs.job && returned modrev <= modrevs.job && failed version < limit
+            => put failed = reason
         };
         tidying.push(count_ended_session.unreported(Tag::Unreported));
     }
