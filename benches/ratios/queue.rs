@@ -44,7 +44,7 @@ async fn worker_against_by_hand() {
     row(what, figures.await, "a second");
 }
 
-async fn worker(store: &Store<Client>, queue: &Queue<u32>) -> f64 {
+async fn worker(store: &Store, queue: &Queue<u32>) -> f64 {
     // The first claim lists the backlog, once for the life of the queue.
     let session = store.session(DAY).await.unwrap();
     queue.claim(&session).await.unwrap().ack().await.unwrap();
@@ -136,12 +136,12 @@ async fn rate_of(step: impl AsyncFn() -> Result<(), Error>) -> Result<f64, Error
     Ok(count as f64 / began.elapsed().as_secs_f64())
 }
 
-async fn top_up(store: &Store<Client>, queue: &Queue<u32>, length: u64) {
+async fn top_up(store: &Store, queue: &Queue<u32>, length: u64) {
     let missing = length - queue.len().await.unwrap();
     add(store, missing, |_| queue.enqueue(&7)).await;
 }
 
-async fn add(store: &Store<Client>, count: u64, job: impl Fn(u64) -> Txn<()>) {
+async fn add(store: &Store, count: u64, job: impl Fn(u64) -> Txn<()>) {
     for first in (0..count).step_by(1000) {
         let some = txn! { for number in first..count.min(first + 1000) { run job(number) } };
         some.packed().commit(store).await.unwrap();

@@ -48,7 +48,7 @@ fn the_queue_keeps_its_promises() {
 /// Returns how many calls were made.
 async fn run(options: Options) -> u64 {
     let kv = MemoryKv::new();
-    let auditor = Store::new(kv.clone()).namespace(NAMESPACE).erased();
+    let auditor = Store::new(kv.clone()).namespace(NAMESPACE);
     let (history, ledger) = (Rc::new(History::of(&kv)), Rc::new(Ledger::default()));
     let (mut readers, mut producers, mut consumers) =
         (JoinSet::new(), JoinSet::new(), JoinSet::new());

@@ -18,19 +18,15 @@
 //! [`Store::queue`]: crate::Store::queue
 //! [`Follow`]: crate::live::Follow
 
-mod election;
-mod guard;
-mod hold;
-mod line;
-mod lock;
-mod queue;
-mod registration;
-mod session;
+pub(crate) mod election;
+mod leased_key;
+pub(crate) mod lock;
+pub(crate) mod queue;
+pub(crate) mod registration;
+pub(crate) mod session;
 mod sweeper;
-mod ticket;
-mod waiters;
 
-pub use guard::Guard;
+pub use lock::guard::Guard;
 pub use queue::{Job, JobInfo, JobState, Jobs, NewJob, Queue, QueueStats, Worker};
 pub use registration::Registration;
 pub use session::Session;

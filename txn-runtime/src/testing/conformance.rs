@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
+use txn_core::error::ErrorKind;
+use txn_core::keep_alive::Renewal;
+use txn_core::key::Seal;
+use txn_core::key::range::{Keys, ZERO};
 
-use super::MemoryKv;
+use super::memory::MemoryKv;
 use crate::backend::Backend;
-use crate::backend::raw::{Action, Change, Command, News, Raw, Reply, WatchStream};
-use crate::common::error::ErrorKind;
-use crate::common::keep_alive::Renewal;
-use crate::common::key::Seal;
-use crate::common::key_range::{Keys, ZERO};
+use crate::backend::driver::{Action, Change, Command, Driver, Reply, WatchMessage, WatchStream};
 use crate::txn;
 use crate::txn::Txn;
 use crate::wire::KeyValue;
@@ -25,16 +25,16 @@ trait Server: Backend {
     /// Drops the history before `revision`, which is the current one.
     async fn compact_at(&self, revision: i64);
 
-    fn raw(&self) -> Arc<dyn Raw> {
-        self.txn_raw(Seal)
+    fn driver(&self) -> Arc<dyn Driver> {
+        self.txn_driver(Seal)
     }
 
     async fn stream(&self) -> Stream {
-        Stream(self.raw().open_watches().await.unwrap())
+        Stream(self.driver().open_watches().await.unwrap())
     }
 
     async fn grant(&self, seconds: u64) -> i64 {
-        self.txn_grant(seconds, Seal).await.unwrap()
+        self.driver().grant(seconds).await.unwrap()
     }
 
     async fn write(&self, writes: Txn<()>) {
@@ -76,7 +76,7 @@ impl Stream {
         })
         .await;
         match self.next().await.news {
-            News::Created(id) => id,
+            WatchMessage::Created(id) => id,
             other => panic!("the watch was not created: {other:?}"),
         }
     }
@@ -87,7 +87,7 @@ impl Stream {
         let mut found: Vec<Change> = Vec::new();
         while found.len() < expected.len() {
             match self.next().await.news {
-                News::Events(of, changes) if of == id => {
+                WatchMessage::Events(of, changes) if of == id => {
                     assert!(
                         changes.first().map(Change::revision) > found.last().map(Change::revision)
                     );
@@ -173,7 +173,7 @@ async fn a_put_has_the_whole_entry_and_a_delete_only_its_key(server: impl Server
     ] {
         server.write(write).await;
         let revision = entry.mod_revision;
-        let news = News::Events(id, vec![Change { entry, is_delete }]);
+        let news = WatchMessage::Events(id, vec![Change { entry, is_delete }]);
         assert_eq!(stream.next().await, Reply { revision, news });
     }
 }
@@ -205,9 +205,9 @@ async fn a_compacted_start_ends_that_watch_alone(server: impl Server) {
     server.compact_at(3).await;
     let mut stream = server.stream().await;
     let too_early = stream.watch(everything(), 2).await;
-    assert_eq!(stream.next().await.news, News::Compacted(too_early));
+    assert_eq!(stream.next().await.news, WatchMessage::Compacted(too_early));
     stream.send(Action::Cancel(too_early)).await;
-    assert_eq!(stream.next().await.news, News::Cancelled(too_early));
+    assert_eq!(stream.next().await.news, WatchMessage::Cancelled(too_early));
 
     let just_in_time = stream.watch(everything(), 3).await;
     stream.expect(just_in_time, &["3:k=3"]).await;
@@ -228,7 +228,7 @@ async fn a_cancelled_watch_gets_nothing_more(server: impl Server) {
     let cancelled = stream.watch(Keys::one(b"a"), 0).await;
     let kept = stream.watch(Keys::one(b"b"), 0).await;
     stream.send(Action::Cancel(cancelled)).await;
-    assert_eq!(stream.next().await.news, News::Cancelled(cancelled));
+    assert_eq!(stream.next().await.news, WatchMessage::Cancelled(cancelled));
     server.write(txn! { put "a" = 1 }).await;
     server.write(txn! { put "b" = 2 }).await;
     stream.expect(kept, &["3:b=2"]).await;
@@ -245,24 +245,24 @@ async fn commands_are_answered_in_order_and_a_probe_tells_the_revision(server: i
     for action in [create(), Command::probe().0, Action::Cancel(0), create()] {
         stream.send(action).await;
     }
-    assert_eq!(stream.next().await.news, News::Created(0));
+    assert_eq!(stream.next().await.news, WatchMessage::Created(0));
     let probed = stream.next().await;
     assert!(
         matches!(
             probed,
             Reply {
                 revision: 2,
-                news: News::Refused(_)
+                news: WatchMessage::Refused(_)
             }
         ),
         "{probed:?}"
     );
-    assert_eq!(stream.next().await.news, News::Cancelled(0));
-    assert_eq!(stream.next().await.news, News::Created(1));
+    assert_eq!(stream.next().await.news, WatchMessage::Cancelled(0));
+    assert_eq!(stream.next().await.news, WatchMessage::Created(1));
 }
 
 async fn a_revoked_lease_takes_its_keys_in_one_revision_and_stays_gone(server: impl Server) {
-    let (lease, raw) = (server.grant(600).await, server.raw());
+    let (lease, raw) = (server.grant(600).await, server.driver());
     server
         .write(txn! { for key in ["c", "a", "b"] { put key = 1 lease lease } })
         .await;
@@ -280,7 +280,11 @@ async fn a_revoked_lease_takes_its_keys_in_one_revision_and_stays_gone(server: i
 }
 
 async fn a_lease_with_no_keys_makes_no_revision(server: impl Server) {
-    server.raw().revoke(server.grant(600).await).await.unwrap();
+    server
+        .driver()
+        .revoke(server.grant(600).await)
+        .await
+        .unwrap();
     let (_, revision) = txn! { count "k", revision }.commit(&server).await.unwrap();
     assert_eq!(revision.get(), 1);
 }
@@ -294,7 +298,10 @@ async fn an_expiry_is_one_revision(server: impl Server) {
         let put = txn! { put "b" = 1 lease lease, put "a" = 1 lease lease };
         if put.commit(&server).await.is_ok() {
             stream.expect(id, &["2:b=1", "2:a=1", "3:-a", "3:-b"]).await;
-            assert!(matches!(server.raw().renew(lease).await, Ok(Renewal::Gone)));
+            assert!(matches!(
+                server.driver().renew(lease).await,
+                Ok(Renewal::Gone)
+            ));
             return;
         }
     }

@@ -3,14 +3,16 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind, Outcome, invalid, quoting};
+use txn_core::plan::{Body, If, List, Note, Plan, Reply, Term};
+use txn_core::printing::Literal;
+
 use super::Txn;
 use super::op::Tag;
-use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind, Outcome, invalid, quoting};
-use crate::common::plan::{Body, If, List, Note, Plan, Reply, Term};
-use crate::common::printing::Literal;
-use crate::kv::{Namespace, Route};
+use crate::kv::Route;
 use crate::wire::RequestOp;
+use crate::wire::namespace::Namespace;
 
 impl Txn<()> {
     /// One op on full keys, which is the same whichever `Kv` it is committed through.
@@ -140,7 +142,7 @@ fn commit_name(route: Route<'_>) -> Result<u128, Error> {
     if !route.is_backend {
         return Err(invalid(
             "`enqueue` names a new job at each commit, so it works only with `commit` on an \
-             `etcd_client::Client`, a `MemoryKv` or a `Store` of one",
+             `etcd_client::Client`, a `MemoryKv` or a store from `Store::new`",
         ));
     }
     unique()

@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
+use txn_core::error::{Error, ErrorKind, Outcome, with_source};
+use txn_core::keep_alive::Renewal;
+use txn_core::key::Seal;
 
 use super::convert::key_value;
 use super::{etcd, quirks};
 use crate::backend::Backend;
+use crate::backend::driver::{
+    Action, Change, Command, Driver, LeasedKeys, NO_KEYS, Reply, WatchMessage, WatchStream,
+    send_with_own_leases,
+};
 use crate::backend::etcd_client::status::{self, Meaning};
-use crate::backend::raw::{Action, Change, Command, NO_KEYS, News, Raw, Reply, WatchStream};
-use crate::common::error::{Error, ErrorKind, Outcome, described};
-use crate::common::keep_alive::Renewal;
-use crate::common::key::Seal;
-use crate::kv::{Kv, Outgoing, Route, ttl};
-use crate::txn::lower::{add_witnesses, encoded_len};
-use crate::wire::{Request, Response};
+use crate::kv::{Kv, Outgoing, Route};
+use crate::txn::lower::add_witnesses;
+use crate::wire::{Request, Response, encoded_len};
 
 /// How long etcd has to end the stream of a renewal that it has answered.
 const STREAM_END: Duration = Duration::from_secs(5);
@@ -39,23 +42,7 @@ impl Kv for etcd::Client {
         outgoing: Outgoing,
         _: Seal,
     ) -> impl Future<Output = Result<Response, Error>> + Send {
-        ttl::send_with_own_leases(self, outgoing)
-    }
-
-    async fn txn_grant(&self, seconds: u64, _: Seal) -> Result<i64, Error> {
-        let reply = self.lease_client().grant(seconds.cast_signed(), None).await;
-        reply.map(|lease| lease.id()).map_err(error)
-    }
-
-    async fn txn_lease_keys(&self, lease: i64, _: Seal) -> Result<Option<Vec<Vec<u8>>>, Error> {
-        let options = etcd::LeaseTimeToLiveOptions::new().with_keys();
-        let reply = self.lease_client().time_to_live(lease, Some(options)).await;
-        let found = reply.map_err(error)?.0;
-        Ok((found.ttl >= 0).then_some(found.keys))
-    }
-
-    async fn txn_log_in(&self, _: Seal) -> Result<bool, Error> {
-        quirks::log_in(self).await.map_err(error)
+        send_with_own_leases(self, outgoing)
     }
 }
 
@@ -85,12 +72,36 @@ async fn send(mut client: etcd::KvClient, mut request: Request) -> Result<Respon
 
 #[diagnostic::do_not_recommend]
 impl Backend for etcd::Client {
-    fn txn_raw(&self, _: Seal) -> Arc<dyn Raw> {
+    fn txn_driver(&self, _: Seal) -> Arc<dyn Driver> {
         Arc::new(self.clone())
     }
 }
 
-impl Raw for etcd::Client {
+impl Driver for etcd::Client {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>> {
+        Box::pin(self.execute(request))
+    }
+
+    fn log_in(&self) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(async { quirks::log_in(self).await.map_err(error) })
+    }
+
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
+        Box::pin(async move {
+            let reply = self.lease_client().grant(seconds.cast_signed(), None).await;
+            reply.map(|lease| lease.id()).map_err(error)
+        })
+    }
+
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+        Box::pin(async move {
+            let options = etcd::LeaseTimeToLiveOptions::new().with_keys();
+            let reply = self.lease_client().time_to_live(lease, Some(options)).await;
+            let found = reply.map_err(error)?.0;
+            Ok((found.ttl >= 0).then_some(found.keys))
+        })
+    }
+
     /// Each renewal has a stream of its own, so that each may go to another member.
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
         Box::pin(async move {
@@ -173,10 +184,10 @@ impl WatchStream for quirks::Watches {
 fn watch_reply(etcd::WatchResponse(reply): etcd::WatchResponse) -> Reply {
     let id = reply.watch_id;
     let news = match (reply.created, reply.canceled) {
-        (true, true) => News::Refused(reply.cancel_reason),
-        (true, false) => News::Created(id),
-        _ if reply.compact_revision != 0 => News::Compacted(id),
-        (false, true) => News::Cancelled(id),
+        (true, true) => WatchMessage::Refused(reply.cancel_reason),
+        (true, false) => WatchMessage::Created(id),
+        _ if reply.compact_revision != 0 => WatchMessage::Compacted(id),
+        (false, true) => WatchMessage::Cancelled(id),
         (false, false) => {
             let change = |event: etcd::proto::PbEvent| {
                 let is_delete = event.r#type == etcd::EventType::Delete as i32;
@@ -187,8 +198,8 @@ fn watch_reply(etcd::WatchResponse(reply): etcd::WatchResponse) -> Reply {
             };
             let changes = reply.events.into_iter().filter_map(change).collect();
             match reply.fragment {
-                true => News::Fragment(id, changes),
-                false => News::Events(id, changes),
+                true => WatchMessage::Fragment(id, changes),
+                false => WatchMessage::Events(id, changes),
             }
         }
     };
@@ -213,7 +224,7 @@ fn error_of_request(source: etcd::Error, request_len: Option<usize>) -> Error {
                 hint,
             } = status::classify(status, request_len);
             let message = words.unwrap_or(status.message()).to_owned();
-            return described(kind, outcome, message, Some(source.into())).with_hint(hint);
+            return with_source(kind, outcome, message, Some(source.into())).with_hint(hint);
         }
         etcd::Error::IoError(_) | etcd::Error::TransportError(_) | etcd::Error::WatchError(_) => (
             ErrorKind::Unavailable,
@@ -221,5 +232,5 @@ fn error_of_request(source: etcd::Error, request_len: Option<usize>) -> Error {
         ),
         _ => (ErrorKind::Other, source.to_string()),
     };
-    described(kind, Outcome::Unknown, message, Some(source.into()))
+    with_source(kind, Outcome::Unknown, message, Some(source.into()))
 }

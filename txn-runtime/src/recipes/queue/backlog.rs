@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use txn_core::retry::after;
+use txn_core::task::sync::Signal;
 
 use super::contention::Contention;
 use super::format::{Kind, Layout, Name, position_of, priority_of};
-use crate::backend::raw::Change;
-use crate::common::retry::after;
-use crate::common::sync::Signal;
-use crate::live::feed::Update;
-use crate::live::mirror::{Digest, Stamp, View};
+use crate::backend::driver::Change;
+use crate::live::list_watch::Update;
+use crate::live::replica::{Index, Stamp, View};
 use crate::wire::KeyValue;
 
 /// How long a job that this queue has released is left to others.
@@ -54,7 +54,7 @@ pub(super) struct Orphan {
 
 /// What the copy has heard of a job since it was picked.
 #[derive(Clone, Copy)]
-pub(super) enum News {
+pub(super) enum WatchMessage {
     Claimed,
     /// It was cancelled, say, or its delay's lease has ended.
     Changed,
@@ -155,7 +155,7 @@ pub(super) struct Backlog {
     timers: BTreeSet<(Instant, Name)>,
     orphans: BTreeSet<Name>,
     /// The jobs that a consumer of this queue is trying for. The others pass them over.
-    picked: BTreeMap<Name, Option<News>>,
+    picked: BTreeMap<Name, Option<WatchMessage>>,
     keys: usize,
     /// How often the keys have been listed.
     listings: u64,
@@ -239,7 +239,7 @@ impl Backlog {
         })
     }
 
-    pub(super) fn news_of(&self, picked: &Candidate) -> Option<News> {
+    pub(super) fn news_of(&self, picked: &Candidate) -> Option<WatchMessage> {
         *self.picked.get(&picked.name)?
     }
 
@@ -346,9 +346,9 @@ impl Backlog {
             && let Some(news) = self.picked.get_mut(key.name)
         {
             if key.kind == Kind::Job && !is_delete {
-                *news = Some(News::Claimed);
+                *news = Some(WatchMessage::Claimed);
             }
-            news.get_or_insert(News::Changed);
+            news.get_or_insert(WatchMessage::Changed);
         }
         self.note(entry, !is_delete);
     }
@@ -389,15 +389,15 @@ fn fitting<'a>(names: impl Iterator<Item = &'a Name>, limit: usize) -> Vec<Name>
     names.take(limit).take_while(has_room).cloned().collect()
 }
 
-impl Digest for Backlog {
+impl Index for Backlog {
     fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
         view.update(|view| {
             view.advance(stamp);
             match update {
-                Update::Reset { entries, .. } => view.digest.reset(&entries),
+                Update::Reset { entries, .. } => view.index.reset(&entries),
                 Update::Changes(changes) => {
                     for change in &changes {
-                        view.digest.note_change(change);
+                        view.index.note_change(change);
                     }
                 }
             }

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind};
+use txn_core::task::background::{TaskPerRuntime, current_or};
+
 use super::format::Reason;
 use super::progress::{Progress, Status, Verb};
 use super::requests::{ClaimedJob, Ending};
 use super::retries::Retries;
 use super::shared::SharedQueue;
-use crate::common::background::{TaskPerRuntime, current_or};
-use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind};
 use crate::live::wait::until_false;
-use crate::live::waiter::ride_out;
-use crate::recipes::hold::Hold;
+use crate::live::waiter::retry_outages;
+use crate::recipes::leased_key::LeasedKey;
 use crate::txn::ids::Revision;
 
 /// How long a job is set aside if it cannot be buried.
@@ -28,7 +29,7 @@ pub(super) struct Claim {
     /// `None` makes the drop a failure.
     pub(super) on_drop: Option<Ending>,
     /// If the claim cannot be ended as it should, this still removes its key.
-    hold: Arc<Hold>,
+    leased_key: Arc<LeasedKey>,
     watchers: TaskPerRuntime,
 }
 
@@ -45,13 +46,18 @@ pub(super) struct Tenure {
 
 impl Claim {
     /// A claim that nobody has been given yet, so that dropping it is no failure.
-    pub(super) fn new(tenure: Tenure, hold: Arc<Hold>, retries: Retries, failures: u64) -> Claim {
+    pub(super) fn new(
+        tenure: Tenure,
+        leased_key: Arc<LeasedKey>,
+        retries: Retries,
+        failures: u64,
+    ) -> Claim {
         Claim {
             tenure: Arc::new(tenure),
             retries,
             failures,
             on_drop: Some(Ending::RELEASED),
-            hold,
+            leased_key,
             watchers: TaskPerRuntime::default(),
         }
     }
@@ -75,7 +81,7 @@ impl Claim {
             ..
         } = &*self.tenure;
         let settling = progress.begin(verb);
-        let commit = async { queue.store.commit_once_if_on(job.end(&ending)?).await };
+        let commit = async { queue.context.commit_once_if_on(job.end(&ending)?).await };
         match commit.await {
             Ok(Branch::Then(())) => {
                 settling.settled();
@@ -107,9 +113,10 @@ impl Claim {
 
     /// Like [`finish`](Self::finish), but it waits through an outage, for as long as the session lives.
     pub(super) async fn finish_while_alive(&mut self, ending: Ending) {
-        let session = self.hold.session.clone();
-        let finish =
-            async { while let Ok(None) = ride_out(self.finish(ending.clone()).await).await {} };
+        let session = self.leased_key.session.clone();
+        let finish = async {
+            while let Ok(None) = retry_outages(self.finish(ending.clone()).await).await {}
+        };
         tokio::select! {
             biased;
             () = finish => {}
@@ -151,7 +158,7 @@ impl Claim {
 
     /// Waits until the claim can no longer be counted on. The first call starts a task that finds out.
     pub(super) async fn lost(&self) {
-        let session = &self.hold.session;
+        let session = &self.leased_key.session;
         if self.tenure.progress.status() == Status::Held {
             self.watchers.ensure(&current_or(session.runtime()), || {
                 let tenure = Arc::clone(&self.tenure);
@@ -182,10 +189,10 @@ impl Tenure {
             let in_doubt = backlog.wait_for(|view| {
                 // After a restore, the backlog may never reach the claim's revision.
                 let should_know =
-                    view.revision >= revision || view.digest.listings() != self.listings;
-                (should_know && !view.digest.shows_claim(&self.job.name, revision)).then_some(())
+                    view.revision >= revision || view.index.listings() != self.listings;
+                (should_know && !view.index.shows_claim(&self.job.name, revision)).then_some(())
             });
-            if !matches!(ride_out(in_doubt.await).await, Ok(None)) {
+            if !matches!(retry_outages(in_doubt.await).await, Ok(None)) {
                 break;
             }
         }
@@ -193,7 +200,7 @@ impl Tenure {
         self.progress.may_have_settled().await;
         if self.progress.status() == Status::Held {
             // If etcd refuses to say, the claim cannot be counted on either.
-            let _ = until_false(&self.queue.store, &self.job.held()).await;
+            let _ = until_false(&self.queue.context, &self.job.held()).await;
             self.progress.note_lost();
         }
     }
@@ -207,11 +214,11 @@ impl Drop for Claim {
         }
         let dropped = || self.failure(Reason::new("the job was dropped before it was settled"));
         let ending = self.on_drop.clone().unwrap_or_else(dropped);
-        let (Tenure { queue, job, .. }, hold) = (&*self.tenure, Arc::clone(&self.hold));
+        let (Tenure { queue, job, .. }, leased_key) = (&*self.tenure, Arc::clone(&self.leased_key));
         if let Ok(request) = job.end(&ending) {
-            queue.send_in_background(&self.hold.session, &request, move |answer| {
+            queue.send_in_background(&self.leased_key.session, &request, move |answer| {
                 if answer.succeeded() {
-                    hold.note_gone();
+                    leased_key.note_gone();
                 }
             });
         }

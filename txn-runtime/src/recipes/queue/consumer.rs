@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
+use txn_core::branch::Branch;
+use txn_core::error::{Error, Outcome, bad_reply};
 
-use super::backlog::{Backlog, Candidate, News};
+use super::backlog::{Backlog, Candidate, WatchMessage};
 use super::claim::{Claim, Tenure};
 use super::contention::Rank;
 use super::format::{Kind, Reason};
@@ -14,10 +16,8 @@ use super::progress::Progress;
 use super::requests::{self, Answer, ClaimedJob, Won};
 use super::retries::Retries;
 use super::shared::SharedQueue;
-use crate::common::branch::Branch;
-use crate::common::error::{Error, Outcome, is_transient, mismatch};
-use crate::live::waiter::ride_out;
-use crate::recipes::hold::{Hold, with_key_in_doubt};
+use crate::live::waiter::retry_outages;
+use crate::recipes::leased_key::{LeasedKey, with_key_in_doubt};
 use crate::recipes::session::Session;
 use crate::txn::Txn;
 
@@ -47,7 +47,7 @@ impl Consumer {
         loop {
             let tried = async { self.take(session, self.pick(|| 1).await?).await }.await;
             is_in_doubt |= matches!(&tried, Err(error) if error.outcome() == Outcome::Unknown);
-            match ride_out(tried).await {
+            match retry_outages(tried).await {
                 Ok(claims) => {
                     if let Some(claim) = claims.unwrap_or_default().pop() {
                         return Ok(claim);
@@ -153,7 +153,7 @@ impl Consumer {
         if let (0, Some(first)) = (won, picks.candidates.first()) {
             // The backlog is behind, so a pick from it now would likely be refused too.
             let news = self.queue.wait_for(|backlog| backlog.news_of(first));
-            is_loss = matches!(timeout(PATIENCE, news).await, Ok(Ok(News::Claimed)));
+            is_loss = matches!(timeout(PATIENCE, news).await, Ok(Ok(WatchMessage::Claimed)));
         }
         self.queue.with_backlog(|backlog| {
             backlog.contention.note_round_trip(began.elapsed());
@@ -184,7 +184,7 @@ struct Bid {
     session: Session,
     picks: Picks,
     /// The owner and the hold of each pick's claim.
-    holds: Vec<(String, Hold)>,
+    holds: Vec<(String, LeasedKey)>,
     request: Txn<Answer>,
 }
 
@@ -194,7 +194,9 @@ struct Unanswered(Option<Bid>);
 
 impl Bid {
     fn new(consumer: &Consumer, session: &Session, picks: Picks) -> Bid {
-        let SharedQueue { store, layout, .. } = &*consumer.queue;
+        let SharedQueue {
+            context, layout, ..
+        } = &*consumer.queue;
         let (mut holds, mut tries) = (Vec::new(), Vec::new());
         for candidate in &picks.candidates {
             let (key, owner) = (
@@ -208,7 +210,10 @@ impl Bid {
                 session.id(),
                 consumer.retries.max_attempts,
             ));
-            holds.push((owner.clone(), Hold::new(session, store, key, Some(owner))));
+            holds.push((
+                owner.clone(),
+                LeasedKey::new(session, context, key, Some(owner)),
+            ));
         }
         let orphans = consumer.queue.with_backlog(Backlog::take_orphans);
         let request = requests::claim_all(layout, tries, &orphans);
@@ -222,20 +227,22 @@ impl Bid {
     }
 
     async fn send(self) -> Result<(Bid, Answer), Error> {
-        let call = self.picks.queue.store.call().idempotent().unbatched();
+        let call = self.picks.queue.context.call().idempotent().unbatched();
         let request = self.request.clone();
         let mut unanswered = Unanswered(Some(self));
         let sent = match request.commit(call).await {
-            Err(error) if is_transient(&error) && error.outcome() != Outcome::NotExecuted => {
+            Err(error) if error.is_transient() && error.outcome() != Outcome::NotExecuted => {
                 return Err(with_key_in_doubt(error));
             }
             sent => sent,
         };
-        let bid = unanswered.0.take().ok_or_else(mismatch)?;
+        let bid = unanswered.0.take().ok_or_else(bad_reply)?;
         match sent {
             Ok(answer) => Ok((bid, answer)),
             Err(error) if error.outcome() == Outcome::NotExecuted => {
-                bid.holds.iter().for_each(|(_, hold)| hold.note_gone());
+                bid.holds
+                    .iter()
+                    .for_each(|(_, leased_key)| leased_key.note_gone());
                 Err(error)
             }
             // Sending it again would not help, so the holds remove whatever it has put.
@@ -250,15 +257,15 @@ impl Bid {
             return (picks, claims);
         };
         picks.is_answered = true;
-        for ((candidate, (owner, mut hold)), tried) in
+        for ((candidate, (owner, mut leased_key)), tried) in
             picks.candidates.iter().zip(self.holds).zip(tries)
         {
             let Some(won) = Won::of(tried, revision) else {
-                hold.note_gone();
+                leased_key.note_gone();
                 continue;
             };
-            hold.note_created(won.revision);
-            let hold = Arc::new(hold);
+            leased_key.note_created(won.revision);
+            let leased_key = Arc::new(leased_key);
             let tenure = Tenure {
                 queue: Arc::clone(&picks.queue),
                 job: ClaimedJob {
@@ -268,14 +275,17 @@ impl Bid {
                     entry: won.job,
                     has_history: candidate.was_claimed_before,
                 },
-                progress: Progress::of(&hold),
+                progress: Progress::of(&leased_key),
                 revision: won.revision,
                 listings: picks.listings,
             };
             let failed = won.failed.as_ref();
             let failures = failed.map_or(0, |failed| failed.version.get().unsigned_abs());
             let reason = failed.map(|failed| Reason::stored(&failed.value));
-            claims.push((Claim::new(tenure, hold, self.retries, failures), reason));
+            claims.push((
+                Claim::new(tenure, leased_key, self.retries, failures),
+                reason,
+            ));
         }
         (picks, claims)
     }

@@ -9,9 +9,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::common::error::{Error, ErrorKind, invalid, refused};
-use crate::common::key_range::{Keys, prefix_end};
-use crate::common::printing::Literal;
+use txn_core::error::{Error, ErrorKind, invalid, not_executed};
+use txn_core::key::range::{Keys, prefix_end};
+use txn_core::printing::Literal;
 
 /// What follows a queue's name in each of its keys.
 pub(super) const INFIX: &[u8] = b"/.queue/";
@@ -294,7 +294,7 @@ impl<'a> DeadJob<'a> {
         };
         parse().ok_or_else(|| {
             let message = format!("the value of {} is not a dead job", Literal(key));
-            refused(ErrorKind::Decode, message)
+            not_executed(ErrorKind::Decode, message)
         })
     }
 }

@@ -5,6 +5,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use txn_core::codec::{self, Decode, Encode};
+use txn_core::error::{Error, invalid};
+use txn_core::key::AsKey;
+use txn_core::printing::Literal;
+
 use super::claim::Claim;
 use super::consumer::Consumer;
 use super::format::{INFIX, Id, Kind, Layout};
@@ -15,17 +20,12 @@ use super::requests;
 use super::retries::Retries;
 use super::shared::SharedQueue;
 use super::worker::Worker;
-use crate::backend::Backend;
-use crate::common::codec::{self, Decode, Encode};
-use crate::common::error::{Error, invalid};
-use crate::common::key::AsKey;
-use crate::common::printing::Literal;
+use crate::context::Context;
 use crate::recipes::session::Session;
-use crate::store::Store;
 use crate::txn;
 use crate::txn::Txn;
 
-/// Jobs that are delivered at least once, from [`Store::queue`].
+/// Jobs that are delivered at least once, from [`Store::queue`](crate::Store::queue).
 ///
 /// Clones share one local copy of the jobs' keys. So make a queue once, and clone it for each consumer.
 pub struct Queue<V = Vec<u8>> {
@@ -33,7 +33,7 @@ pub struct Queue<V = Vec<u8>> {
     value: PhantomData<fn() -> V>,
 }
 
-impl<K: Backend> Store<K> {
+impl<K: Backend> Context<K> {
     /// The work queue `name`, whose jobs are `V`s. This sends nothing.
     ///
     /// ```
@@ -56,7 +56,7 @@ impl<K: Backend> Store<K> {
             .namespace
             .full_name(&name, "the name of a queue", INFIX);
         let consumer = |prefix| Consumer {
-            queue: Arc::new(SharedQueue::new(self.erased(), Layout::under(prefix))),
+            queue: Arc::new(SharedQueue::new(self, Layout::under(prefix))),
             retries: Retries::default(),
         };
         Queue {
@@ -248,7 +248,7 @@ impl<V> Queue<V> {
     pub async fn len(&self) -> Result<u64, Error> {
         let queue = self.shared()?;
         let count = txn! { count prefix queue.layout.prefix(Kind::Job) };
-        queue.store.call().read(count).await
+        queue.context.call().read(count).await
     }
 
     /// How many jobs are in each state.
@@ -270,7 +270,7 @@ impl<V> Queue<V> {
         QueueStats::of(self.shared()?).await
     }
 
-    /// Lists every job, in pages, as [`Store::scan`] does. The dead come last.
+    /// Lists every job, in pages, as [`Store::scan`](crate::Store::scan) does. The dead come last.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -318,7 +318,7 @@ impl<V> Queue<V> {
         async move {
             let queue = self.shared()?;
             let cancel = requests::cancel(&queue.layout, &id?);
-            Ok(!queue.store.commit_once_if_on(cancel).await?.succeeded())
+            Ok(!queue.context.commit_once_if_on(cancel).await?.succeeded())
         }
     }
 
@@ -330,9 +330,11 @@ impl<V> Queue<V> {
     pub fn revive(&self, id: impl Display) -> impl Future<Output = Result<bool, Error>> + Send {
         let id = Id::new(&id.to_string());
         async move {
-            let SharedQueue { store, layout, .. } = &**self.shared()?;
+            let SharedQueue {
+                context, layout, ..
+            } = &**self.shared()?;
             let dead = layout.span(Kind::Dead, &id?);
-            let found = store
+            let found = context
                 .call()
                 .read(txn! { get range dead.start..dead.end })
                 .await?;
@@ -340,7 +342,7 @@ impl<V> Queue<V> {
                 return Ok(false);
             };
             let revive = requests::revive(layout, dead)?;
-            Ok(store.commit_once_if_on(revive).await?.succeeded())
+            Ok(context.commit_once_if_on(revive).await?.succeeded())
         }
     }
 

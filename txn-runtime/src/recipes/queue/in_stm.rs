@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use txn_core::error::{Error, Outcome};
+
 use super::claim::Tenure;
 use super::job::Job;
 use super::progress::Verb;
-use crate::common::error::{Error, Outcome};
+use crate::loops::stm::Acknowledged;
 use crate::store::Tx;
-use crate::store::stm::Acknowledged;
 use crate::txn::{Cond, Txn};
 
 impl Tx {

@@ -4,14 +4,15 @@ use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use txn_core::branch::Branch;
+use txn_core::codec::Decode;
+use txn_core::error::Error;
+use txn_core::printing::Literal;
+
 use super::claim::{Claim, Tenure};
 use super::format::{Id, Reason};
 use super::progress::Verb;
 use super::requests::Ending;
-use crate::common::branch::Branch;
-use crate::common::codec::Decode;
-use crate::common::error::Error;
-use crate::common::printing::Literal;
 use crate::txn;
 use crate::txn::output::{Output, Traced};
 use crate::txn::{Cond, Txn};
@@ -155,7 +156,7 @@ impl<V> Job<V> {
         let (plan, stays_after) = txn.plan.with_writes_on_effect(job.removal().plan);
         let ack = txn! { if job.held() => run Txn::<Traced<R>>::new(plan) };
         let settling = progress.begin(Verb::AckWith);
-        match queue.store.commit_once_if_on(ack).await {
+        match queue.context.commit_once_if_on(ack).await {
             Ok(Branch::Then(traced)) => {
                 if stays_after.is_some_and(|conditions| traced.failed_conditions >= conditions) {
                     settling.did_nothing();

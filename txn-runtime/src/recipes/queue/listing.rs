@@ -8,12 +8,12 @@ use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
+use txn_core::error::Error;
+use txn_core::key::range::Keys;
+use txn_core::task::sync::locked;
 
 use super::format::{DELAYED, DeadJob, Id, Kind, Reason};
 use super::shared::SharedQueue;
-use crate::common::error::{Error, is_transient};
-use crate::common::key_range::Keys;
-use crate::common::sync::locked;
 use crate::live::listing::Listed;
 use crate::live::pages::Pages;
 use crate::txn;
@@ -39,7 +39,7 @@ impl QueueStats {
             count prefix all(Kind::Job), count prefix all(Kind::Claim),
             count prefix all(Kind::Delay), count prefix all(Kind::Dead)
         };
-        let (jobs, claim_keys, delay_keys, dead) = queue.store.call().read(counts).await?;
+        let (jobs, claim_keys, delay_keys, dead) = queue.context.call().read(counts).await?;
         // A job key that was deleted by hand leaves its other keys for a while.
         let unready = claim_keys.min(jobs);
         let delayed = delay_keys.min(unready);
@@ -177,7 +177,7 @@ impl Column {
             Pages::new(listed, source.revision)
         });
         while self.page.is_empty() && !pages.is_done() {
-            self.page = pages.next(&source.queue.store.call()).await?.into();
+            self.page = pages.next(&source.queue.context.call()).await?.into();
             source.revision = pages.revision;
         }
         Ok(self.page.front())
@@ -228,7 +228,7 @@ impl Reader {
 
     /// After an error, the next call takes the same step again.
     async fn next(&mut self) -> Result<Option<JobInfo>, Failure> {
-        let of_read = |error| match is_transient(&error) {
+        let of_read = |error| match error.is_transient() {
             true => Failure::Passing(error),
             false => Failure::Lasting(error),
         };

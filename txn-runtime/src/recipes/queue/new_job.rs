@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
+use txn_core::error::Error;
+use txn_core::plan::Plan;
+
 use super::format::{Id, Layout};
 use super::requests;
 use super::shared::SharedQueue;
-use crate::common::error::Error;
-use crate::common::plan::Plan;
 use crate::txn;
 use crate::txn::op::Tag;
 use crate::txn::{Cond, Txn};
@@ -85,7 +86,7 @@ impl NewJob {
         let (queue, bytes) = self.encoded?;
         let (id_is_free, add) = self.options.add(&queue.layout, bytes)?;
         let push = txn! { if when let Some(is_free) = id_is_free { is_free } => run add };
-        Ok(queue.store.commit_once_if_on(push).await?.succeeded())
+        Ok(queue.context.commit_once_if_on(push).await?.succeeded())
     }
 
     /// [`push`](Self::push) as a transaction, to `run` inside one of yours. It must be committed

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
-use crate::common::error::{Error, ErrorKind, Outcome, SetOutcome, refused};
-use crate::common::printing::Literal;
-use crate::common::sync::Signal;
-use crate::recipes::hold::Hold;
+use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, not_executed};
+use txn_core::printing::Literal;
+use txn_core::task::sync::Signal;
+
+use crate::recipes::leased_key::LeasedKey;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Status {
@@ -54,14 +55,14 @@ struct Record {
 #[derive(Clone)]
 pub(super) struct Progress {
     record: Arc<Signal<Record>>,
-    hold: Weak<Hold>,
+    leased_key: Weak<LeasedKey>,
 }
 
 impl Progress {
-    pub(super) fn of(hold: &Arc<Hold>) -> Progress {
+    pub(super) fn of(leased_key: &Arc<LeasedKey>) -> Progress {
         Progress {
             record: Arc::default(),
-            hold: Arc::downgrade(hold),
+            leased_key: Arc::downgrade(leased_key),
         }
     }
 
@@ -97,8 +98,8 @@ impl Progress {
         }
         self.record.update(|record| record.status = Status::Settled);
         // If a restore brings the claim back, it is now the sweeper's to remove.
-        if let Some(hold) = self.hold.upgrade() {
-            hold.note_gone();
+        if let Some(leased_key) = self.leased_key.upgrade() {
+            leased_key.note_gone();
         }
     }
 
@@ -148,11 +149,11 @@ impl Settling {
         self.may_have_run = false;
         self.progress.note_lost();
         let message = format!("the claim on the job {} is gone", Literal(key));
-        let fenced = refused(ErrorKind::Fenced, message);
+        let fenced = not_executed(ErrorKind::Fenced, message);
         let record = self.progress.record.lock();
         if record.may_have_settled || record.under_way > 1 {
             let note = "an earlier `ack`, `fail`, `bury` or `retry_after` may have settled it";
-            return fenced.adding(note).into_unknown();
+            return fenced.with_note(note).into_unknown();
         }
         fenced
     }

@@ -4,17 +4,18 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use txn_core::branch::Branch;
+use txn_core::error::{Error, bad_reply};
+use txn_core::plan::Plan;
+
 use super::backlog::{Candidate, Orphan};
 use super::format::{DELAYED, DeadJob, Id, Kind, Layout, Name, NewName, Reason, delay_millis};
-use crate::common::branch::Branch;
-use crate::common::error::{Error, mismatch};
-use crate::common::plan::Plan;
-use crate::kv::{Namespace, ttl};
 use crate::txn::ids::{LeaseId, Revision, Version};
 use crate::txn::op::Tag;
 use crate::txn::output::Entry;
 use crate::txn::{Cond, Txn};
-use crate::wire::{CompareTarget, DeleteRangeRequest, PutRequest, RequestOp};
+use crate::wire::namespace::Namespace;
+use crate::wire::{CompareTarget, DeleteRangeRequest, PutRequest, RequestOp, ttl};
 use crate::{cond, txn};
 
 fn put_op(key: Vec<u8>, value: Vec<u8>, ttl_millis: Option<u64>) -> RequestOp {
@@ -104,7 +105,7 @@ pub(super) fn cancel(layout: &Layout, id: &Id) -> Txn<Branch<(), ()>> {
 pub(super) fn revive(layout: &Layout, dead: &Entry) -> Result<Txn<Branch<(), ()>>, Error> {
     let bytes = DeadJob::decode(&dead.key, &dead.value)?.bytes.to_vec();
     let is_dead = cond! { dead.key modrev == dead.mod_revision }.fixed_in(&Namespace::Root);
-    let name = layout.parse(&dead.key).ok_or_else(mismatch)?.name;
+    let name = layout.parse(&dead.key).ok_or_else(bad_reply)?.name;
     let job = put(layout.key(Kind::Job, name), bytes);
     Ok(txn! { if is_dead => run in_order([delete(dead.key.clone()), job]) })
 }

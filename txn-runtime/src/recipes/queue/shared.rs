@@ -3,17 +3,17 @@
 use std::sync::{Arc, Mutex};
 
 use tokio::time::timeout_at;
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
+use txn_core::task::background::current_or;
+use txn_core::task::sync::locked;
 
 use super::backlog::Backlog;
 use super::format::Layout;
-use crate::common::background::current_or;
-use crate::common::error::{Error, ErrorKind, SetOutcome, refused};
-use crate::common::sync::locked;
+use crate::context::Context;
 use crate::live::listing::Listed;
-use crate::live::mirror::{Digest, Mirror, View};
-use crate::live::waiter::ride_out;
+use crate::live::replica::{Index, Replica, View};
+use crate::live::waiter::retry_outages;
 use crate::recipes::session::Session;
-use crate::store::Store;
 use crate::txn;
 use crate::txn::Txn;
 use crate::txn::output::Output;
@@ -22,35 +22,35 @@ use crate::txn::output::Output;
 const FEW_KEYS: usize = 256;
 
 pub(super) struct SharedQueue {
-    pub(super) store: Store,
+    pub(super) context: Context,
     /// The same store with batching on, so that the jobs of a worker are settled in few requests.
-    pub(super) batching: Store,
+    pub(super) batching: Context,
     pub(super) layout: Layout,
-    pub(super) backlog: Mirror<Backlog>,
+    pub(super) backlog: Replica<Backlog>,
 }
 
 impl SharedQueue {
-    pub(super) fn new(store: Store, layout: Layout) -> SharedQueue {
+    pub(super) fn new(context: Context, layout: Layout) -> SharedQueue {
         let listed = Listed {
             keys: layout.living(),
             keys_only: true,
         };
         SharedQueue {
-            backlog: Mirror::new(store.clone(), listed, Backlog::new(layout.clone())),
-            batching: store.clone().with_batching(),
-            store,
+            backlog: Replica::new(context.clone(), listed, Backlog::new(layout.clone())),
+            batching: context.clone().with_batching(),
+            context,
             layout,
         }
     }
 
     /// Changes the backlog, and wakes those who wait on it.
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut Backlog) -> R) -> R {
-        self.backlog.view().update(|view| change(&mut view.digest))
+        self.backlog.view().update(|view| change(&mut view.index))
     }
 
     /// For a look at the backlog, or a change that makes no job ready.
     pub(super) fn with_backlog<R>(&self, look: impl FnOnce(&mut Backlog) -> R) -> R {
-        look(&mut self.backlog.view().lock().digest)
+        look(&mut self.backlog.view().lock().index)
     }
 
     /// Waits until `look` finds something. It looks again when the keys change, and when a delay ends.
@@ -65,8 +65,8 @@ impl SharedQueue {
         loop {
             let alarm = self.with_backlog(Backlog::run_timers);
             let woken = self.backlog.wait_for(|view| {
-                let next_alarm = view.digest.run_timers();
-                let found = look(&mut view.digest).map(Woken::Found);
+                let next_alarm = view.index.run_timers();
+                let found = look(&mut view.index).map(Woken::Found);
                 found.or((next_alarm != alarm).then_some(Woken::TimersChanged))
             });
             let woken = match alarm {
@@ -81,13 +81,13 @@ impl SharedQueue {
 
     /// Waits until the backlog holds everything that was committed before this call.
     pub(super) async fn catch_up(&self, session: &Session) -> Result<(), Error> {
-        let size = |view: &mut View<Backlog>| Some((view.digest.keys(), view.revision));
+        let size = |view: &mut View<Backlog>| Some((view.index.keys(), view.revision));
         let (keys, had) = self.backlog.wait_for(size).await?;
         if keys <= FEW_KEYS {
             return self.backlog.sync().await;
         }
         // Events come in order, so once the watch has told of this put, it has told of all before it.
-        let call = self.store.call().idempotent();
+        let call = self.context.call().idempotent();
         let mark = txn! { put self.layout.sync_key() = "" lease session, revision };
         let marked = mark.commit(&call).await.map_err(Error::into_not_executed)?;
         if marked.get() <= had {
@@ -98,7 +98,7 @@ impl SharedQueue {
         let heard = self.backlog.wait_for(|view| heard(view.revision));
         let late = "the watch did not catch up with etcd before the deadline";
         let heard = timeout_at(call.budget.wait_limit(), heard).await;
-        heard.unwrap_or_else(|_| Err(refused(ErrorKind::Timeout, late)))
+        heard.unwrap_or_else(|_| Err(not_executed(ErrorKind::Timeout, late)))
     }
 
     /// Sends `request`, which is safe to send twice, until etcd answers or `session` ends. `then` is
@@ -115,12 +115,12 @@ impl SharedQueue {
         let (home, then) = (session.runtime(), Arc::new(Mutex::new(Some(then))));
         let other = Some(current_or(home)).filter(|here| here.id() != home.id());
         for runtime in other.iter().chain([home]) {
-            let (store, request) = (self.batching.clone(), request.clone());
+            let (context, request) = (self.batching.clone(), request.clone());
             let (liveness, then) = (session.liveness().clone(), Arc::clone(&then));
             let send = async move {
                 loop {
-                    let sent = request.clone().commit(store.call().idempotent()).await;
-                    if let Some(answer) = ride_out(sent).await.transpose() {
+                    let sent = request.clone().commit(context.call().idempotent()).await;
+                    if let Some(answer) = retry_outages(sent).await.transpose() {
                         return answer.ok();
                     }
                 }

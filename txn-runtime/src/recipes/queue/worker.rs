@@ -11,6 +11,10 @@ use std::time::Duration;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
+use txn_core::error::{Error, ErrorKind, invalid};
+use txn_core::retry::pause_after_failure;
+use txn_core::task::background::panic_message;
+use txn_core::task::sync::Signal;
 
 use super::claim::Claim;
 use super::consumer::Consumer;
@@ -18,11 +22,7 @@ use super::format::Reason;
 use super::job::Job;
 use super::progress::Verb;
 use super::requests::Ending;
-use crate::common::background::panic_message;
-use crate::common::error::{Error, ErrorKind, invalid};
-use crate::common::retry::pause_after_failure;
-use crate::common::sync::Signal;
-use crate::live::waiter::ride_out;
+use crate::live::waiter::retry_outages;
 use crate::recipes::session::Session;
 
 /// Runs a handler on a queue's jobs, from [`Queue::worker`](super::Queue::worker).
@@ -184,7 +184,7 @@ struct Intake {
 
 impl Intake {
     fn request_timeout(&self) -> Duration {
-        self.consumer.queue.store.call().budget.timeout
+        self.consumer.queue.context.call().budget.timeout
     }
 
     /// Waits for some claims, no more than there are free slots. `None` once the worker is stopping.
@@ -199,7 +199,7 @@ impl Intake {
                     pause_after_failure().await;
                 }
                 tried => {
-                    if let Some(claims) = ride_out(tried).await? {
+                    if let Some(claims) = retry_outages(tried).await? {
                         return Ok(claims);
                     }
                 }
@@ -211,7 +211,13 @@ impl Intake {
         let prepare = async {
             let session = match current.clone().filter(|session| !session.is_lost()) {
                 Some(session) => session,
-                None => self.consumer.queue.store.session(self.session_ttl).await?,
+                None => {
+                    self.consumer
+                        .queue
+                        .context
+                        .session(self.session_ttl)
+                        .await?
+                }
             };
             *current = Some(session.clone());
             let picks = self.consumer.pick(|| self.free_slots.load(Relaxed)).await?;
