@@ -195,7 +195,7 @@ async fn after_a_lost_reply_only_exactly_once_knows_that_the_job_was_acknowledge
     let kv = MemoryKv::new();
     let store = Store::new(kv.clone());
     let (queue, session) = (store.queue::<u32>("/q"), store.session(TTL).await?);
-    let ack = async |store: &Store<_>, job| {
+    let ack = async |store: &Store, job| {
         let step = store.stm(async |tx| {
             tx.ack(job);
             Ok::<_, Error>(())

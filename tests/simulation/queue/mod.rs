@@ -42,6 +42,7 @@ fn the_queue_keeps_its_promises() {
             exactly_once: seed & 2 > 0,
         };
         calls += crate::seeded(seed, run(options));
+        println!("seed {seed}, {options:?}: {calls} calls so far");
     }
 }
 

@@ -38,7 +38,7 @@ impl LeaseClass {
     /// The class of a `ttl` that was rounded up to `seconds`. Its leases add 1 s or 5% at most.
     ///
     /// Up to half of that goes to rounding, so that many different ttls fall into few classes.
-    fn for_ttl(namespace: &Namespace, seconds: u64) -> LeaseClass {
+    pub(super) fn for_ttl(namespace: &Namespace, seconds: u64) -> LeaseClass {
         let slack = |seconds: u64| (seconds.saturating_sub(1) / 20).max(ttl::SLACK);
         let grid = 1 << (slack(seconds) / 2).max(1).ilog2();
         let needed = seconds.next_multiple_of(grid);

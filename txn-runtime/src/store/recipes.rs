@@ -109,4 +109,25 @@ impl Store {
     ) -> Result<Registration, Error> {
         Registration::start(&self.context, key, value, ttl).await
     }
+
+    /// The work queue `name`, whose jobs are `V`s. This sends nothing.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let queue = store.queue::<u32>("/resize");
+    /// queue.push(&7).await?;
+    ///
+    /// let job = queue.claim(&session).await?;
+    /// assert_eq!((job.value()?, job.attempt()), (7, 1));
+    /// job.ack().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
+        Queue::new(&self.context, name)
+    }
 }

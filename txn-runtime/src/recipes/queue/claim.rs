@@ -208,7 +208,7 @@ impl Tenure {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        // A claim that is lost may have lost only its job key. Dropping the hold removes the claim key.
+        // A claim that is lost may have lost only its job key. Dropping `leased_key` removes the other.
         if self.tenure.progress.status() != Status::Held {
             return;
         }

@@ -183,8 +183,8 @@ struct Bid {
     retries: Retries,
     session: Session,
     picks: Picks,
-    /// The owner and the hold of each pick's claim.
-    holds: Vec<(String, LeasedKey)>,
+    /// The owner and the key of each pick's claim.
+    claim_keys: Vec<(String, LeasedKey)>,
     request: Txn<Answer>,
 }
 
@@ -197,7 +197,7 @@ impl Bid {
         let SharedQueue {
             context, layout, ..
         } = &*consumer.queue;
-        let (mut holds, mut tries) = (Vec::new(), Vec::new());
+        let (mut claim_keys, mut tries) = (Vec::new(), Vec::new());
         for candidate in &picks.candidates {
             let (key, owner) = (
                 layout.key(Kind::Claim, &candidate.name),
@@ -210,7 +210,7 @@ impl Bid {
                 session.id(),
                 consumer.retries.max_attempts,
             ));
-            holds.push((
+            claim_keys.push((
                 owner.clone(),
                 LeasedKey::new(session, context, key, Some(owner)),
             ));
@@ -221,7 +221,7 @@ impl Bid {
             retries: consumer.retries,
             session: session.clone(),
             picks,
-            holds,
+            claim_keys,
             request,
         }
     }
@@ -240,12 +240,12 @@ impl Bid {
         match sent {
             Ok(answer) => Ok((bid, answer)),
             Err(error) if error.outcome() == Outcome::NotExecuted => {
-                bid.holds
+                bid.claim_keys
                     .iter()
                     .for_each(|(_, leased_key)| leased_key.note_gone());
                 Err(error)
             }
-            // Sending it again would not help, so the holds remove whatever it has put.
+            // Sending it again would not help, so dropping the keys removes whatever it has put.
             Err(error) => Err(with_key_in_doubt(error)),
         }
     }
@@ -258,7 +258,7 @@ impl Bid {
         };
         picks.is_answered = true;
         for ((candidate, (owner, mut leased_key)), tried) in
-            picks.candidates.iter().zip(self.holds).zip(tries)
+            picks.candidates.iter().zip(self.claim_keys).zip(tries)
         {
             let Some(won) = Won::of(tried, revision) else {
                 leased_key.note_gone();

@@ -28,42 +28,40 @@ use crate::txn::Txn;
 /// Jobs that are delivered at least once, from [`Store::queue`](crate::Store::queue).
 ///
 /// Clones share one local copy of the jobs' keys. So make a queue once, and clone it for each consumer.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use txn_runtime::{testing::MemoryKv, *};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), Error> {
+/// # let store = Store::new(MemoryKv::new());
+/// # let session = store.session(Duration::from_secs(10)).await?;
+/// let second = Duration::from_secs(1);
+/// let queue = store.queue::<u32>("/resize").with_max_attempts(2).with_backoff(second, 30 * second);
+/// queue.job(&7).id("image-7").push().await?;
+/// for _ in 0..2 {
+///     queue.claim(&session).await?.fail("the disk is full").await?;
+/// }
+/// assert_eq!((queue.len().await?, queue.stats().await?.dead), (0, 1));
+///
+/// let mut jobs = queue.jobs();
+/// while let Some(job) = jobs.recv().await? {
+///     assert_eq!(job.reason.as_deref(), Some("the disk is full"));
+///     assert!(queue.revive(&job.id).await?);
+/// }
+/// assert!(queue.cancel("image-7").await?);
+///
+/// // The job is added if, and only if, the image is.
+/// let upload = txn! { if "/images/8" absent => put "/images/8" = "new", run queue.enqueue(&8) };
+/// assert!(upload.commit(&store).await?.succeeded());
+/// while let Some(job) = queue.try_claim(&session).await? {
+///     job.ack().await?;
+/// }
+/// # Ok(()) }
+/// ```
 pub struct Queue<V = Vec<u8>> {
     consumer: Result<Consumer, Error>,
     value: PhantomData<fn() -> V>,
-}
-
-impl<K: Backend> Context<K> {
-    /// The work queue `name`, whose jobs are `V`s. This sends nothing.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    ///
-    /// let job = queue.claim(&session).await?;
-    /// assert_eq!((job.value()?, job.attempt()), (7, 1));
-    /// job.ack().await?;
-    /// # Ok(()) }
-    /// ```
-    pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = self
-            .namespace
-            .full_name(&name, "the name of a queue", INFIX);
-        let consumer = |prefix| Consumer {
-            queue: Arc::new(SharedQueue::new(self, Layout::under(prefix))),
-            retries: Retries::default(),
-        };
-        Queue {
-            consumer: prefix.map(consumer),
-            value: PhantomData,
-        }
-    }
 }
 
 impl<V: Encode> Queue<V> {
@@ -76,37 +74,12 @@ impl<V: Encode> Queue<V> {
     }
 
     /// Adds a job with no options. It fails, and can be dropped, as [`NewJob::push`] can.
-    ///
-    /// ```
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    /// assert_eq!(queue.len().await?, 1);
-    /// # Ok(()) }
-    /// ```
     pub fn push(&self, value: &V) -> impl Future<Output = Result<(), Error>> + Send + use<V> {
         let job = self.job(value);
         async move { job.push().await.map(drop) }
     }
 
     /// [`push`](Self::push) as a transaction, to `run` inside one of yours. See [`NewJob::enqueue`].
-    ///
-    /// ```
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let queue = store.queue::<u32>("/resize");
-    /// // The job is added if, and only if, the image is.
-    /// txn! { if "/images/7" absent => put "/images/7" = "new", run queue.enqueue(&7) }
-    ///     .commit(&store)
-    ///     .await?;
-    /// assert_eq!(queue.len().await?, 1);
-    /// # Ok(()) }
-    /// ```
     pub fn enqueue(&self, value: &V) -> Txn<()> {
         self.job(value).enqueue()
     }
@@ -120,19 +93,6 @@ impl<V: Decode> Queue<V> {
 
     /// Waits for a ready job, and claims it for `session`. The store's deadline does not apply while
     /// it waits.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// queue.job(&7).delay(Duration::from_secs(5)).push().await?;
-    /// assert_eq!(queue.claim(&session).await?.value()?, 7);
-    /// # Ok(()) }
-    /// ```
     ///
     /// # Errors
     /// [`LeaseNotFound`](crate::ErrorKind::LeaseNotFound) if the session ends first.
@@ -149,22 +109,6 @@ impl<V: Decode> Queue<V> {
     ///
     /// It fails, and can be dropped, as [`claim`](Self::claim) can. It also fails if etcd is out of
     /// reach for the store's deadline.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// while let Some(job) = queue.try_claim(&session).await? {
-    ///     job.ack().await?;
-    /// }
-    /// assert_eq!(queue.len().await?, 0);
-    /// # Ok(()) }
-    /// ```
     pub async fn try_claim(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
         let claim = Box::pin(self.consumer()?.try_claim(session));
         let claim = session.while_alive(|| "claim a job".to_owned(), claim);
@@ -179,25 +123,22 @@ fn delivered<V>(mut claim: Claim) -> Job<V> {
 }
 
 impl<V> Queue<V> {
+    pub(crate) fn new(context: &Context, name: impl AsKey) -> Self {
+        let prefix = context
+            .namespace
+            .full_name(&name, "the name of a queue", INFIX);
+        let consumer = |prefix| Consumer {
+            queue: Arc::new(SharedQueue::new(context.clone(), Layout::under(prefix))),
+            retries: Retries::default(),
+        };
+        Queue {
+            consumer: prefix.map(consumer),
+            value: PhantomData,
+        }
+    }
+
     /// Sets after how many failures a job that this queue claims is dead. The default is 25. With 0,
     /// every call is [`Invalid`](crate::ErrorKind::Invalid).
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// let queue = queue.with_max_attempts(2).with_backoff(Duration::from_secs(1), Duration::from_secs(30));
-    /// queue.push(&7).await?;
-    /// for _ in 0..2 {
-    ///     queue.claim(&session).await?.fail("it is raining").await?;
-    /// }
-    /// assert_eq!((queue.len().await?, queue.stats().await?.dead), (0, 1));
-    /// # Ok(()) }
-    /// ```
     #[must_use]
     pub fn with_max_attempts(self, max_attempts: u64) -> Self {
         self.with_retries(|retries| match max_attempts {
@@ -252,64 +193,17 @@ impl<V> Queue<V> {
     }
 
     /// How many jobs are in each state.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    /// queue.job(&8).delay(Duration::from_secs(60)).push().await?;
-    /// let stats = queue.stats().await?;
-    /// assert_eq!((stats.ready, stats.delayed, stats.claimed, stats.dead), (1, 1, 0, 0));
-    /// # Ok(()) }
-    /// ```
     pub async fn stats(&self) -> Result<QueueStats, Error> {
         QueueStats::of(self.shared()?).await
     }
 
     /// Lists every job, in pages, as [`Store::scan`](crate::Store::scan) does. The dead come last.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// # queue.claim(&session).await?.bury("no such image").await?;
-    /// let mut jobs = queue.jobs();
-    /// while let Some(job) = jobs.recv().await? {
-    ///     if job.state == recipes::JobState::Dead {
-    ///         println!("{} died of {:?}", job.id, job.reason);
-    ///         assert!(queue.revive(&job.id).await?);
-    ///     }
-    /// }
-    /// assert_eq!(queue.stats().await?.ready, 1);
-    /// # Ok(()) }
-    /// ```
     pub fn jobs(&self) -> Jobs {
         Jobs::of(self.shared().cloned())
     }
 
     /// Removes the job `id`, in any state, and says whether there was one. If it is running, its
     /// claim is lost.
-    ///
-    /// ```
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let queue = store.queue::<u32>("/resize");
-    /// queue.job(&7).id("image-7").push().await?;
-    /// assert!(queue.cancel("image-7").await?);
-    /// assert!(!queue.cancel("image-7").await?);
-    /// # Ok(()) }
-    /// ```
     ///
     /// # Cancel safety
     /// If the future is dropped, the job may still be removed.
@@ -322,8 +216,7 @@ impl<V> Queue<V> {
         }
     }
 
-    /// Makes the dead job `id` ready, with no failures, and says whether there was one. See
-    /// [`jobs`](Self::jobs) for an example.
+    /// Makes the dead job `id` ready, with no failures, and says whether there was one.
     ///
     /// # Cancel safety
     /// If the future is dropped, the job may still be revived.

@@ -7,8 +7,7 @@ use txn_core::error::{Error, Outcome};
 use super::claim::Tenure;
 use super::job::Job;
 use super::progress::Verb;
-use crate::loops::stm::Acknowledged;
-use crate::store::Tx;
+use crate::loops::stm::{Acknowledged, Tx};
 use crate::txn::{Cond, Txn};
 
 impl Tx {

@@ -32,9 +32,17 @@ use crate::txn::{Cond, Txn};
 /// # let session = store.session(Duration::from_secs(10)).await?;
 /// # let queue = store.queue::<u32>("/resize");
 /// queue.job(&7).id("image-7").push().await?;
+/// queue.claim(&session).await?.release().await?;
+/// queue.claim(&session).await?.retry_after(Duration::from_secs(60)).await?;
+/// queue.claim(&session).await?.fail("the disk is full").await?;
+///
 /// let job = queue.claim(&session).await?;
-/// assert_eq!((job.id(), job.bytes(), job.attempt()), ("image-7", &b"7"[..], 1));
-/// job.ack().await?;
+/// assert_eq!((job.id(), job.bytes(), job.attempt()), ("image-7", &b"7"[..], 2));
+/// match job.value()? {
+///     0 => job.bury("there is no image 0").await?,
+///     image => job.ack_with(txn! { put "/images/{image}" = "resized" }).await?,
+/// }
+/// assert_eq!(queue.len().await?, 0);
 /// # Ok(()) }
 /// ```
 #[must_use = "dropping a job counts as its failure"]
@@ -98,20 +106,6 @@ impl<V> Job<V> {
     /// Removes the job from its queue.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// queue.claim(&session).await?.ack().await?;
-    /// assert_eq!(queue.len().await?, 0);
-    /// # Ok(()) }
-    /// ```
     pub async fn ack(&self) -> Result<(), Error> {
         self.claim.settle(Verb::Ack, Ending::Done).await
     }
@@ -122,22 +116,6 @@ impl<V> Job<V> {
     /// If `txn` is an `if` and no arm's condition holds, the job stays claimed, unless the final
     /// `else` writes. You can then try again, [`fail`](Self::fail) it, or call [`ack`](Self::ack) to
     /// drop it.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// let job = queue.claim(&session).await?;
-    /// let image = job.value()?;
-    /// job.ack_with(txn! { put "/images/{image}" = "resized" }).await?;
-    /// assert_eq!(queue.len().await?, 0);
-    /// # Ok(()) }
-    /// ```
     ///
     /// # Errors
     /// [`Fenced`](crate::ErrorKind::Fenced) if the claim is gone. Its outcome is
@@ -174,21 +152,6 @@ impl<V> Job<V> {
     /// The first 1,024 bytes of `reason` are kept with it.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// queue.claim(&session).await?.fail("the disk is full").await?;
-    /// assert_eq!(queue.stats().await?.delayed, 1);
-    /// assert_eq!(queue.claim(&session).await?.attempt(), 2);
-    /// # Ok(()) }
-    /// ```
     pub fn fail(&self, reason: impl Display) -> impl Future<Output = Result<(), Error>> + Send {
         let ending = self.claim.failure(Reason::new(reason));
         self.claim.settle(Verb::Fail, ending)
@@ -197,20 +160,6 @@ impl<V> Job<V> {
     /// Makes the job dead at once, for a `reason` that trying again would not cure.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// queue.claim(&session).await?.bury("there is no such image").await?;
-    /// assert_eq!(queue.stats().await?.dead, 1);
-    /// # Ok(()) }
-    /// ```
     pub fn bury(&self, reason: impl Display) -> impl Future<Output = Result<(), Error>> + Send {
         let (reason, failures) = (Reason::new(reason), self.claim.failures);
         self.claim
@@ -220,20 +169,6 @@ impl<V> Job<V> {
     /// Gives the job back with no failure, to be handed out again after at least `delay`.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// queue.claim(&session).await?.retry_after(Duration::from_secs(60)).await?;
-    /// assert_eq!(queue.claim(&session).await?.attempt(), 1);
-    /// # Ok(()) }
-    /// ```
     pub async fn retry_after(&self, delay: Duration) -> Result<(), Error> {
         let ending = Ending::Returned { delay };
         self.claim.settle(Verb::RetryAfter, ending).await
@@ -244,20 +179,6 @@ impl<V> Job<V> {
     ///
     /// For a second, this [`Queue`](super::Queue) and its clones hand the job out again only through
     /// [`try_claim`](super::Queue::try_claim), and only if no other is ready.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// # let queue = store.queue::<u32>("/resize");
-    /// # queue.push(&7).await?;
-    /// queue.claim(&session).await?.release().await?;
-    /// assert!(queue.try_claim(&session).await?.is_some());
-    /// # Ok(()) }
-    /// ```
     ///
     /// # Errors
     /// If etcd cannot be reached by the deadline. The release then goes on in the background.

@@ -228,7 +228,7 @@ impl Reader {
 
     /// After an error, the next call takes the same step again.
     async fn next(&mut self) -> Result<Option<JobInfo>, Failure> {
-        let of_read = |error| match error.is_transient() {
+        let of_read = |error: Error| match error.is_transient() {
             true => Failure::Passing(error),
             false => Failure::Lasting(error),
         };

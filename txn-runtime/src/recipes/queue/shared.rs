@@ -35,9 +35,15 @@ impl SharedQueue {
             keys: layout.living(),
             keys_only: true,
         };
+        let mut batching = context.clone();
+        batching.sender = Arc::new(
+            context
+                .sender
+                .with_settings(|settings| settings.batching = true),
+        );
         SharedQueue {
             backlog: Replica::new(context.clone(), listed, Backlog::new(layout.clone())),
-            batching: context.clone().with_batching(),
+            batching,
             context,
             layout,
         }

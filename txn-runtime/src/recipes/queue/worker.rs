@@ -5,6 +5,7 @@ use std::future::{Pending, pending};
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -187,6 +188,16 @@ impl Intake {
         self.consumer.queue.context.call().budget.timeout
     }
 
+    async fn new_session(&self) -> Result<Session, Error> {
+        // It takes no locks, so it need not share the store's copies of their lines.
+        Session::start(
+            &self.consumer.queue.context,
+            Arc::default(),
+            self.session_ttl,
+        )
+        .await
+    }
+
     /// Waits for some claims, no more than there are free slots. `None` once the worker is stopping.
     async fn next_claims(
         &self,
@@ -211,13 +222,7 @@ impl Intake {
         let prepare = async {
             let session = match current.clone().filter(|session| !session.is_lost()) {
                 Some(session) => session,
-                None => {
-                    self.consumer
-                        .queue
-                        .context
-                        .session(self.session_ttl)
-                        .await?
-                }
+                None => self.new_session().await?,
             };
             *current = Some(session.clone());
             let picks = self.consumer.pick(|| self.free_slots.load(Relaxed)).await?;
