@@ -230,7 +230,7 @@ async fn every_recipe_runs_in_a_spawned_task() -> TestResult {
             let job = queue.try_claim(&session).await?.unwrap();
             job.ack_with(txn! { put "/done" = job.value()? }).await?;
             job.lost().await;
-            assert_fails(job.ack().await, Fenced, NotExecuted, "");
+            assert_fails(job.ack().await, Fenced, Unknown, "an earlier `ack`");
             queue.len().await
         });
         led.await
