@@ -159,8 +159,14 @@ impl Error {
     /// The same error, with `more` at the end of its message.
     #[doc(hidden)]
     pub fn with_note(self, more: impl fmt::Display) -> Error {
+        let message = format!("{}; {more}", self.message());
+        self.reworded(message)
+    }
+
+    /// The same error, with another message.
+    pub fn reworded(self, message: String) -> Error {
         let detail = Detail {
-            message: format!("{}; {more}", self.message()),
+            message,
             cause: self.detail.cause.clone(),
         };
         Error {

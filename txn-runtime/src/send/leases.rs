@@ -34,6 +34,23 @@ pub(super) struct LeaseClass {
     pub(super) granted: u64,
 }
 
+impl LeaseClass {
+    /// The class of a `ttl` that was rounded up to `seconds`. Its leases add 1 s or 5% at most.
+    ///
+    /// Up to half of that goes to rounding, so that many different ttls fall into few classes.
+    pub(super) fn for_ttl(namespace: &Namespace, seconds: u64) -> LeaseClass {
+        let slack = |seconds: u64| (seconds.saturating_sub(1) / 20).max(ttl::SLACK);
+        let grid = 1 << (slack(seconds) / 2).max(1).ilog2();
+        let needed = seconds.next_multiple_of(grid);
+        let shortest = needed - (grid - 1);
+        LeaseClass {
+            namespace: namespace.clone(),
+            needed,
+            granted: shortest + slack(shortest),
+        }
+    }
+}
+
 struct Pooled {
     lease: Granted,
     /// How many keys it has been handed out for.
