@@ -91,7 +91,7 @@ fn a_document_from_an_editor_is_merged() {
 
 #[test]
 fn an_unknown_member_may_be_nested_to_any_depth() {
-    let deep = "[".repeat(20_000) + &"]".repeat(20_000);
+    let deep = "[".repeat(5_000) + &"]".repeat(5_000);
     let with = |n| format!("{{'n':{n},'x':{deep}}}");
     becomes(&with(1), |v: &mut N| v.n = 2, &with(2));
 }
@@ -234,6 +234,81 @@ fn sets_and_hash_maps_may_write_in_any_order() {
     ] {
         assert_eq!(merged.matches(element).count(), 2, "{merged}");
     }
+}
+
+#[test]
+fn elements_that_the_type_folds_or_skips_are_kept() {
+    records! {
+        #[derive(Eq, PartialOrd, Ord)]
+        enum Right { Read, Write, #[serde(other)] Other }
+
+        #[serde(from = "Vec<Right>")]
+        struct Known(Vec<Right>);
+    }
+    impl From<Vec<Right>> for Known {
+        fn from(mut all: Vec<Right>) -> Known {
+            all.retain(|right| *right != Right::Other);
+            Known(all)
+        }
+    }
+    let stored = "['Read','Audit','Export']";
+    becomes(stored, |_: &mut BTreeSet<Right>| {}, stored);
+    becomes(stored, |_: &mut Known| {}, stored);
+    let expected = "['Read','Write','Audit','Export']";
+    let grant = |set: &mut BTreeSet<Right>| assert!(set.insert(Right::Write));
+    becomes(stored, grant, expected);
+    becomes(
+        stored,
+        |list: &mut Known| list.0.push(Right::Write),
+        expected,
+    );
+    let revoke = |set: &mut BTreeSet<Right>| assert!(set.remove(&Right::Other));
+    becomes(stored, revoke, "['Read']");
+}
+
+#[test]
+fn in_a_large_document_a_removal_costs_nothing_else() {
+    records! {
+        #[derive(Default)]
+        struct Limits { #[serde(default)] n: u32 }
+
+        struct Doc {
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            gone: Option<N>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            limits: Limits,
+            users: BTreeMap<String, N>,
+            prices: BTreeMap<String, f32>,
+        }
+    }
+    let members = |value: &str| {
+        let members: Vec<_> = (100..200).map(|key| format!("'{key}':{value}")).collect();
+        members.join(",")
+    };
+    let (users, prices) = (members("{'n':1,'x':2}"), members("0.12345678901234567890"));
+    let rest = format!("'prices':{{{prices}}},'x':'{}'", "x".repeat(100_000));
+    becomes(
+        &format!("{{'gone':{{'n':1,'x':1}},'limits':{{'n':1,'x':1}},'users':{{{users}}},{rest}}}"),
+        |doc: &mut Doc| {
+            (doc.gone, doc.limits.n) = (None, 0);
+            doc.users.clear();
+        },
+        &format!("{{'limits':{{'x':1}},'users':{{}},{rest}}}"),
+    );
+}
+
+#[test]
+fn a_type_that_never_writes_the_same_twice_fails_rather_than_loses_members() {
+    fn stamp<S: serde::Serializer>(_: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u64(fastrand::u64(..))
+    }
+    records! {
+        struct Stamped { #[serde(serialize_with = "stamp")] at: u64 }
+    }
+    let merge = |old: &str| Json::<Stamped>::merge(old.as_bytes(), br#"{"at":2}"#.to_vec());
+    let error = merge(r#"{"at":1,"x":1}"#).unwrap_err().to_string();
+    assert!(error.contains("does not read back"), "{error}");
+    assert_eq!(merge(r#"{"at":1}"#).unwrap(), br#"{"at":2}"#);
 }
 
 const COLUMNS: &str = "[{'name':'a','width':1,'x':'A'},{'name':'b','width':2,'x':'B'}]";

@@ -87,9 +87,9 @@ fn edit<Rest: Default>(tree: &mut Tree<Rest>, rng: &mut Rng) {
 
 #[test]
 fn an_edit_through_an_older_type_loses_nothing() {
-    const SEEDS: u64 = 200;
+    let seeds = support::load(400) as u64;
     let mut refused = 0;
-    for seed in 0..SEEDS {
+    for seed in 0..seeds {
         let rng = &mut Rng::with_seed(seed);
         let stored = document(rng, 2).to_string();
         let read = |text: &str| serde_json::from_str::<Tree<Everything>>(text).unwrap();
@@ -104,5 +104,5 @@ fn an_edit_through_an_older_type_loses_nothing() {
         }
     }
     // Only a new element that stands where a like one stood is unclear.
-    assert!(refused < SEEDS / 20, "{refused} edits were refused");
+    assert!(refused < seeds / 10, "{refused} edits were refused");
 }

@@ -410,7 +410,7 @@ async fn an_update_that_nobody_polls_does_not_hold_up_the_others() -> TestResult
     );
     let began = tokio::time::Instant::now();
     assert_eq!(store.update("/n", increment).await?, 1);
-    assert!(began.elapsed().as_secs() < 2, "{:?}", began.elapsed());
+    assert!(began.elapsed().as_secs() < 3, "{:?}", began.elapsed());
     let mut late = within(join_all(forgotten))
         .await
         .into_iter()

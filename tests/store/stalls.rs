@@ -24,7 +24,7 @@ async fn add(store: Store, by_stm: bool) -> Result<(), Error> {
     }
 }
 
-/// How many requests 1,000 calls take if etcd pauses while they are queued. All must succeed.
+/// How many requests 100 calls take, on average, if etcd pauses while they are queued. All must succeed.
 async fn requests_through_a_pause(by_stm: bool) -> usize {
     let server = Server::with_flags(&[]).await;
     let client = server.client().await;
@@ -41,23 +41,27 @@ async fn requests_through_a_pause(by_stm: bool) -> usize {
         sleep(Duration::from_millis(2200)).await;
         signal(server.process.id(), "CONT");
     };
-    let (results, ()) = tokio::join!(race(1000, |_| add(store.clone(), by_stm)), pause);
-    assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 1000);
-    assert_eq!(value(&client, "/n").await.as_deref(), Some("1000"));
-    spy.take().len()
+    let calls = support::load(2000);
+    let (results, ()) = tokio::join!(race(calls, |_| add(store.clone(), by_stm)), pause);
+    assert_eq!(
+        results.iter().filter(|result| result.is_ok()).count(),
+        calls
+    );
+    assert_eq!(value(&client, "/n").await, Some(calls.to_string()));
+    spy.take().len() * 100 / calls
 }
 
 #[tokio::test]
 async fn queued_updates_come_through_a_pause_with_few_more_requests() {
     let requests = requests_through_a_pause(false).await;
-    assert!(requests < 1200, "{requests}");
+    assert!(requests < 120, "{requests}");
 }
 
 #[tokio::test]
 async fn queued_stm_calls_come_through_a_pause_with_few_more_requests() {
     // Each call reads once before it knows its keys, and then commits.
     let requests = requests_through_a_pause(true).await;
-    assert!(requests < 2300, "{requests}");
+    assert!(requests < 230, "{requests}");
 }
 
 #[tokio::test]

@@ -8,7 +8,10 @@ use super::origin::{has_unknown, origins, resembles};
 use super::tree::{Member, Node, Shape, hash_of};
 use crate::error::BoxError;
 
-/// Names a part of the stored document, by the address at which its text starts.
+/// An object from which more members are removed is taken for a map, whose entries are all alike.
+const MAX_REMOVED_FIELDS: usize = 16;
+
+/// Names a part of a document, by the address at which its text starts.
 pub(super) type Address = usize;
 
 fn address(text: &str) -> Address {
@@ -18,10 +21,9 @@ fn address(text: &str) -> Address {
 /// A part of the stored document that is carried over into the new one.
 pub(super) struct Carried<'a> {
     pub(super) address: Address,
-    /// The same for parts that the type is likely to treat alike, as one member of every element.
-    pub(super) class: u64,
-    /// Whether it is a whole member, and not the stored spelling of a known value.
-    pub(super) is_member: bool,
+    /// The same for members that the type is likely to treat alike, as one member of every element.
+    /// Other parts have none.
+    pub(super) class: Option<u64>,
     text: Cow<'a, str>,
     /// What is written if it cannot be carried over.
     otherwise: &'a str,
@@ -29,6 +31,8 @@ pub(super) struct Carried<'a> {
 
 enum Piece<'a> {
     Fixed(&'a str),
+    /// Follows each item. It is left out if the item was.
+    Comma,
     /// The end of an object or an array. It takes the place of the comma after the last item.
     Close(char),
     Carried(Carried<'a>),
@@ -71,6 +75,8 @@ impl<'a, 'r> Draft<'a, 'r> {
                 Piece::Fixed(fixed) => text.push_str(fixed),
                 Piece::Carried(part) if includes(part.address) => text.push_str(&part.text),
                 Piece::Carried(part) => text.push_str(part.otherwise),
+                Piece::Comma if text.ends_with([',', '[', '{']) => {}
+                Piece::Comma => text.push(','),
                 Piece::Close(bracket) => {
                     text.truncate(text.trim_end_matches(',').len());
                     text.push(*bracket);
@@ -99,29 +105,32 @@ impl<'a, 'r> Draft<'a, 'r> {
                 self.object(stored, known, new, class)?;
             }
             (Shape::Array(all), Some(Shape::Array(old)), Shape::Array(elements)) => {
-                match stored_elements(all, old) {
-                    Some(stored) => self.array(&stored, old, elements, class)?,
-                    None if is_unchanged(known, new) => self.spelling(stored, new, class),
-                    None => return Err(SKIPPED_ELEMENTS.into()),
-                }
+                self.array(all, old, elements, class)?;
             }
-            _ if is_unchanged(known, new) => self.spelling(stored, new, class),
+            // A value that the closure did not change keeps its stored spelling.
+            _ if is_unchanged(known, new) => self.carry(stored.text, None, stored.text, new.text),
             _ => self.write(new.text),
         }
         Ok(())
     }
 
-    /// Writes a value that the closure did not change, as it was stored.
-    fn spelling(&mut self, stored: &Node<'a>, new: &Node<'a>, class: u64) {
-        if stored.text == new.text || self.refused.contains(&address(stored.text)) {
-            return self.write(new.text);
+    /// Writes `text` for the part at `place`, or `otherwise` if that changes how the document reads.
+    fn carry(
+        &mut self,
+        place: &str,
+        class: Option<u64>,
+        text: impl Into<Cow<'a, str>>,
+        otherwise: &'a str,
+    ) {
+        let (address, text) = (address(place), text.into());
+        if text == otherwise || self.refused.contains(&address) {
+            return self.write(otherwise);
         }
         self.pieces.push(Piece::Carried(Carried {
-            address: address(stored.text),
+            address,
             class,
-            is_member: false,
-            text: stored.text.into(),
-            otherwise: new.text,
+            text,
+            otherwise,
         }));
     }
 
@@ -140,6 +149,9 @@ impl<'a, 'r> Draft<'a, 'r> {
         let names: Vec<_> = new.members().iter().map(|member| &member.name).collect();
         let class_here = hash_of((class, names, added.len()));
         let class_below = hash_of((class, '{'));
+        let is_removed = |member: &&Member| new.get(&member.name).is_none();
+        let removed = known.into_iter().flat_map(Node::members).filter(is_removed);
+        let is_map = removed.count() > MAX_REMOVED_FIELDS;
 
         self.write("{");
         let mut aliases = Vec::new();
@@ -157,13 +169,14 @@ impl<'a, 'r> Draft<'a, 'r> {
                     self.write(member.quoted_name);
                     self.write(":");
                     self.value(value, known, new, class_below)?;
-                    self.write(",");
+                    self.pieces.push(Piece::Comma);
                 }
                 // The closure removed it, or only set it to a default that is not written. In the
                 // second case its unknown members can stay, and reading the draft back tells which.
                 (Some(known), None) => {
-                    if let Some(rest) = unknown_members(value, known).filter(|_| !is_refused) {
-                        self.member(member, &rest, class_below);
+                    if let Some(rest) = unknown_members(value, known) {
+                        let field = Some(name).filter(|_| !is_map);
+                        self.member(member, &rest, hash_of((class_below, field)));
                     }
                 }
             }
@@ -178,7 +191,7 @@ impl<'a, 'r> Draft<'a, 'r> {
                 }
                 None => self.write(member.value.text),
             }
-            self.write(",");
+            self.pieces.push(Piece::Comma);
         }
         self.pieces.push(Piece::Close('}'));
         Ok(())
@@ -186,41 +199,61 @@ impl<'a, 'r> Draft<'a, 'r> {
 
     /// Carries a stored member over, with `value` as its value.
     fn member(&mut self, member: &Member<'a>, value: &str, class: u64) {
-        self.pieces.push(Piece::Carried(Carried {
-            address: address(member.quoted_name),
-            class,
-            is_member: true,
-            text: format!("{}:{value},", member.quoted_name).into(),
-            otherwise: "",
-        }));
+        let name = member.quoted_name;
+        self.carry(name, Some(class), format!("{name}:{value}"), "");
+        self.pieces.push(Piece::Comma);
     }
 
-    /// Writes the elements `new`. `stored` has the stored form of each element of `known`.
+    /// Writes the elements `new`, and then the stored ones that the type has skipped or folded into
+    /// another, as a set does with two values that it reads as `#[serde(other)]`.
     fn array(
         &mut self,
-        stored: &[&Node<'a>],
+        all_stored: &[Node<'a>],
         known: &[Node<'a>],
         new: &[Node<'a>],
         class: u64,
     ) -> Result<(), BoxError> {
-        let pairing = pair(known, new);
-        let would_lose = |&index: &usize| has_unknown(stored[index], &known[index]);
-        let differ = |pair: &[usize]| stored[pair[0]].hash != stored[pair[1]].hash;
+        let (origins, pairing) = (origins(all_stored, known), pair(known, new));
+        let stored = |index: usize| origins[index].map_or(&known[index], |at| &all_stored[at]);
+        let would_lose = |&index: &usize| has_unknown(stored(index), &known[index]);
+        let differ = |pair: &[usize]| stored(pair[0]).hash != stored(pair[1]).hash;
         let may_mix_up =
             |twins: &Vec<usize>| twins.windows(2).any(differ) && twins.iter().any(would_lose);
         if pairing.doubtful.iter().any(would_lose) || pairing.twins.iter().any(may_mix_up) {
             return Err(UNCLEAR_ELEMENTS.into());
         }
-        let class_below = hash_of((class, '['));
+        let matched: HashSet<u64> = (origins.iter().flatten())
+            .map(|&at| all_stored[at].hash)
+            .collect();
+        let unmatched: Vec<&Node> = (all_stored.iter())
+            .filter(|element| !matched.contains(&element.hash))
+            .collect();
+
         self.write("[");
         for (element, source) in new.iter().zip(pairing.sources) {
             match source {
-                Some(index) => {
-                    self.value(stored[index], Some(&known[index]), element, class_below)?
+                Some(index) if origins[index].is_some() => {
+                    self.value(
+                        stored(index),
+                        Some(&known[index]),
+                        element,
+                        hash_of((class, '[')),
+                    )?;
                 }
-                None => self.write(element.text),
+                // It was not stored in this form, so the unmatched elements may stand for it.
+                Some(_) if !unmatched.is_empty() => {
+                    self.carry(element.text, None, "", element.text)
+                }
+                _ => self.write(element.text),
             }
-            self.write(",");
+            self.pieces.push(Piece::Comma);
+        }
+        for element in unmatched {
+            if !element.is_scalar() && self.refused.contains(&address(element.text)) {
+                return Err(SKIPPED_ELEMENTS.into());
+            }
+            self.carry(element.text, None, element.text, "");
+            self.pieces.push(Piece::Comma);
         }
         self.pieces.push(Piece::Close(']'));
         Ok(())
@@ -245,20 +278,6 @@ fn in_document_order<'n, 'a>(members: &'n [Member<'a>]) -> Vec<&'n Member<'a>> {
     let mut members: Vec<_> = members.iter().collect();
     members.sort_by_key(|member| address(member.quoted_name));
     members
-}
-
-/// The stored form of each element of `known`. `None` if that leaves out a stored object or array.
-fn stored_elements<'n, 'a>(
-    stored: &'n [Node<'a>],
-    known: &'n [Node<'a>],
-) -> Option<Vec<&'n Node<'a>>> {
-    let origins = origins(stored, known);
-    let used: HashSet<usize> = origins.iter().flatten().copied().collect();
-    let is_covered =
-        |(index, element): (usize, &Node)| used.contains(&index) || element.is_scalar();
-    let stored_form = |(origin, known): (Option<usize>, _)| origin.map_or(known, |at| &stored[at]);
-    let covers_all = stored.iter().enumerate().all(is_covered);
-    covers_all.then(|| origins.into_iter().zip(known).map(stored_form).collect())
 }
 
 /// An object of just those members of `stored` that `known` lacks, at any depth, if there are any.

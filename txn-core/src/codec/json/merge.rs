@@ -22,7 +22,7 @@ pub(super) type Rewrite = fn(&[u8]) -> Result<Vec<u8>, BoxError>;
 const MAX_READS: usize = 256;
 const MAX_BYTES: usize = 16 << 20;
 
-/// Parts of one class are judged together if reading a draft for each would take more bytes than this.
+/// Members of one class are judged together if reading a draft for each would take more bytes than this.
 const MAX_BYTES_FOR_ONE_CLASS: usize = 256 << 10;
 
 /// `new`, with what `old` has that the type does not know.
@@ -67,13 +67,8 @@ fn merge_trees<'a>(
         if checker.reads_back(&merged)? {
             return Ok(Some(merged));
         }
-        if checker.reread().is_none() {
-            let would_lose = parts.iter().any(|part| part.is_member);
-            return if would_lose {
-                Err(UNREADABLE.into())
-            } else {
-                Ok(None)
-            };
+        if !checker.reads_back(&draft.text(|_| false))? {
+            return Err(UNREADABLE.into());
         }
         parts.sort_by_key(|part| part.class);
         let mut at_fault = Vec::new();
@@ -82,11 +77,11 @@ fn merge_trees<'a>(
     }
 }
 
-const UNREADABLE: &str = "the stored value has members that this type does not know, and they cannot \
-    be kept, because the type cannot read the new value; to replace the whole value, put it with \
-    `txn!`, or call `tx.delete` before `tx.put`";
+const UNREADABLE: &str = "the stored value has parts that this type does not know, and it cannot be \
+    checked that keeping them is harmless, because the type does not read back what it writes; to \
+    replace the whole value, put it with `txn!`, or call `tx.delete` before `tx.put`";
 
-const TOO_MANY: &str = "this type reads too many of the stored members under other names to tell them \
+const TOO_MANY: &str = "this type reads too many parts of the stored value in another form to tell them \
     from those that it does not know; put the value once with `txn!`, which replaces it";
 
 /// Tests whether drafts read back as the closure's value.
@@ -144,9 +139,10 @@ impl Checker<'_, '_> {
     fn split(&self, parts: &[&Carried]) -> Option<usize> {
         let middle = parts.len() / 2;
         let is_cheap = parts.len().saturating_mul(self.size) <= MAX_BYTES_FOR_ONE_CLASS;
+        let are_alike = parts.iter().all(|part| part.class.is_some());
         (1..parts.len())
             .filter(|&index| parts[index - 1].class != parts[index].class)
             .min_by_key(|index| index.abs_diff(middle))
-            .or((middle > 0 && is_cheap).then_some(middle))
+            .or((middle > 0 && (is_cheap || !are_alike)).then_some(middle))
     }
 }

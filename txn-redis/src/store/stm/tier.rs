@@ -44,7 +44,7 @@ impl Tier {
                 return Ok(permit.ok());
             }
             if budget.is_spent() {
-                let ahead = "other `stm` calls that have the store's connections";
+                let ahead = "other `stm` calls that have the store's Redis connections";
                 return Err(self.activity.report().why_late(began, ahead));
             }
             if self.until_stuck(budget).is_zero() {
