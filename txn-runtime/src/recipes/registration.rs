@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{sleep, timeout_at};
 
 use super::session::Session;
 use crate::backend::Backend;
@@ -53,43 +53,33 @@ struct Shared {
 struct State {
     /// What the key should hold.
     value: Vec<u8>,
-    /// The shorter values that were set before it, oldest first, while etcd may yet find it too large.
-    fallbacks: Vec<Vec<u8>>,
-    /// The length of a value that etcd has found too large since the last `set` began, and its error.
-    too_large: Option<(usize, Error)>,
+    /// The value that etcd has last taken. It replaces a `value` that turns out to be too large.
+    previous: Vec<u8>,
+    /// Why it has replaced the value of the latest `set`, if it has.
+    refusal: Option<Error>,
+    /// Closes when the latest `set` has ended.
+    latest_set: Option<oneshot::Receiver<()>>,
     session: Session,
     is_closed: bool,
 }
 
 impl State {
-    fn set(&mut self, value: Vec<u8>) {
-        self.fallbacks
-            .push(std::mem::replace(&mut self.value, value));
-        // If the new value is too large, so is any that is no shorter.
-        self.fallbacks
-            .retain(|older| older.len() < self.value.len());
-        self.too_large = None;
-    }
-
-    /// Gives up `value`, which could never be put back. False if there is no other.
-    fn fall_back_from(&mut self, value: &[u8], refusal: &Error) -> bool {
-        self.too_large = Some((value.len(), refusal.clone()));
-        if self.value == value {
-            let Some(older) = self.fallbacks.pop() else {
-                return false;
-            };
-            self.value = older;
-        }
-        true
-    }
-
     /// Notes that etcd has `value`, and says whether that is still the one to have.
-    fn note_stored(&mut self, value: &[u8]) -> bool {
-        let is_current = self.value == value;
-        if is_current {
-            self.fallbacks.clear();
+    fn note_stored(&mut self, value: Vec<u8>) -> bool {
+        self.previous = value;
+        self.previous == self.value
+    }
+
+    /// Gives up `value`, which could never be put back, unless there is no other.
+    fn fall_back_from(&mut self, value: &[u8], refusal: Error) -> Result<(), Error> {
+        if self.previous == value {
+            return Err(refusal);
         }
-        is_current
+        if self.value == value {
+            self.value = self.previous.clone();
+            self.refusal = Some(refusal);
+        }
+        Ok(())
     }
 }
 
@@ -139,9 +129,10 @@ impl<K: Backend> Store<K> {
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Mutex::new(State {
+            previous: value.clone(),
             value,
-            fallbacks: Vec::new(),
-            too_large: None,
+            refusal: None,
+            latest_set: None,
             session: self.session(ttl).await?,
             is_closed: false,
         });
@@ -193,13 +184,18 @@ impl Registration {
     pub async fn set(&self, value: impl Encode) -> Result<(), Error> {
         let value = codec::encode(&self.shared.key, &value)?;
         let (shared, session) = (Arc::clone(&self.shared), self.shared.session()?);
-        let length = value.len();
-        locked(&shared.state).set(value);
-        in_background(
-            session.runtime(),
-            async move { shared.finish_set(length).await },
-        )
-        .await
+        // Sets take turns, in the order in which they were called.
+        let (turn, ended) = oneshot::channel();
+        let ahead = locked(&shared.state).latest_set.replace(ended);
+        let set = async move {
+            let _turn = turn;
+            if let Some(ahead) = ahead {
+                // The one ahead may be on a runtime that has gone idle.
+                let _ = timeout_at(shared.store.call().budget.wait_limit(), ahead).await;
+            }
+            shared.set(value).await
+        };
+        in_background(session.runtime(), set).await
     }
 
     /// Removes the key for good, unless somebody else has taken it.
@@ -229,24 +225,32 @@ impl Drop for Registration {
 }
 
 impl Shared {
-    /// Writes the value of this `length` that `set` has just chosen, or leaves that to the keeper.
-    async fn finish_set(&self, length: usize) -> Result<(), Error> {
+    /// Writes `value`, or leaves that to the keeper.
+    async fn set(&self, value: Vec<u8>) -> Result<(), Error> {
+        let before = {
+            let mut state = locked(&self.state);
+            state.refusal = None;
+            std::mem::replace(&mut state.value, value)
+        };
         let written = self.write(Foreign::Leave).await;
-        let state = locked(&self.state);
-        let error = match (written, &state.too_large) {
-            (_, Some((limit, refusal))) if length >= *limit => return Err(refusal.clone()),
-            (Ok(Found { is_ours: true, .. }), _) => return Ok(()),
-            (Ok(_), _) => {
+        let mut state = locked(&self.state);
+        let error = match (state.refusal.take(), written) {
+            (Some(refusal), _) => {
+                state.value = before;
+                refusal
+            }
+            (None, Ok(Found { is_ours: true, .. })) => return Ok(()),
+            (None, Ok(_)) => {
                 let message = format!(
                     "{} is now somebody else's, so it keeps their value until it is deleted",
                     Literal(&self.key)
                 );
-                refused(ErrorKind::Fenced, message)
+                refused(ErrorKind::Fenced, message).into_unknown()
             }
-            (Err(error), _) => error,
+            (None, Err(error)) => error.into_unknown(),
         };
         self.set_failed.notify_one();
-        Err(error.into_unknown())
+        Err(error)
     }
 
     async fn keep(self: Arc<Self>) {
@@ -298,7 +302,7 @@ impl Shared {
             let swap =
                 txn! { if key unchanged since entry => put key = value lease session, revision };
             match swap.commit(&call).await.map(Branch::into_result) {
-                Ok(Ok(revision)) if locked(&self.state).note_stored(&value) => {
+                Ok(Ok(revision)) if locked(&self.state).note_stored(value.clone()) => {
                     return Ok(Found {
                         is_ours: true,
                         revision: revision.get(),
@@ -308,9 +312,9 @@ impl Shared {
                 Ok(Err(())) => {}
                 // The session would only notice at its next renewal.
                 Err(error) if error.kind() == ErrorKind::LeaseNotFound => session.close().await?,
-                Err(error)
-                    if error.kind() == ErrorKind::TooLarge
-                        && locked(&self.state).fall_back_from(&value, &error) => {}
+                Err(error) if error.kind() == ErrorKind::TooLarge => {
+                    locked(&self.state).fall_back_from(&value, error)?
+                }
                 Err(error) => return Err(error),
             }
         }
