@@ -24,6 +24,7 @@ mod elections;
 mod enqueue;
 mod formats;
 mod guards;
+mod leading;
 mod leaks;
 mod locks;
 mod lost_events;

@@ -18,10 +18,12 @@ async fn a_registration_returns_after_an_outage_longer_than_its_ttl() -> TestRes
     let world = World::on_etcd().await;
     let proxy = Proxy::before(world.endpoint()).await;
     let ttl = Duration::from_secs(2);
-    let _registration = through(&proxy).await?.register("/w", "v", ttl).await?;
+    let registration = through(&proxy).await?.register("/w", "v", ttl).await?;
 
     proxy.refuse(true);
     world.until_count("/w", 0).await;
+    assert!(!registration.is_live());
+    within(registration.lapsed()).await;
     proxy.refuse(false);
     let store = world.store();
     eventually("it is back", async || {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use support::{TestResult, assert_fails, assert_invalid, entry, eventually, value};
+use support::{TestResult, assert_fails, assert_invalid, entry, eventually, value, waits};
 use tokio::time::sleep;
 use txn_runtime::ErrorKind::{Fenced, Timeout, TooLarge, Unavailable};
 use txn_runtime::Outcome::{NotExecuted, Unknown};
 use txn_runtime::testing::MemoryKv;
-use txn_runtime::{Store, txn};
+use txn_runtime::{Cond, Store, txn};
 
 use crate::{TTL, World};
 
@@ -16,6 +16,8 @@ on_both_back_ends!(
     a_registration_never_returns_after_it_is_closed_or_dropped,
     only_the_first_put_overwrites_and_close_spares_anothers_key,
     a_registration_without_a_key_or_a_ttl_is_invalid,
+    each_kind_of_break_is_a_lapse_and_ends_held_for_good,
+    a_new_value_is_no_lapse,
     a_value_that_etcd_refuses_is_not_the_one_that_is_put_back,
 );
 
@@ -91,6 +93,76 @@ async fn only_the_first_put_overwrites_and_close_spares_anothers_key(world: Worl
     txn! { put "/w" = "by hand" }.commit(&store).await?;
     old.close().await?;
     assert_eq!(value(&store, "/w").await.unwrap(), "by hand");
+    Ok(())
+}
+
+async fn each_kind_of_break_is_a_lapse_and_ends_held_for_good(world: World) -> TestResult {
+    let (root, store) = (world.store(), world.store().namespace("/ns"));
+    let holds = async |held: &Cond| txn! { if held }.commit(&root).await.unwrap().succeeded();
+    txn! { put "/w" = "an older process's" }
+        .commit(&store)
+        .await?;
+    let me = store.register("/w", "v", TTL).await?;
+    for cause in ["deleted", "revoked", "taken", "closed"] {
+        let (held, lapsed) = (me.held(), me.lapsed());
+        assert!(me.is_live() && holds(&held).await, "before it is {cause}");
+        match cause {
+            "deleted" => drop(txn! { delete "/w" }.commit(&store).await?),
+            "revoked" => {
+                world
+                    .revoke(entry(&store, "/w").await.unwrap().lease.unwrap())
+                    .await
+            }
+            "taken" => {
+                let other = store.register("/w", "theirs", TTL).await?;
+                me.lapsed().await;
+                assert!(!me.is_live() && !holds(&me.held()).await);
+                other.close().await?;
+            }
+            _ => me.close().await?,
+        }
+        if cause != "closed" {
+            eventually("it is back", async || holds(&me.held()).await).await;
+        }
+        lapsed.await;
+        let waited = store.wait(txn! { if held && "/w" exists }).await;
+        assert_fails(waited, Fenced, NotExecuted, "held()");
+    }
+    assert!(!me.is_live() && !holds(&me.held()).await);
+    Ok(())
+}
+
+async fn a_new_value_is_no_lapse(world: World) -> TestResult {
+    let store = world.store();
+    let me = store.register("/w", "a", TTL).await?;
+    let (held, lapsed) = (me.held(), me.lapsed());
+    tokio::try_join!(me.set("b"), me.set("c"), me.set("d"))?;
+    assert!(waits(lapsed).await && me.is_live());
+    let unbroken = txn! { if held && "/w" value == "d" };
+    assert!(unbroken.commit(&store).await?.succeeded());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_registration_that_is_cut_off_lapses_before_its_key_goes() -> TestResult {
+    let kv = MemoryKv::new();
+    let ours = kv.connect();
+    let me = Store::new(ours.clone()).register("/w", "v", TTL).await?;
+    let mut lapsed = std::pin::pin!(me.lapsed());
+    ours.disconnect();
+    sleep(TTL / 2).await;
+    ours.reconnect();
+    assert!(tokio::time::timeout(2 * TTL, &mut lapsed).await.is_err());
+
+    ours.disconnect();
+    let others = Store::new(kv);
+    tokio::select! {
+        biased;
+        () = lapsed => assert!(!me.is_live()),
+        _ = others.wait(txn! { if "/w" absent }) => panic!("the others knew first"),
+    }
+    ours.reconnect();
+    eventually("it is live again", async || me.is_live()).await;
     Ok(())
 }
 

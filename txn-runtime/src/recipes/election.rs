@@ -1,10 +1,12 @@
 //! Elections. The leader is the holder of a lock, whose key has a value.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use super::guard::Guard;
+use super::lead::lead;
 use super::line::{FEW, Line, Rule};
 use super::session::Session;
 use crate::backend::Backend;
@@ -67,9 +69,70 @@ impl<K> Store<K> {
         let leader = Leader::of(&self.namespace, bytes_of(&name))?;
         Output::read(&mut leader.unpack(leader.read(&self.call()).await?)?)
     }
+
+    /// The holders and waiters of the lock, the semaphore or the election `name`, oldest first.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let first = session.permit("/limits/uploads", 2).await?;
+    /// let _second = session.permit("/limits/uploads", 2).await?;
+    ///
+    /// let line = store.line("/limits/uploads").await?;
+    /// assert_eq!((line.len(), &line[0].key[..]), (2, first.key()));
+    /// # Ok(()) }
+    /// ```
+    pub async fn line(&self, name: impl AsKey) -> Result<Vec<Entry>, Error> {
+        let line = Line::named(&self.namespace, bytes_of(&name))?;
+        let page = self.call().read(txn! { get prefix line.prefix }).await?;
+        Ok(line.in_order(page, &self.namespace))
+    }
 }
 
 impl<K: Backend> Store<K> {
+    /// Campaigns in the election `name`, and runs `body` while it leads. When `body` returns, it
+    /// resigns, and gives that result.
+    ///
+    /// If the lead is lost, `body` is dropped where it stands. This then campaigns again on a new
+    /// session of `ttl`, through any outage, and runs a clone of `body` from its start. The same
+    /// happens if `body` fails after the lead was lost, as it does when a fence stops it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let ttl = Duration::from_secs(10);
+    /// let planned = store.lead("/election", "node-1", ttl, async |leader| {
+    ///     txn! { if leader.held() => put "/plan" = "mine" }.commit(&store).await
+    /// }).await?;
+    /// assert!(planned.succeeded() && store.leader("/election").await?.is_none());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `body`, and any refusal of the campaign that waiting does not cure, such as
+    /// [`Auth`](crate::ErrorKind::Auth).
+    ///
+    /// # Cancel safety
+    /// Dropping the future drops `body`, and resigns in the background.
+    pub async fn lead<T, E: From<Error>>(
+        &self,
+        name: impl AsKey,
+        value: impl Encode,
+        ttl: Duration,
+        body: impl AsyncFnOnce(&Guard) -> Result<T, E> + Clone,
+    ) -> Result<T, E> {
+        let line = Line::named(&self.namespace, bytes_of(&name))?;
+        let value = codec::encode(&line.prefix, &value)?;
+        lead(&self.erased(), line, value, ttl, body).await
+    }
+
     /// The election's leader now, and again whenever the leader or its value changes. It is `None`
     /// while nobody leads. Leaders that come and go quickly may be missed, but the last never is.
     ///

@@ -79,6 +79,17 @@ impl Line {
             .is_some_and(|rest| !rest.contains(&b'/'))
     }
 
+    /// The entries among the keys of `page`, oldest first, with their keys as `namespace` sees them.
+    pub(super) fn in_order(&self, page: Page, namespace: &Namespace) -> Vec<Entry> {
+        let mut entries = page.entries;
+        entries.retain(|entry| self.has(&entry.key));
+        entries.sort_by_key(|entry| entry.create_revision);
+        for entry in &mut entries {
+            namespace.strip(&mut entry.key);
+        }
+        entries
+    }
+
     /// What `keys` amount to for an entry that is behind them all.
     pub(super) fn count<'a>(&self, keys: impl Iterator<Item = &'a Entry<()>>) -> Ahead {
         keys.filter(|entry| self.has(&entry.key))

@@ -6,6 +6,7 @@
 //! | exclude others | [`Session::lock`], [`Session::lock_shared`] | a [`Guard`] |
 //! | limit how many run at once | [`Session::permit`] | a [`Guard`] |
 //! | elect a leader, and see who leads | [`Session::campaign`], [`Store::observe`] | a [`Guard`], a [`Follow`] |
+//! | lead, and stand again after each loss | [`Store::lead`] | your closure's result |
 //! | be listed for as long as this process lives | [`Store::register`] | a [`Registration`] |
 //! | hand out work | [`Store::queue`] | a [`Queue`] of [`Job`]s |
 //!
@@ -13,6 +14,7 @@
 //! can be made to happen only while the claim stands.
 //!
 //! [`Store::session`]: crate::Store::session
+//! [`Store::lead`]: crate::Store::lead
 //! [`Store::observe`]: crate::Store::observe
 //! [`Store::register`]: crate::Store::register
 //! [`Store::queue`]: crate::Store::queue
@@ -21,6 +23,7 @@
 mod election;
 mod guard;
 mod hold;
+mod lead;
 mod line;
 mod lock;
 mod queue;

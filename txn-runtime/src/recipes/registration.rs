@@ -6,7 +6,7 @@
 //! the key only if it is ours, and makes etcd refuse any put still on its way.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -23,11 +23,15 @@ use crate::common::key::{AsKey, Holds, bytes_of};
 use crate::common::key_range::Keys;
 use crate::common::printing::Literal;
 use crate::common::retry::{Attempts, pause_after_failure};
-use crate::common::sync::locked;
+use crate::common::sync::Signal;
 use crate::common::trace;
+use crate::kv::Namespace;
 use crate::live::wait::Waiter;
 use crate::store::Store;
-use crate::txn;
+use crate::txn::Cond;
+use crate::txn::compare::Term;
+use crate::txn::ids::{LeaseId, Revision};
+use crate::{cond, txn};
 
 /// The pause before another try, after etcd has refused one.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
@@ -45,7 +49,7 @@ struct Shared {
     /// A full key.
     key: Vec<u8>,
     ttl: Duration,
-    state: Mutex<State>,
+    state: Signal<State>,
     /// Tells the keeper that a `set` has left its value unwritten.
     set_failed: Notify,
 }
@@ -61,9 +65,28 @@ struct State {
     latest_set: Option<oneshot::Receiver<()>>,
     session: Session,
     is_closed: bool,
+    /// The key as the keeper has last seen it, if it was ours.
+    tenure: Option<Tenure>,
+    /// The condition of the latest tenure, also after that has ended.
+    held: Cond,
+}
+
+/// One unbroken time for which the key is ours. Once another has overwritten the key, we put it
+/// again only after a delete, so no two tenures are equal.
+#[derive(Clone, Copy, PartialEq)]
+struct Tenure {
+    created: Revision,
+    lease: LeaseId,
 }
 
 impl State {
+    /// The tenure, unless its lease may have ended.
+    fn live_tenure(&self) -> Option<Tenure> {
+        let is_live = !self.is_closed && !self.session.is_lost();
+        self.tenure
+            .filter(|tenure| is_live && tenure.lease == self.session.id())
+    }
+
     /// Notes that etcd has `value`, and says whether that is still the one to have.
     fn note_stored(&mut self, value: Vec<u8>) -> bool {
         self.previous = value;
@@ -83,11 +106,14 @@ impl State {
     }
 }
 
-/// What a write does to a key that has another's lease, or none.
+/// Who writes the key.
 #[derive(Clone, Copy, PartialEq)]
-enum Foreign {
-    Overwrite,
-    Leave,
+enum Writer {
+    /// The only one that overwrites a key with another's lease, or none.
+    Register,
+    Keeper,
+    /// It runs beside the keeper, so what it finds may be older than what the keeper knows.
+    Set,
 }
 
 /// Whose key was there in the end, at which revision.
@@ -128,13 +154,15 @@ impl<K: Backend> Store<K> {
         let key = self.namespace.full_key(bytes_of(&key))?;
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
-        let state = Mutex::new(State {
+        let state = Signal::new(State {
             previous: value.clone(),
             value,
             refusal: None,
             latest_set: None,
             session: self.session(ttl).await?,
             is_closed: false,
+            tenure: None,
+            held: Cond(Term::Const(false)),
         });
         let shared = Arc::new(Shared {
             store: self.erased(),
@@ -150,7 +178,7 @@ impl<K: Backend> Store<K> {
             }
             _ => error,
         };
-        shared.write(Foreign::Overwrite).await.map_err(in_doubt)?;
+        shared.write(Writer::Register).await.map_err(in_doubt)?;
         let keeper = TaskPerRuntime::default();
         keeper.ensure(&Handle::current(), || Arc::clone(&shared).keep());
         Ok(Registration { shared, keeper })
@@ -186,7 +214,7 @@ impl Registration {
         let (shared, session) = (Arc::clone(&self.shared), self.shared.session()?);
         // Sets take turns, in the order in which they were called.
         let (turn, ended) = oneshot::channel();
-        let ahead = locked(&shared.state).latest_set.replace(ended);
+        let ahead = shared.state.lock().latest_set.replace(ended);
         let set = async move {
             let _turn = turn;
             if let Some(ahead) = ahead {
@@ -196,6 +224,60 @@ impl Registration {
             shared.set(value).await
         };
         in_background(session.runtime(), set).await
+    }
+
+    /// A condition that holds while the key has been ours without a break since this call. After a
+    /// lapse it stays false, even once the key is back, so call this again.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let me = store.register("/workers/1", "ready", Duration::from_secs(10)).await?;
+    /// let take_shard = txn! { if me.held() => put "/shards/7" = "worker 1" };
+    /// assert!(me.is_live() && take_shard.clone().commit(&store).await?.succeeded());
+    ///
+    /// let lapsed = me.lapsed();
+    /// txn! { delete "/workers/1" }.commit(&store).await?;
+    /// lapsed.await; // Others may have seen it go, and taken its shards.
+    /// assert!(!take_shard.commit(&store).await?.succeeded());
+    /// # Ok(()) }
+    /// ```
+    pub fn held(&self) -> Cond {
+        self.shared.state.lock().held.clone()
+    }
+
+    /// Whether the key is there and ours, as far as is known. It sends nothing. See
+    /// [`held`](Self::held) for an example.
+    pub fn is_live(&self) -> bool {
+        self.shared.state.lock().live_tenure().is_some()
+    }
+
+    /// Waits until the key is gone, or may be: it was deleted or taken, its lease was not renewed in
+    /// time, or the registration was closed. See [`held`](Self::held) for an example.
+    ///
+    /// It ends at once if the registration is not [live](Self::is_live). It notices any lapse after
+    /// this call, however short, even one before the future is first polled.
+    ///
+    /// # Cancel safety
+    /// A lapse that begins and ends between two calls is missed. In a `select!` loop, pin one future
+    /// outside the loop.
+    pub fn lapsed(&self) -> impl Future<Output = ()> + Send + '_ {
+        let state = &self.shared.state;
+        let (tenure, liveness) = {
+            let state = state.lock();
+            (state.live_tenure(), state.session.liveness().clone())
+        };
+        async move {
+            let has_ended = |now: &mut State| tenure.is_none() || now.live_tenure() != tenure;
+            tokio::select! {
+                biased;
+                () = state.wait_for(|now| has_ended(now).then_some(())) => {}
+                _ = liveness.lost() => {}
+            }
+        }
     }
 
     /// Removes the key for good, unless somebody else has taken it.
@@ -211,9 +293,10 @@ impl Registration {
 
     fn stop(&self) -> Session {
         self.keeper.stop();
-        let mut state = locked(&self.shared.state);
-        state.is_closed = true;
-        state.session.clone()
+        self.shared.state.update(|state| {
+            state.is_closed = true;
+            state.session.clone()
+        })
     }
 }
 
@@ -228,12 +311,12 @@ impl Shared {
     /// Writes `value`, or leaves that to the keeper.
     async fn set(&self, value: Vec<u8>) -> Result<(), Error> {
         let before = {
-            let mut state = locked(&self.state);
+            let mut state = self.state.lock();
             state.refusal = None;
             std::mem::replace(&mut state.value, value)
         };
-        let written = self.write(Foreign::Leave).await;
-        let mut state = locked(&self.state);
+        let written = self.write(Writer::Set).await;
+        let mut state = self.state.lock();
         let error = match (state.refusal.take(), written) {
             (Some(refusal), _) => {
                 state.value = before;
@@ -257,7 +340,7 @@ impl Shared {
         let mut waiter = Waiter::new(&self.store, vec![Keys::one(&self.key)]);
         loop {
             let round = async {
-                let found = self.write(Foreign::Leave).await?;
+                let found = self.write(Writer::Keeper).await?;
                 let session = self.session()?;
                 tokio::select! {
                     biased;
@@ -268,6 +351,10 @@ impl Shared {
             };
             if let Err(error) = catch_panic(round).await {
                 trace::registration_failed(&error);
+                // In an outage the lease still vouches for the key. After a refusal nothing does.
+                if !is_transient(&error) {
+                    self.note_found(Writer::Keeper, None);
+                }
                 if is_transient(&error) {
                     pause_after_failure().await
                 } else {
@@ -278,7 +365,7 @@ impl Shared {
     }
 
     /// Makes the key hold our value with our lease.
-    async fn write(&self, mut foreign: Foreign) -> Result<Found, Error> {
+    async fn write(&self, writer: Writer) -> Result<Found, Error> {
         let (key, call, mut attempts) = (
             &self.key,
             self.store.call().idempotent(),
@@ -289,39 +376,64 @@ impl Shared {
             let session = self.live_session().await?;
             let (entry, revision) = call.read(txn! { get key, revision }).await?;
             // The value is taken after the read. If a `set` comes between, one of the two swaps fails.
-            let value = locked(&self.state).value.clone();
-            if let Some(entry) = &entry {
-                let is_ours = entry.lease == Some(session.id());
-                if is_ours && entry.value == value || !is_ours && foreign == Foreign::Leave {
-                    return Ok(Found {
-                        is_ours,
-                        revision: revision.get(),
-                    });
-                }
+            let value = self.state.lock().value.clone();
+            let lease = session.id();
+            let ours = entry.as_ref().filter(|entry| entry.lease == Some(lease));
+            let created = entry.as_ref().map(|entry| entry.create_revision);
+            self.note_found(
+                writer,
+                ours.and(created).map(|created| Tenure { created, lease }),
+            );
+            let is_done = match ours {
+                Some(entry) => entry.value == value,
+                None => entry.is_some() && writer != Writer::Register,
+            };
+            if is_done {
+                return Ok(Found {
+                    is_ours: ours.is_some(),
+                    revision: revision.get(),
+                });
             }
             let swap =
                 txn! { if key unchanged since entry => put key = value lease session, revision };
             match swap.commit(&call).await.map(Branch::into_result) {
-                Ok(Ok(revision)) if locked(&self.state).note_stored(value.clone()) => {
-                    return Ok(Found {
-                        is_ours: true,
-                        revision: revision.get(),
-                    });
+                Ok(Ok(revision)) => {
+                    let created = created.unwrap_or(revision);
+                    self.note_found(writer, Some(Tenure { created, lease }));
+                    if self.state.lock().note_stored(value) {
+                        return Ok(Found {
+                            is_ours: true,
+                            revision: revision.get(),
+                        });
+                    }
                 }
-                Ok(Ok(_)) => foreign = Foreign::Leave,
                 Ok(Err(())) => {}
                 // The session would only notice at its next renewal.
                 Err(error) if error.kind() == ErrorKind::LeaseNotFound => session.close().await?,
                 Err(error) if error.kind() == ErrorKind::TooLarge => {
-                    locked(&self.state).fall_back_from(&value, error)?
+                    self.state.lock().fall_back_from(&value, error)?
                 }
                 Err(error) => return Err(error),
             }
         }
     }
 
+    /// Notes that `writer` has found the key in this tenure, or not ours.
+    fn note_found(&self, writer: Writer, tenure: Option<Tenure>) {
+        if writer == Writer::Set {
+            return;
+        }
+        self.state.update(|state| {
+            state.tenure = tenure;
+            if let Some(Tenure { created, lease }) = tenure {
+                let held = cond! { self.key createrev == created && self.key lease == lease };
+                state.held = held.fixed_in(&Namespace::Root).into_fence();
+            }
+        });
+    }
+
     fn session(&self) -> Result<Session, Error> {
-        let state = locked(&self.state);
+        let state = self.state.lock();
         if state.is_closed {
             return Err(refused(
                 ErrorKind::Fenced,
@@ -337,7 +449,7 @@ impl Shared {
         if old.is_lost() {
             old.close().await?;
             let new = self.store.session(self.ttl).await?;
-            let mut state = locked(&self.state);
+            let mut state = self.state.lock();
             if !state.is_closed && state.session.id() == old.id() {
                 state.session = new;
             }
