@@ -2,8 +2,11 @@
 
 use support::proxy::Proxy;
 use support::server::metric;
-use support::{TestResult, eventually, waits, within};
+use support::{TestResult, assert_fails, eventually, waits, within};
+use txn_runtime::ErrorKind::LeaseNotFound;
+use txn_runtime::Outcome::NotExecuted;
 use txn_runtime::etcd_client::Client;
+use txn_runtime::testing::MemoryKv;
 use txn_runtime::{Error, Guard, Session, Store, txn};
 
 use crate::{TTL, World};
@@ -85,4 +88,66 @@ async fn an_event_does_not_admit_a_waiter_past_a_key_whose_event_was_lost() -> T
         line_with_unseen_rival(kind, true).await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_run_of_hand_overs_stops_at_an_unseen_rival_and_at_a_waiter_that_is_gone() -> TestResult {
+    let world = World::on_etcd().await;
+    let (proxy, ours) = proxied(&world).await?;
+    let line_up = |session: &Session| world.line_up("/l/", take(session.clone(), Kind::Lock));
+    let holder = ours.lock("/l").await?;
+    let (first, second) = (line_up(&ours).await, line_up(&ours).await);
+    until_watching(&world).await;
+    let theirs = world.session().await;
+    proxy.lose_reply_with(&format!("/l/{:x}-", theirs.id().get()));
+    let rival = line_up(&theirs).await;
+    eventually("the put is lost", async || proxy.has_lost_reply()).await;
+    let (mut third, fourth, deleted) = (
+        line_up(&ours).await,
+        line_up(&ours).await,
+        line_up(&ours).await,
+    );
+
+    holder.unlock().await?;
+    within(first).await??.unlock().await?;
+    within(second).await??.unlock().await?;
+    let rival = within(rival).await??;
+    assert!(waits(&mut third).await, "two hold it");
+    rival.unlock().await?;
+    within(third).await??.unlock().await?;
+    let fourth = within(fourth).await??;
+
+    let key = world.store().line("/l").await?.remove(1).key;
+    proxy.lose_reply_with(std::str::from_utf8(&key)?);
+    txn! { delete key }.commit(world.store()).await?;
+    eventually("the delete is lost", async || proxy.has_lost_reply()).await;
+    fourth.unlock().await?;
+    assert_fails(
+        within(deleted).await?,
+        LeaseNotFound,
+        NotExecuted,
+        "left the queue",
+    );
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_wakes_although_a_compaction_has_swallowed_the_release() -> TestResult {
+    let kv = MemoryKv::new();
+    let ours = kv.connect();
+    let holder = Store::new(kv.clone())
+        .session(TTL)
+        .await?
+        .lock("/l")
+        .await?;
+    let session = Store::new(ours.clone()).session(TTL).await?;
+    let mut waiter = tokio::spawn(take(session, Kind::Lock));
+    assert!(waits(&mut waiter).await);
+
+    ours.stall_watches();
+    holder.unlock().await?;
+    txn! { put "/other" = "" }.commit(&kv).await?;
+    kv.compact();
+    ours.resume_watches();
+    Ok(within(waiter).await?.map(drop)?)
 }

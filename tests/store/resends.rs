@@ -201,6 +201,31 @@ async fn a_lock_survives_a_lost_reply_and_a_late_copy_does_not_block_it() -> Tes
 }
 
 #[tokio::test]
+async fn late_copies_do_not_harm_the_next_holder_of_the_same_key() -> TestResult {
+    let (_etcd, direct, proxy, store) = behind_a_proxy().await;
+    let session = store.session(TTL).await?;
+    let first = session.lock("/lock").await?;
+    let (key, was_held) = (first.key().to_vec(), first.held());
+    proxy.inject(Fault::Hold, "/lock/");
+    first.unlock().await?;
+
+    let second = session.lock("/lock").await?;
+    assert_eq!(second.key(), key);
+    deliver_late_copy(&proxy, &direct).await;
+    let only_second = txn! { if second.held() && !(was_held) };
+    assert!(only_second.commit(&direct).await?.succeeded());
+    second.unlock().await?;
+
+    // As a late copy of an earlier campaign, or a restore, would bring the key back.
+    txn! { put key = "old" lease session }
+        .commit(&direct)
+        .await?;
+    let _third = session.campaign("/lock", "new").await?;
+    assert_eq!(store.leader("/lock").await?.unwrap().value, b"new");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_campaign_that_may_yet_join_the_queue_says_unknown() -> TestResult {
     let (_etcd, direct, proxy, store) = behind_a_proxy().await;
     let session = store

@@ -27,6 +27,8 @@ pub(super) struct Hold {
     pub(super) key: Vec<u8>,
     /// The value that shows the key to be ours, if others use the same key after us.
     owner: Option<String>,
+    /// The name in the key, if it may be used again once the key is deleted.
+    pub(super) reusable_name: Option<String>,
     /// The revision that created the key, once a reply has told it.
     token: Option<Revision>,
     state: Arc<Signal<State>>,
@@ -60,6 +62,7 @@ impl Hold {
             store: store.clone(),
             key,
             owner,
+            reusable_name: None,
             token: None,
             state: Arc::new(Signal::new(State::Putting)),
             watchers: TaskPerRuntime::default(),
@@ -156,29 +159,47 @@ impl Hold {
 
     /// Deletes the key. After an error it goes on in the background.
     pub(super) async fn release(self) -> Result<(), Error> {
-        let removal = self.removal();
-        self.release_by(removal).await
+        self.release_with(txn! { () }, drop).await
     }
 
-    /// Runs `removal`, which deletes the key, in a task of its own. So those who wait for the key
-    /// do not depend on the caller being polled.
-    pub(super) async fn release_by(
-        self,
-        removal: impl Future<Output = Result<(), Error>> + Send + 'static,
+    /// Like [`release`](Self::release). If the key was still there, `read` runs in the same step, and
+    /// its output goes to `then`.
+    ///
+    /// All this runs in a task of its own, so those who wait do not depend on the caller being polled.
+    pub(super) async fn release_with<R: Output + Send + 'static>(
+        mut self,
+        read: Txn<R>,
+        then: impl FnOnce(R) + Send + 'static,
     ) -> Result<(), Error> {
         self.watchers.stop();
-        in_background(self.session.runtime(), removal).await?;
+        let removal = self.removal(read);
+        let release = async move { removal.await.map(|output| output.map(then)) };
+        in_background(self.session.runtime(), release).await?;
         self.note_gone();
         Ok(())
     }
 
-    /// The request that removes this key, and no later holder's.
-    fn removal(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let remove = txn! {
-            if when let Some(owner) = &self.owner { self.key value == owner } => delete self.key
+    /// The request that removes this key, and no later holder's, however late it arrives.
+    fn removal<R: Output + Send + 'static>(
+        &mut self,
+        read: Txn<R>,
+    ) -> impl Future<Output = Result<Option<R>, Error>> + Send + use<R> {
+        let is_ours = match (&self.owner, self.token) {
+            (Some(owner), _) => cond! { self.key value == owner },
+            (None, Some(_)) => self.held(),
+            // Its name is never used again.
+            (None, None) => Cond(Term::Const(true)),
         };
-        let store = self.store.clone();
-        async move { remove.commit(store.call().idempotent()).await.map(drop) }
+        let remove = txn! { if is_ours => delete self.key, run read };
+        let (store, sweeper) = (self.store.clone(), Arc::clone(self.session.sweeper()));
+        let name = self.reusable_name.take();
+        async move {
+            let removed = remove.commit(store.call().idempotent()).await?;
+            if let Some(name) = name {
+                sweeper.free_name(name);
+            }
+            Ok(removed.into_result().ok())
+        }
     }
 }
 
@@ -203,13 +224,13 @@ impl Drop for Hold {
         if before == State::Gone {
             return;
         }
+        let removal = self.removal(txn! { () });
         let (home, sweeper) = (self.session.runtime(), Arc::clone(self.session.sweeper()));
         let here = current_or(home);
         // The put may arrive after the delete. And any runtime but the session's may stop running.
         if before == State::Putting || here.id() != home.id() {
             sweeper.hurry();
         }
-        let removal = self.removal();
         here.spawn(async move {
             if removal.await.is_err() {
                 sweeper.note_failed_release();

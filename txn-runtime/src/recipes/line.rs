@@ -12,7 +12,7 @@ use crate::txn::output::{Entry, Page};
 pub(super) const FEW: usize = 16;
 
 /// How a reader's key ends. Any other key excludes readers.
-pub(super) const SHARED_SUFFIX: &str = "-shared";
+const SHARED_SUFFIX: &str = "-shared";
 
 /// The keys of one name.
 #[derive(Clone)]
@@ -73,6 +73,15 @@ impl Line {
         })
     }
 
+    /// The key of the entry that has this `name` and `rule`.
+    pub(super) fn key(&self, name: &str, rule: Rule) -> Vec<u8> {
+        let suffix = match rule {
+            Rule::Shared => SHARED_SUFFIX,
+            Rule::Exclusive | Rule::Permits(_) => "",
+        };
+        [&self.prefix, name.as_bytes(), suffix.as_bytes()].concat()
+    }
+
     /// Whether `key` is an entry. Deeper keys belong to other names.
     pub(super) fn has(&self, key: &[u8]) -> bool {
         key.strip_prefix(self.prefix.as_slice())
@@ -101,9 +110,9 @@ impl Line {
         txn! { keys prefix self.prefix where createrev <= revision }
     }
 
-    /// The entries among the keys that etcd has given for [`read_up_to`](Self::read_up_to).
-    pub(super) fn head(&self, page: Page<()>) -> Head {
-        let mut places: BTreeMap<_, _> = page
+    /// The entries among `keys`, which etcd has given. No entry that is ahead of one may be missing.
+    pub(super) fn head(&self, keys: impl IntoIterator<Item = Entry<()>>) -> Head {
+        let mut places: BTreeMap<_, _> = keys
             .into_iter()
             .filter(|entry| self.has(&entry.key))
             .map(|entry| ((entry.create_revision.get(), entry.key), Ahead::default()))
@@ -132,6 +141,10 @@ pub(super) enum Standing {
 }
 
 impl Head {
+    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
+        self.0.keys()
+    }
+
     pub(super) fn standing(&self, place: &Place, rule: Rule) -> Standing {
         match self.0.get(place) {
             Some(ahead) if rule.admits(*ahead) => Standing::Admitted,

@@ -44,6 +44,8 @@ struct Ledger {
     /// The folders that such keys have ever been in, so that a key of the user's is not taken for
     /// one. They are kept as short hashes, which bounds the memory of a session with many names.
     folders: HashSet<u16>,
+    /// Names whose keys have been deleted, and that a line may use again.
+    free_names: Vec<String>,
     is_hurried: bool,
     /// Whether a release has failed since the last sweep that succeeded.
     has_failed_release: bool,
@@ -69,6 +71,17 @@ impl Sweeper {
     pub(super) fn next_name(&self) -> String {
         let number = self.names_given.fetch_add(1, Relaxed);
         format!("{:x}-{number:x}", self.lease)
+    }
+
+    /// A name that was [freed](Self::free_name). Its key may have come back since.
+    pub(super) fn used_name(&self) -> Option<String> {
+        self.ledger.lock().free_names.pop()
+    }
+
+    /// Offers a name for another acquisition. etcd keeps each deleted key until it is compacted, and
+    /// walks them all whenever the line is read. So new names for all would slow a busy lock down.
+    pub(super) fn free_name(&self, name: String) {
+        self.ledger.lock().free_names.push(name);
     }
 
     /// Spares `key` until [`let_go`](Self::let_go). It must be called before the key is put.

@@ -5,13 +5,14 @@
 //! Nothing else admits a ticket. etcd shows it in one of three replies:
 //!
 //! - that of the join, which reads the line's first few keys;
-//! - that of a release by the same store, which reads the line for the waiters next in turn;
+//! - that of a release by the same store, which reads the line for the waiters next in turn. If an
+//!   earlier one has shown that only the released key was in the way, it reads just the waiter's key;
 //! - that of a read, which is sent when the local copy of the line says that it is worth asking.
 
 use std::sync::Arc;
 
 use super::hold::{Hold, with_key_in_doubt};
-use super::line::{FEW, Line, Place, Rule, SHARED_SUFFIX, Standing};
+use super::line::{FEW, Line, Place, Rule, Standing};
 use super::session::Session;
 use super::waiters::{self, Entries};
 use crate::common::branch::Branch;
@@ -21,7 +22,7 @@ use crate::common::retry::pause_after_failure;
 use crate::common::trace;
 use crate::live::mirror::Mirror;
 use crate::txn;
-use crate::txn::output::Page;
+use crate::txn::output::{Entry, Page};
 
 pub(super) struct Ticket {
     pub(super) hold: Hold,
@@ -41,43 +42,40 @@ impl Ticket {
         rule: Rule,
         value: Vec<u8>,
     ) -> Result<Ticket, Error> {
-        let store = &session.0.store;
-        let suffix = if matches!(rule, Rule::Shared) {
-            SHARED_SUFFIX
-        } else {
-            ""
-        };
-        let key = [
-            &line.prefix,
-            session.next_name().as_bytes(),
-            suffix.as_bytes(),
-        ]
-        .concat();
-        let copy = waiters::copy_in_use(store, &line);
-        // The keys are not sorted, as etcd would then load the whole line.
-        let join = txn! {
-            if key absent => put key = value lease session, revision, when copy.is_none() { keys prefix line.prefix limit FEW };
-            else => get key
-        };
-        let mut ticket = Ticket {
-            hold: Hold::new(session, store, key, None),
-            line,
-            rule,
-            copy,
-            was_admitted: None,
-        };
-        match ticket.hold.put(join).await? {
-            Branch::Then((revision, page)) => {
-                ticket.hold.note_created(revision);
-                ticket.was_admitted = page.and_then(|page| ticket.admitted_by(&page));
-            }
-            // Our first copy made it, and its reply was lost.
-            Branch::Else(entry) => {
-                let entry = entry.ok_or_else(|| ticket.removed())?;
-                ticket.hold.note_created(entry.create_revision);
-            }
+        let mut used_name = session.sweeper().used_name();
+        loop {
+            let is_new_name = used_name.is_none();
+            let name = used_name.take().unwrap_or_else(|| session.next_name());
+            let (store, key) = (&session.0.store, line.key(&name, rule));
+            let copy = waiters::copy_in_use(store, &line);
+            // The keys are not sorted, as etcd would then load the whole line.
+            let join = txn! {
+                if key absent => put key = value lease session, revision, when copy.is_none() { keys prefix line.prefix limit FEW };
+                else => get key
+            };
+            let mut hold = Hold::new(session, store, key, None);
+            let (token, page) = match hold.put(join).await? {
+                Branch::Then(joined) => joined,
+                // Our first copy made it, and its reply was lost.
+                Branch::Else(Some(entry)) if is_new_name => (entry.create_revision, None),
+                // The key may also be an earlier holder's, which has come back.
+                Branch::Else(_) => {
+                    hold.release().await.map_err(with_key_in_doubt)?;
+                    continue;
+                }
+            };
+            hold.note_created(token);
+            hold.reusable_name = Some(name);
+            let mut ticket = Ticket {
+                hold,
+                line,
+                rule,
+                copy,
+                was_admitted: None,
+            };
+            ticket.was_admitted = page.and_then(|page| ticket.admitted_by(&page));
+            return Ok(ticket);
         }
-        Ok(ticket)
     }
 
     /// Whether the rule admits us, unless that depends on keys that `page` has cut off.
@@ -181,16 +179,23 @@ impl Ticket {
         let Some(next) = copy.view().lock().digest.take_next_after(&place) else {
             return self.hold.release().await;
         };
-        let call = self.hold.store.call().idempotent();
-        let release = txn! { delete self.hold.key, run next.question() };
-        let hand_over = async move {
-            let page = release.commit(call).await?;
-            // The next may release before our event comes, and must then find its own successors.
-            copy.view().lock().digest.forget(&place);
-            next.answer(Ok(page));
-            Ok(())
+        let cleared = copy.view().lock().digest.cleared_key(&next, &place);
+        if let Some(key) = cleared {
+            let hand_over = move |entry: Option<Entry>| {
+                copy.view().lock().digest.forget(&place);
+                let head = self.line.head(entry.map(|entry| entry.with_value(())));
+                next.answer(Ok(&head));
+            };
+            return self.hold.release_with(txn! { get key }, hand_over).await;
+        }
+        let whole_line = txn! { keys prefix self.line.prefix };
+        let hand_over = move |page| {
+            let (head, entries) = (self.line.head(page), &mut copy.view().lock().digest);
+            entries.forget(&place);
+            entries.note_shown(&head);
+            next.answer(Ok(&head));
         };
-        self.hold.release_by(hand_over).await
+        self.hold.release_with(whole_line, hand_over).await
     }
 
     fn removed(&self) -> Error {

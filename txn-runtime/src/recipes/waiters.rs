@@ -5,13 +5,13 @@
 //! that some waiters are admitted, or that their keys have gone, one read asks etcd about them all.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::line::{Ahead, Line, Place, Rule, Standing};
+use super::line::{Ahead, Head, Line, Place, Rule, Standing};
 use crate::backend::hub::Lane;
 use crate::common::error::{Error, is_transient};
 use crate::common::retry::pause_after_failure;
@@ -20,8 +20,6 @@ use crate::live::feed::{AfterBreak, Update};
 use crate::live::listing::Listed;
 use crate::live::mirror::{Digest, Mirror, Stamp, View};
 use crate::store::Store;
-use crate::txn::Txn;
-use crate::txn::output::Page;
 
 /// The store's copy of `line`, if anyone is using one.
 pub(super) fn copy_in_use(store: &Store, line: &Line) -> Option<Arc<Mirror<Entries>>> {
@@ -55,35 +53,25 @@ struct Waiter {
 }
 
 /// Waiters that etcd is about to be asked about. If this is dropped, they go back to waiting.
-pub(super) struct Candidates {
-    line: Line,
-    waiters: BTreeMap<Place, Waiter>,
-}
+pub(super) struct Candidates(BTreeMap<Place, Waiter>);
 
 impl Candidates {
-    /// The read that shows where each stands.
-    pub(super) fn question(&self) -> Txn<Page<()>> {
-        let last = self.waiters.last_key_value();
-        self.line
-            .read_up_to(last.map_or(0, |((created, _), _)| *created))
-    }
-
-    /// Passes on etcd's reply to the [`question`](Self::question).
-    pub(super) fn answer(self, reply: Result<Page<()>, Error>) {
-        let head = reply.map(|page| self.line.head(page));
-        for (place, Waiter { rule, tell }) in self.waiters {
-            let standing = head.as_ref().map(|head| head.standing(&place, rule));
+    /// Tells each where it stands in what etcd has shown.
+    pub(super) fn answer(self, head: Result<&Head, &Error>) {
+        for (place, Waiter { rule, tell }) in self.0 {
+            let standing = head.map(|head| head.standing(&place, rule));
             let _ = tell.send(standing.map_err(Error::clone));
         }
     }
 
     /// Asks through any outage, for as long as one of them waits.
-    async fn ask(self, store: Store) {
-        while self.waiters.values().any(|waiter| !waiter.tell.is_closed()) {
+    async fn ask(self, store: Store, line: Line) {
+        let last = self.0.last_key_value().map_or(0, |(place, _)| place.0);
+        while self.0.values().any(|waiter| !waiter.tell.is_closed()) {
             let _turn = store.hub().turn(Lane::Claims, &store.call().budget).await;
-            match store.call().read(self.question()).await {
+            match store.call().read(line.read_up_to(last)).await {
                 Err(error) if is_transient(&error) => pause_after_failure().await,
-                reply => return self.answer(reply),
+                reply => return self.answer(reply.map(|page| line.head(page)).as_ref()),
             }
         }
     }
@@ -96,6 +84,9 @@ pub(super) struct Entries {
     /// Each entry, and whether it is known to have a lease.
     places: BTreeMap<Place, bool>,
     created: HashMap<Vec<u8>, i64>,
+    /// The line as a release last read it, less what this store has deleted since. No event changes
+    /// it, so whatever is ahead of one of these entries now is among them.
+    shown: BTreeSet<Place>,
     waiters: BTreeMap<Place, Waiter>,
     /// The waiters whose entries the copy has yet to reach, or to be found without.
     unseen: Vec<Place>,
@@ -111,6 +102,7 @@ impl Entries {
             line,
             places: BTreeMap::new(),
             created: HashMap::new(),
+            shown: BTreeSet::new(),
             waiters: BTreeMap::new(),
             unseen: Vec::new(),
             most_permits: 1,
@@ -148,9 +140,27 @@ impl Entries {
         self.take(self.admitted(Some(leaving)))
     }
 
-    /// Drops an entry that this store has deleted, ahead of its event.
+    /// The key of a lone candidate, if etcd has shown that nothing but `leaving` is in its way.
+    /// Reading the line makes etcd load all of it, so this saves a long line from doing that each time.
+    pub(super) fn cleared_key(&self, next: &Candidates, leaving: &Place) -> Option<Vec<u8>> {
+        let (place, waiter) = next.0.first_key_value().filter(|_| next.0.len() == 1)?;
+        let others = self
+            .shown
+            .range::<Place, _>(..place)
+            .filter(|other| *other != leaving);
+        let ahead = others.fold(Ahead::default(), |ahead, (_, key)| ahead.with(key));
+        (self.shown.contains(place) && waiter.rule.admits(ahead)).then(|| place.1.clone())
+    }
+
+    /// Keeps the whole line, as etcd has just shown it.
+    pub(super) fn note_shown(&mut self, line: &Head) {
+        self.shown = line.places().cloned().collect();
+    }
+
+    /// Drops an entry that this store has deleted. The next holder may leave before the event comes.
     pub(super) fn forget(&mut self, place: &Place) {
         self.places.remove(place);
+        self.shown.remove(place);
     }
 
     /// The oldest entry, if it may have no lease.
@@ -182,10 +192,7 @@ impl Entries {
             .iter()
             .filter_map(|place| self.waiters.remove_entry(place))
             .collect();
-        (!waiters.is_empty()).then(|| Candidates {
-            line: self.line.clone(),
-            waiters,
-        })
+        (!waiters.is_empty()).then_some(Candidates(waiters))
     }
 
     /// Asks etcd about the waiters that the copy admits or lacks at `revision`, and those in `due`.
@@ -196,7 +203,7 @@ impl Entries {
         due.extend(reached.filter(|place| !self.places.contains_key(place)));
         due.extend(self.admitted(None));
         if let Some(candidates) = self.take(due) {
-            tokio::spawn(candidates.ask(self.store.clone()));
+            tokio::spawn(candidates.ask(self.store.clone(), self.line.clone()));
         }
     }
 
@@ -220,6 +227,8 @@ impl Digest for Entries {
                 Update::Reset { entries: all, .. } => {
                     entries.places.clear();
                     entries.created.clear();
+                    // A restore from backup can bring entries back.
+                    entries.shown.clear();
                     for entry in all {
                         entries.put(entry.key, entry.create_revision, entry.lease);
                     }
