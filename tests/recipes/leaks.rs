@@ -47,6 +47,27 @@ async fn a_released_lock_or_claim_that_a_restore_brings_back_is_removed() -> Tes
 }
 
 #[tokio::test]
+async fn a_sweep_spares_the_users_keys_of_a_near_shape() -> TestResult {
+    let world = World::on_etcd().await;
+    let store = world.store().with_timeout(SECOND);
+    let session = store.session(TTL).await?;
+    session.lock_shared("/l").await?.unlock().await?;
+    let lease = format!("{:x}", session.id().get());
+    let near = ["-1", "-+0", "-00", "-0-a", "-"].map(|end| format!("{lease}{end}"));
+    txn! { for name in &near { put "/l/{name}" = name lease session } }
+        .commit(&store)
+        .await?;
+
+    // Once the second of these has gone, a whole sweep has passed over the others.
+    for stray in [format!("/l/{lease}-0"), format!("/l/{lease}-0-shared")] {
+        txn! { put stray = "" lease session }.commit(&store).await?;
+        within(store.wait(txn! { if stray absent })).await?;
+    }
+    assert_eq!(count(&store, "/l/").await, 5);
+    Ok(())
+}
+
+#[tokio::test]
 async fn etcd_counts_no_renewal_as_a_failed_request() -> TestResult {
     let world = World::on_etcd().await;
     let _session = world.store().session(3 * SECOND).await?;

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
+use super::line::SHARED_SUFFIX;
 use crate::common::error::{Error, is_transient};
 use crate::common::keep_alive::KeepAlive;
 use crate::common::sync::Signal;
@@ -24,6 +25,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 /// How often etcd may refuse to remove a key before the session is ended instead.
 const MAX_REFUSALS: usize = 3;
+
+/// How many folders are remembered. Past that, the key of a lock is known by its name alone.
+const MAX_FOLDERS: usize = 1 << 16;
 
 /// Knows which keys of one session are in use.
 pub(super) struct Sweeper {
@@ -41,9 +45,9 @@ pub(super) struct Sweeper {
 struct Ledger {
     /// Each key in use, and how many owners it has. Two claims may race for one key.
     in_use: HashMap<Vec<u8>, usize>,
-    /// The folders that such keys have ever been in, so that a key of the user's is not taken for
-    /// one. They are kept as short hashes, which bounds the memory of a session with many names.
-    folders: HashSet<u16>,
+    /// Hashes of the folders that such keys have ever been in, so that a key of the user's is not
+    /// taken for one.
+    folders: HashSet<u64>,
     /// Names whose keys have been deleted, and that a line may use again.
     free_names: Vec<String>,
     is_hurried: bool,
@@ -67,9 +71,12 @@ impl Sweeper {
     }
 
     /// A name that no other acquisition has. A key is swept only if its last segment or its value
-    /// starts with one.
+    /// is one.
     pub(super) fn next_name(&self) -> String {
-        let number = self.names_given.fetch_add(1, Relaxed);
+        self.name(self.names_given.fetch_add(1, Relaxed))
+    }
+
+    fn name(&self, number: u64) -> String {
         format!("{:x}-{number:x}", self.lease)
     }
 
@@ -88,7 +95,10 @@ impl Sweeper {
     pub(super) fn spare(&self, key: &[u8]) {
         let mut ledger = self.ledger.lock();
         *ledger.in_use.entry(key.to_vec()).or_default() += 1;
-        ledger.folders.insert(split(key).0);
+        let (folder, last) = split(key);
+        if ledger.folders.len() < MAX_FOLDERS || !self.is_name(last) {
+            ledger.folders.insert(folder);
+        }
     }
 
     /// Notes that one owner of `key` has no more use for it.
@@ -171,9 +181,22 @@ impl Sweeper {
         Ok(())
     }
 
+    /// Whether `text` is exactly a name that this session has given, or a reader's form of one.
+    fn is_name(&self, text: &[u8]) -> bool {
+        let name = text.strip_suffix(SHARED_SUFFIX.as_bytes()).unwrap_or(text);
+        let number = str::from_utf8(name)
+            .ok()
+            .and_then(|name| u64::from_str_radix(name.rsplit_once('-')?.1, 16).ok());
+        number.is_some_and(|number| {
+            number < self.names_given.load(Relaxed) && self.name(number).as_bytes() == name
+        })
+    }
+
     fn may_be_stray(&self, key: &[u8]) -> bool {
-        let ledger = self.ledger.lock();
-        !ledger.in_use.contains_key(key) && ledger.folders.contains(&split(key).0)
+        let (ledger, (folder, last)) = (self.ledger.lock(), split(key));
+        let is_known = ledger.folders.contains(&folder)
+            || ledger.folders.len() >= MAX_FOLDERS && self.is_name(last);
+        is_known && !ledger.in_use.contains_key(key)
     }
 
     async fn remove_if_stray(&self, key: &[u8]) -> Result<(), Error> {
@@ -181,10 +204,7 @@ impl Sweeper {
         let Some(entry) = call.read(txn! { get key }).await? else {
             return Ok(());
         };
-        let ours = format!("{:x}-", self.lease);
-        let has_our_name = [split(key).1, &entry.value]
-            .iter()
-            .any(|text| text.starts_with(ours.as_bytes()));
+        let has_our_name = self.is_name(split(key).1) || self.is_name(&entry.value);
         // The key may have got a new owner since it was listed. One that comes after the read will
         // change its `modrev`.
         if has_our_name && self.may_be_stray(key) {
@@ -196,9 +216,9 @@ impl Sweeper {
 }
 
 /// The hash of a key's folder, and its last segment.
-fn split(key: &[u8]) -> (u16, &[u8]) {
+fn split(key: &[u8]) -> (u64, &[u8]) {
     let slash = key.iter().rposition(|byte| *byte == b'/');
     let (folder, last) = key.split_at(slash.map_or(0, |slash| slash + 1));
     let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(folder);
-    (hash as u16, last)
+    (hash, last)
 }
