@@ -12,7 +12,7 @@ use crate::txn::output::{Entry, Page};
 pub(super) const FEW: usize = 16;
 
 /// How a reader's key ends. Any other key excludes readers.
-const SHARED_SUFFIX: &str = "-shared";
+pub(super) const SHARED_SUFFIX: &str = "-shared";
 
 /// The keys of one name.
 #[derive(Clone)]
