@@ -85,7 +85,8 @@ pub(crate) struct View {
 
 #[derive(Default)]
 pub(crate) struct History {
-    kv: MemoryKv,
+    /// A connection that has no faults.
+    pub(crate) kv: MemoryKv,
     last_id: Cell<Id>,
     /// Whether some calls are dropped halfway.
     pub(crate) drops_calls: Cell<bool>,
@@ -94,6 +95,8 @@ pub(crate) struct History {
     /// By the value that each made.
     pub(crate) steps: RefCell<HashMap<Id, Step>>,
     pub(crate) tenures: RefCell<BTreeMap<Id, Tenure>>,
+    /// How often a registration has said that it lapsed.
+    pub(crate) lapses: Cell<usize>,
     pub(crate) views: RefCell<Vec<View>>,
 }
 
@@ -105,7 +108,7 @@ impl History {
         }
     }
 
-    fn new_id(&self) -> Id {
+    pub(crate) fn new_id(&self) -> Id {
         self.last_id.set(self.last_id.get() + 1);
         self.last_id.get()
     }

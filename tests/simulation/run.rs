@@ -61,6 +61,7 @@ pub(crate) async fn run(options: Options) -> Summary {
     sleep(RECOVERY).await;
     let after = calm().await;
     stop(workers).await;
+    assert!(history.lapses.get() > 0, "no registration has lapsed");
     sleep(RECOVERY).await;
 
     drain_queue(&auditor).await.unwrap();

@@ -6,7 +6,7 @@ use txn_runtime::{Branch, Error, Guard, txn};
 use super::Kind;
 use crate::history::{Id, Tenure};
 use crate::network::millis;
-use crate::process::Process;
+use crate::process::{Process, TTL};
 
 pub(crate) const ELECTION: &str = "/lines/election";
 const LOCK: &str = "/lines/lock";
@@ -34,21 +34,7 @@ pub(super) async fn hold(process: &Process, id: Id, kind: Kind) -> Result<bool, 
     let Some(guard) = guard else { return Ok(false) };
 
     let body = async |guard: &Guard| {
-        for _ in 0..2 {
-            let write = txn! { if guard.held() => put "/fenced/{process.number}" = id, revision };
-            if let Branch::Then(revision) = write.commit(&process.store).await? {
-                let (revision, mut tenures) =
-                    (revision.get(), process.history.tenures.borrow_mut());
-                let tenure = tenures.entry(id).or_insert(Tenure {
-                    name,
-                    limit,
-                    token: guard.token().get(),
-                    writes: revision..=revision,
-                });
-                tenure.writes = *tenure.writes.start()..=revision;
-            }
-            sleep(millis(0..=8)).await;
-        }
+        write_fenced(process, guard, name, limit).await?;
         match kind {
             Kind::Campaign => guard.proclaim("leaving").await,
             _ => Ok(()),
@@ -60,4 +46,41 @@ pub(super) async fn hold(process: &Process, id: Id, kind: Kind) -> Result<bool, 
         _ => body(&guard).await?,
     }
     Ok(true)
+}
+
+/// Leads until one term has lasted to its end. No fault may make that fail.
+pub(super) async fn lead(process: &Process, id: Id) -> Result<bool, Error> {
+    let led = process.store.lead(ELECTION, id, TTL, async |guard| {
+        if write_fenced(process, guard, ELECTION, 1).await.is_err() {
+            // An outage that lasts ends this term, and `lead` starts another.
+            sleep(TTL).await;
+        }
+        Ok::<_, Error>(true)
+    });
+    Ok(led.await.unwrap())
+}
+
+/// Writes twice under the fence of `guard`, and records its tenure.
+async fn write_fenced(
+    process: &Process,
+    guard: &Guard,
+    name: &'static str,
+    limit: usize,
+) -> Result<(), Error> {
+    let id = process.history.new_id();
+    for _ in 0..2 {
+        let write = txn! { if guard.held() => put "/fenced/{process.number}" = id, revision };
+        if let Branch::Then(revision) = write.commit(&process.store).await? {
+            let (revision, mut tenures) = (revision.get(), process.history.tenures.borrow_mut());
+            let tenure = tenures.entry(id).or_insert(Tenure {
+                name,
+                limit,
+                token: guard.token().get(),
+                writes: revision..=revision,
+            });
+            tenure.writes = *tenure.writes.start()..=revision;
+        }
+        sleep(millis(0..=8)).await;
+    }
+    Ok(())
 }

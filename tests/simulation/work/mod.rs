@@ -2,6 +2,7 @@
 
 mod commits;
 mod jobs;
+mod lapses;
 mod locks;
 mod updates;
 mod views;
@@ -32,6 +33,7 @@ pub(crate) enum Kind {
     Lock,
     Permit,
     Campaign,
+    Lead,
     Push,
     Claim,
     Ack,
@@ -39,7 +41,7 @@ pub(crate) enum Kind {
 }
 
 /// How many workers of each kind a process has. A claim is followed by its ack.
-const WORKERS: [(Kind, usize); 12] = [
+const WORKERS: [(Kind, usize); 13] = [
     (Kind::Commit, 5),
     (Kind::Ttl, 1),
     (Kind::Wait, 1),
@@ -49,6 +51,7 @@ const WORKERS: [(Kind, usize); 12] = [
     (Kind::Lock, 2),
     (Kind::Permit, 2),
     (Kind::Campaign, 1),
+    (Kind::Lead, 1),
     (Kind::Push, 1),
     (Kind::Claim, 2),
     (Kind::Sync, 1),
@@ -64,11 +67,12 @@ pub(crate) fn start_workers(process: &Rc<Process>, tasks: &mut JoinSet<()>) {
     }
 }
 
-/// Starts a watch and an observer, which go on until they are aborted.
+/// Starts a watch, an observer and a check of the registration, which go on until they are aborted.
 pub(crate) fn start_readers(process: &Rc<Process>, tasks: &mut JoinSet<()>) {
     let network = || process.network.clone();
     tasks.spawn_local(network().unless_paused(views::watch(Rc::clone(process))));
     tasks.spawn_local(network().unless_paused(views::observe(Rc::clone(process))));
+    tasks.spawn_local(lapses::check(Rc::clone(process)));
 }
 
 async fn work(process: Rc<Process>, kind: Kind) {
@@ -85,6 +89,7 @@ async fn work(process: Rc<Process>, kind: Kind) {
             Kind::Stm => updates::stm(process, id).await,
             Kind::Add => updates::add(process, id).await,
             Kind::Lock | Kind::Permit | Kind::Campaign => locks::hold(process, id, kind).await,
+            Kind::Lead => locks::lead(process, id).await,
             Kind::Push => jobs::push(process, id).await,
             Kind::Claim | Kind::Ack => jobs::claim(process, &mut claimed).await,
             Kind::Sync => views::sync(process, id).await,
