@@ -181,7 +181,7 @@ async fn cache_changes() {
         let changes = async {
             for _ in 0..CHANGES {
                 let n = fastrand::usize(..*count);
-                txn! { put "{start}{n:07}" = [8_u8; 64] }
+                txn! { put "{start..}{n:07}" = [8_u8; 64] }
                     .commit(&*store)
                     .await
                     .unwrap();

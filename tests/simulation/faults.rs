@@ -107,7 +107,7 @@ async fn trouble(kv: &MemoryKv, process: &Process, dealer: &Dealer) {
             Fault::Disconnected => process.connection.disconnect(),
             Fault::SessionRevoked => kv.revoke_lease(process.session.borrow().id()),
             Fault::Unlisted => {
-                let unlist = txn! { delete "{NAMESPACE}/up/{process.number}" };
+                let unlist = txn! { delete "{NAMESPACE..}/up/{process.number}" };
                 unlist.commit(kv).await.unwrap();
             }
             Fault::LostReplies => {

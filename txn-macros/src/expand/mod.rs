@@ -11,6 +11,7 @@ mod editor;
 mod flat;
 mod local;
 mod operand;
+mod strings;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};

@@ -16,7 +16,7 @@ use connection::Shared;
 use stm::Pool;
 
 use crate::common::codec::{decode, encode_over};
-use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, bytes_of};
+use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, given};
 use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
 
 /// Compare-and-swap loops, an STM and locks on one Redis.
@@ -118,7 +118,7 @@ impl Store {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
-        let key = bytes_of(&key).to_vec();
+        let key = given(&key).into_key()?.into_owned();
         self.swap(&key, |stored, old| {
             let new = change(old);
             Ok((Some(encode_over(&key, stored, &new)?), new))
@@ -150,7 +150,7 @@ impl Store {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        let key = bytes_of(&key).to_vec();
+        let key = given(&key).into_key()?.into_owned();
         self.swap(&key, |stored, old| {
             let new = change(old)?;
             let encode = |new| encode_over(&key, stored, new);
