@@ -87,7 +87,7 @@ impl<K> Store<K> {
     /// # Ok(()) }
     /// ```
     pub async fn line(&self, name: impl AsKey) -> Result<Vec<Entry>, Error> {
-        let line = Line::named(&self.namespace, bytes_of(&name))?;
+        let line = Line::named(&self.namespace, &name)?;
         let page = self.call().read(txn! { get prefix line.prefix }).await?;
         Ok(line.in_order(page, &self.namespace))
     }
@@ -128,7 +128,7 @@ impl<K: Backend> Store<K> {
         ttl: Duration,
         body: impl AsyncFnOnce(&Guard) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
-        let line = Line::named(&self.namespace, bytes_of(&name))?;
+        let line = Line::named(&self.namespace, &name)?;
         let value = codec::encode(&line.prefix, &value)?;
         lead(&self.erased(), line, value, ttl, body).await
     }
