@@ -143,7 +143,7 @@ async fn a_line_is_listed_in_order_without_deeper_names(world: World) -> TestRes
 async fn lead_waits_through_outages_that_are_longer_than_the_deadline() {
     let kv = MemoryKv::new();
     kv.disconnect();
-    let (_task, mut terms) = stand(Store::new(kv.clone()).erased(), TTL);
+    let (_task, mut terms) = stand(Store::new(kv.clone()), TTL);
     for _ in 0..2 {
         tokio::time::sleep(10 * TTL).await;
         assert!(terms.is_empty());
@@ -158,7 +158,7 @@ async fn lead_waits_through_outages_that_are_longer_than_the_deadline() {
 async fn a_leader_that_is_cut_off_from_etcd_stops_and_leads_again() -> TestResult {
     let world = World::on_etcd().await;
     let proxy = Proxy::before(world.endpoint()).await;
-    let store = Store::new(Client::connect([proxy.endpoint()], None).await?).erased();
+    let store = Store::new(Client::connect([proxy.endpoint()], None).await?);
     let ttl = Duration::from_secs(2);
     let (_task, mut terms) = stand(store.with_deadline(ttl), ttl);
     let (first, stopped) = within(terms.recv()).await.unwrap();

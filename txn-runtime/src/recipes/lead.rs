@@ -1,28 +1,36 @@
 //! Leading for as long as there is work: campaign, run, and campaign again after each loss.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
+use txn_core::branch::Branch;
+use txn_core::codec::{self, Encode};
+use txn_core::error::{Error, ErrorKind};
+use txn_core::key::AsKey;
+use txn_core::retry::pause_after_failure;
 
-use super::guard::Guard;
-use super::line::{Line, Rule};
-use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind, is_transient};
-use crate::common::retry::pause_after_failure;
-use crate::store::Store;
+use super::lock::guard::Guard;
+use super::lock::line::{Line, Rule};
+use super::lock::waiters::Lines;
+use super::session::Session;
+use crate::context::Context;
 use crate::txn;
 
-/// Runs a clone of `body` in each term that is won in `line`, until one returns.
-pub(super) async fn lead<T, E: From<Error>>(
-    store: &Store,
-    line: Line,
-    value: Vec<u8>,
+/// Does the work of `Store::lead`.
+pub(crate) async fn lead<T, E: From<Error>>(
+    context: &Context,
+    lines: &Arc<Lines>,
+    name: impl AsKey,
+    value: impl Encode,
     ttl: Duration,
     body: impl AsyncFnOnce(&Guard) -> Result<T, E> + Clone,
 ) -> Result<T, E> {
+    let line = Line::named(&context.namespace, &name)?;
+    let value = codec::encode(&line.prefix, &value)?;
     loop {
         let campaign = async {
-            let session = store.session(ttl).await?;
+            let session = Session::start(context, Arc::clone(lines), ttl).await?;
             let guard = session
                 .acquire(line.clone(), Rule::Exclusive, value.clone())
                 .await?;
@@ -31,14 +39,14 @@ pub(super) async fn lead<T, E: From<Error>>(
         match campaign.await {
             Ok((session, guard)) => {
                 let run = body.clone();
-                if let Some(result) = serve_term(store, &guard, run).await {
+                if let Some(result) = serve_term(context, &guard, run).await {
                     drop(guard);
                     // The lease expires by itself if etcd is out of reach for that long.
                     let _ = timeout(ttl, session.close()).await;
                     return result;
                 }
             }
-            Err(error) if is_transient(&error) || error.kind() == ErrorKind::LeaseNotFound => {}
+            Err(error) if error.is_transient() || error.kind() == ErrorKind::LeaseNotFound => {}
             Err(error) => return Err(error.into()),
         }
         pause_after_failure().await;
@@ -47,7 +55,7 @@ pub(super) async fn lead<T, E: From<Error>>(
 
 /// The result of `body`, or `None` if the lead was lost first.
 async fn serve_term<T, E>(
-    store: &Store,
+    context: &Context,
     guard: &Guard,
     body: impl AsyncFnOnce(&Guard) -> Result<T, E>,
 ) -> Option<Result<T, E>> {
@@ -61,7 +69,7 @@ async fn serve_term<T, E>(
     }
     // A fenced write can meet the loss before the guard's watch does. The body's error is then only
     // the news of that loss.
-    let call = store.call();
+    let call = context.call();
     tokio::select! {
         biased;
         () = guard.lost() => None,

@@ -12,31 +12,30 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout_at};
+use txn_core::branch::Branch;
+use txn_core::codec::{self, Encode};
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
+use txn_core::key::range::Keys;
+use txn_core::key::{AsKey, Holds};
+use txn_core::printing::Literal;
+use txn_core::retry::{Attempts, pause_after_failure};
+use txn_core::task::background::{TaskPerRuntime, catch_panic, in_background};
+use txn_core::task::sync::Signal;
+use txn_core::trace;
 
 use super::session::Session;
-use crate::backend::Backend;
-use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
-use crate::common::branch::Branch;
-use crate::common::codec::{self, Encode};
-use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, refused};
-use crate::common::key::{AsKey, Holds};
-use crate::common::key_range::Keys;
-use crate::common::printing::Literal;
-use crate::common::retry::{Attempts, pause_after_failure};
-use crate::common::sync::Signal;
-use crate::common::trace;
-use crate::kv::Namespace;
+use crate::context::Context;
 use crate::live::waiter::Waiter;
-use crate::store::Store;
 use crate::txn::Cond;
 use crate::txn::compare::Term;
 use crate::txn::ids::{LeaseId, Revision};
+use crate::wire::namespace::Namespace;
 use crate::{cond, txn};
 
 /// The pause before another try, after etcd has refused one.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
-/// A key that is there for as long as this value is, from [`Store::register`]. Dropping it closes it
+/// A key that is there for as long as this value is, from [`Store::register`](crate::Store::register). Dropping it closes it
 /// in the background.
 #[must_use = "the key is removed as soon as the registration is dropped"]
 pub struct Registration {
@@ -45,7 +44,7 @@ pub struct Registration {
 }
 
 struct Shared {
-    store: Store,
+    context: Context,
     /// A full key.
     key: Vec<u8>,
     ttl: Duration,
@@ -122,36 +121,15 @@ struct Found {
     revision: i64,
 }
 
-impl<K: Backend> Store<K> {
-    /// Puts `key` with a lease of `ttl`, and puts it back whenever it is missing, on a new lease if
-    /// need be. If this process dies, the key goes within `ttl`.
-    ///
-    /// Only this first put overwrites a key of somebody else's.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// let listed = store.register("/workers/1", "starting", Duration::from_secs(10)).await?;
-    /// listed.set("ready").await?;
-    ///
-    /// txn! { delete "/workers/1" }.commit(&store).await?;
-    /// store.wait(txn! { if "/workers/1" value == "ready" }).await?; // It is put back.
-    /// listed.close().await?;
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Cancel safety
-    /// If the future is dropped, the key is removed in the background.
-    pub async fn register<V: Encode>(
-        &self,
+impl Registration {
+    /// Does the work of `Store::register`.
+    pub(crate) async fn start<V: Encode>(
+        context: &Context,
         key: impl AsKey + Holds<V>,
         value: V,
         ttl: Duration,
     ) -> Result<Registration, Error> {
-        let key = self.namespace.full_key(&key)?;
+        let key = context.namespace.full_key(&key)?;
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Signal::new(State {
@@ -159,13 +137,13 @@ impl<K: Backend> Store<K> {
             value,
             refusal: None,
             latest_set: None,
-            session: self.session(ttl).await?,
+            session: Session::start(context, Arc::default(), ttl).await?,
             is_closed: false,
             tenure: None,
             held: Cond(Term::Const(false)),
         });
         let shared = Arc::new(Shared {
-            store: self.erased(),
+            context: context.clone(),
             key,
             ttl,
             state,
@@ -219,7 +197,7 @@ impl Registration {
             let _turn = turn;
             if let Some(ahead) = ahead {
                 // The one ahead may be on a runtime that has gone idle.
-                let _ = timeout_at(shared.store.call().budget.wait_limit(), ahead).await;
+                let _ = timeout_at(shared.context.call().budget.wait_limit(), ahead).await;
             }
             shared.set(value).await
         };
@@ -328,7 +306,7 @@ impl Shared {
                     "{} is now somebody else's, so it keeps their value until it is deleted",
                     Literal(&self.key)
                 );
-                refused(ErrorKind::Fenced, message).into_unknown()
+                not_executed(ErrorKind::Fenced, message).into_unknown()
             }
             (None, Err(error)) => error.into_unknown(),
         };
@@ -337,7 +315,7 @@ impl Shared {
     }
 
     async fn keep(self: Arc<Self>) {
-        let mut waiter = Waiter::new(&self.store, vec![Keys::one(&self.key)]);
+        let mut waiter = Waiter::new(&self.context, vec![Keys::one(&self.key)]);
         loop {
             let round = async {
                 let found = self.write(Writer::Keeper).await?;
@@ -352,10 +330,10 @@ impl Shared {
             if let Err(error) = catch_panic(round).await {
                 trace::registration_failed(&error);
                 // In an outage the lease still vouches for the key. After a refusal nothing does.
-                if !is_transient(&error) {
+                if !error.is_transient() {
                     self.note_found(Writer::Keeper, None);
                 }
-                if is_transient(&error) {
+                if error.is_transient() {
                     pause_after_failure().await
                 } else {
                     sleep(PAUSE_AFTER_REFUSAL).await
@@ -368,7 +346,7 @@ impl Shared {
     async fn write(&self, writer: Writer) -> Result<Found, Error> {
         let (key, call, mut attempts) = (
             &self.key,
-            self.store.call().idempotent(),
+            self.context.call().idempotent(),
             Attempts::default(),
         );
         loop {
@@ -435,7 +413,7 @@ impl Shared {
     fn session(&self) -> Result<Session, Error> {
         let state = self.state.lock();
         if state.is_closed {
-            return Err(refused(
+            return Err(not_executed(
                 ErrorKind::Fenced,
                 format!("the registration of {} is closed", Literal(&self.key)),
             ));
@@ -448,7 +426,7 @@ impl Shared {
         let old = self.session()?;
         if old.is_lost() {
             old.close().await?;
-            let new = self.store.session(self.ttl).await?;
+            let new = Session::start(&self.context, Arc::default(), self.ttl).await?;
             let mut state = self.state.lock();
             if !state.is_closed && state.session.id() == old.id() {
                 state.session = new;
@@ -463,7 +441,7 @@ impl fmt::Debug for Registration {
         write!(
             f,
             "Registration({})",
-            Literal(self.shared.store.namespace.relative(&self.shared.key))
+            Literal(self.shared.context.namespace.relative(&self.shared.key))
         )
     }
 }

@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
+use txn_core::error::Error;
+use txn_core::keep_alive::Renewal;
+use txn_core::key::Seal;
+use txn_core::key::range::Keys;
+use txn_core::retry::Timeouts;
 
+use super::memory::MemoryKv;
 use crate::backend::Backend;
-use crate::backend::Transport;
-use crate::backend::hub::{Carrier, Hub};
-use crate::backend::raw::{Command, News, Raw, Reply, WatchStream};
-use crate::common::error::Error;
-use crate::common::keep_alive::Renewal;
-use crate::common::key::Seal;
-use crate::common::key_range::Keys;
-use crate::common::retry::Limits;
-use crate::testing::MemoryKv;
+use crate::backend::driver::{Command, Driver, LeasedKeys, Reply, WatchMessage, WatchStream};
+use crate::send::transport::Transport;
 use crate::txn;
+use crate::watch::{Carrier, Hub};
+use crate::wire::{Request, Response};
 
 /// A line on which events take six of the default timeouts, and hold up all that follows them.
 struct Narrow<T> {
@@ -23,7 +24,19 @@ struct Narrow<T> {
     on_its_way: Option<(Reply, Instant)>,
 }
 
-impl Raw for Narrow<Arc<dyn Raw>> {
+impl Driver for Narrow<Arc<dyn Driver>> {
+    fn send(&self, request: Request) -> BoxFuture<'_, Result<Response, Error>> {
+        self.inner.send(request)
+    }
+
+    fn grant(&self, seconds: u64) -> BoxFuture<'_, Result<i64, Error>> {
+        self.inner.grant(seconds)
+    }
+
+    fn lease_keys(&self, lease: i64) -> BoxFuture<'_, Result<Option<LeasedKeys>, Error>> {
+        self.inner.lease_keys(lease)
+    }
+
     fn renew(&self, lease: i64) -> BoxFuture<'_, Result<Renewal, Error>> {
         self.inner.renew(lease)
     }
@@ -52,13 +65,15 @@ impl WatchStream for Narrow<Box<dyn WatchStream>> {
         Box::pin(async {
             if self.on_its_way.is_none() {
                 let reply = self.inner.next().await?;
-                let timeouts = if matches!(reply.news, News::Events(..)) {
+                let timeouts = if matches!(reply.news, WatchMessage::Events(..)) {
                     6
                 } else {
                     0
                 };
-                self.on_its_way =
-                    Some((reply, Instant::now() + timeouts * Limits::default().timeout));
+                self.on_its_way = Some((
+                    reply,
+                    Instant::now() + timeouts * Timeouts::default().timeout,
+                ));
             }
             sleep_until(self.on_its_way.as_ref().unwrap().1).await;
             Ok(self.on_its_way.take().unwrap().0)
@@ -71,10 +86,10 @@ async fn events_that_take_longer_than_a_check_arrive_in_the_end() -> Result<(), 
     let kv = MemoryKv::new();
     txn! { put "/k" = 1 }.commit(&kv).await?;
     let line = Narrow {
-        inner: kv.txn_raw(Seal),
+        inner: kv.txn_driver(Seal),
         on_its_way: None,
     };
-    let hub = Hub::new(Arc::new(Transport::new(Arc::new(kv))), Arc::new(line));
+    let hub = Hub::new(Arc::new(Transport::new(Arc::new(line))));
     for _ in 0..10 {
         let watch = hub
             .events(
@@ -83,7 +98,7 @@ async fn events_that_take_longer_than_a_check_arrive_in_the_end() -> Result<(), 
                 Carrier::Own {
                     in_fragments: false,
                 },
-                &Limits::default().start(),
+                &Timeouts::default().start(),
             )
             .await?;
         if watch.next().await.is_ok() {

@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 
+use txn_core::error::{Error, ErrorKind, Outcome, invalid, quoting};
+use txn_core::plan::{Note, Plan, Reply};
+
 use super::Txn;
 use super::op::Tag;
-use crate::common::error::{Error, ErrorKind, Outcome, invalid, quoting};
-use crate::common::plan::{Note, Plan, Reply};
 use crate::kv::Route;
 use crate::wire::RequestOp;
 
@@ -79,7 +80,7 @@ fn commit_name(route: Route<'_>) -> Result<u128, Error> {
     if !route.is_backend {
         return Err(invalid(
             "`enqueue` names a new job at each commit, so it works only with `commit` on an \
-             `etcd_client::Client`, a `MemoryKv` or a `Store` of one",
+             `etcd_client::Client`, a `MemoryKv` or a store from `Store::new`",
         ));
     }
     unique()
