@@ -1,8 +1,6 @@
 //! When a loop tries again, and when it gives up.
 
-use std::time::Duration;
-
-use super::backoff::{after, jitter};
+use super::backoff::{Backoff, after};
 use super::resend::Budget;
 use crate::error::{Error, ErrorKind, is_past_deadline, not_executed};
 
@@ -10,13 +8,19 @@ use crate::error::{Error, ErrorKind, is_past_deadline, not_executed};
 /// one that paused after every conflict would never win against one that does not.
 const BURST: usize = 3;
 
-/// The longest pause between bursts. A longer one would favour newcomers over those who have waited.
-const MAX_PAUSE: Duration = Duration::from_millis(16);
-
 /// Counts the attempts of one call.
-#[derive(Default)]
 pub struct Attempts {
     made: usize,
+    backoff: Backoff,
+}
+
+impl Default for Attempts {
+    fn default() -> Attempts {
+        Attempts {
+            made: 0,
+            backoff: Backoff::CONFLICT,
+        }
+    }
 }
 
 impl Attempts {
@@ -29,9 +33,7 @@ impl Attempts {
     pub async fn begin(&mut self, budget: &Budget) -> Result<(), Error> {
         if self.made > 0 {
             if self.made.is_multiple_of(BURST) {
-                budget
-                    .pause_until(after(jitter(self.made / BURST, MAX_PAUSE)))
-                    .await;
+                budget.pause_until(after(self.backoff.next_pause())).await;
             }
             if budget.is_spent() {
                 return Err(self.contended());

@@ -6,6 +6,5 @@ mod backoff;
 mod resend;
 
 pub use attempts::Attempts;
-pub use backoff::pause_after_failure;
-pub use backoff::{after, jitter};
+pub use backoff::{Backoff, after, pause_after_failure};
 pub use resend::{Budget, Repeat, Timeouts};

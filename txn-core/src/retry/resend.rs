@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::activity::Activity;
-use super::backoff::{after, jitter};
+use super::backoff::{Backoff, after};
 use crate::error::{Error, Outcome, SetOutcome, past_deadline, timed_out};
 use crate::trace;
 
@@ -15,9 +15,6 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// Resends that go at once, as the next member is probably up.
 const QUICK_RESENDS: usize = 3;
-
-/// The longest pause before a later resend.
-const MAX_RESEND_PAUSE: Duration = Duration::from_millis(250);
 
 /// Whether a request may run twice.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -173,7 +170,7 @@ impl Budget {
         M: Future<Output = Result<Error, Error>>,
     {
         let mut may_have_run = false;
-        let mut resends = 0_usize;
+        let (mut resends, mut backoff) = (0, Backoff::RESEND);
         let error = loop {
             let sent = Instant::now();
             let error = match attempt().await {
@@ -186,7 +183,7 @@ impl Budget {
             };
             may_have_run |= error.outcome() != Outcome::NotExecuted;
             if may_have_run && repeat == Repeat::AtMostOnce
-                || !self.pause_before_resend(resends).await
+                || !self.pause_before_resend(resends, &mut backoff).await
             {
                 break error;
             }
@@ -201,9 +198,9 @@ impl Budget {
     }
 
     /// Backs off, and says whether there is still time to send.
-    async fn pause_before_resend(&self, resends: usize) -> bool {
-        if let Some(round) = resends.checked_sub(QUICK_RESENDS) {
-            let pause = jitter(round, MAX_RESEND_PAUSE);
+    async fn pause_before_resend(&self, resends: usize, backoff: &mut Backoff) -> bool {
+        if resends >= QUICK_RESENDS {
+            let pause = backoff.next_pause();
             if after(pause) >= self.deadline {
                 return false;
             }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use txn_core::error::SetOutcome;
 use txn_core::error::{Error, Outcome};
-use txn_core::retry::after;
+use txn_core::retry::{Backoff, after};
 use txn_core::task::sync::locked;
 
 use redis::AsyncConnectionConfig;
@@ -19,10 +19,6 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 
 use crate::failure;
-
-/// The pause before connecting again, after a connection that never served a request. Without it,
-/// many calls that each back off would together still flood a server that refuses them all.
-const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
 /// How many runtimes' connections are kept. Nothing tells us when a runtime has ended.
 const MAX_RUNTIMES: usize = 256;
@@ -105,7 +101,8 @@ impl Shared {
                 match &result {
                     Err(error) if error.is_transient() || error.outcome() == Outcome::Unknown => {
                         *current = Current {
-                            not_before: (!current.has_served).then(|| after(RECONNECT_PAUSE)),
+                            not_before: (!current.has_served)
+                                .then(|| after(Backoff::RECONNECT.first_pause())),
                             ..Current::default()
                         };
                     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::timeout_at;
 use txn_core::error::{Error, ErrorKind, SetOutcome, bad_reply, not_executed};
-use txn_core::retry::{jitter, pause_after_failure};
+use txn_core::retry::{Backoff, pause_after_failure};
 use txn_core::task::background::{RoamingTask, catch_panic};
 use txn_core::task::sync::{Signal, locked};
 
@@ -18,9 +18,6 @@ use crate::context::Context;
 use crate::kv::Kv;
 use crate::watch::Subscription;
 use crate::wire::{RangeRequest, Request, RequestOp, ResponseOp, SortOrder, SortTarget};
-
-/// The round of [`jitter`] after which the pauses between refused tries start: at a quarter of a second.
-const FIRST_REFUSAL_ROUND: usize = 7;
 
 /// What a mirror keeps.
 pub(crate) trait Index: Sized + Send + 'static {
@@ -261,7 +258,7 @@ impl<D> Replica<D> {
 /// Keeps the view current, for ever.
 async fn write<D: Index>(context: Context, listed: Listed, shared: Arc<Shared<D>>) {
     let start = || ListWatch::new(context.clone(), listed.clone(), None, AfterBreak::ListAgain);
-    let (mut list_watch, mut refusals) = (start(), 0);
+    let (mut list_watch, mut refusals) = (start(), Backoff::REFUSAL);
     loop {
         shared.set_witness(list_watch.witness());
         let step = async {
@@ -271,7 +268,7 @@ async fn write<D: Index>(context: Context, listed: Listed, shared: Arc<Shared<D>
             Ok(())
         };
         let Err(error) = catch_panic(step).await else {
-            refusals = 0;
+            refusals = Backoff::REFUSAL;
             continue;
         };
         shared.report(error.clone().into_not_executed());
@@ -280,9 +277,7 @@ async fn write<D: Index>(context: Context, listed: Listed, shared: Arc<Shared<D>
             // A permission may be granted later, so it goes on trying, but slowly.
             list_watch = start();
             shared.set_witness(None);
-            refusals += 1;
-            let longest = context.sender.timeouts.timeout;
-            tokio::time::sleep(jitter(FIRST_REFUSAL_ROUND + refusals, longest)).await;
+            refusals.pause().await;
         }
     }
 }

@@ -11,14 +11,14 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep, timeout_at};
+use tokio::time::timeout_at;
 use txn_core::branch::Branch;
 use txn_core::codec::{self, Encode};
 use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
 use txn_core::key::range::Keys;
 use txn_core::key::{AsKey, Holds};
 use txn_core::printing::Literal;
-use txn_core::retry::{Attempts, pause_after_failure};
+use txn_core::retry::{Attempts, Backoff, pause_after_failure};
 use txn_core::task::background::{TaskPerRuntime, catch_panic, in_background};
 use txn_core::task::sync::Signal;
 use txn_core::trace;
@@ -31,9 +31,6 @@ use crate::txn::compare::Term;
 use crate::txn::ids::{LeaseId, Revision};
 use crate::wire::namespace::Namespace;
 use crate::{cond, txn};
-
-/// The pause before another try, after etcd has refused one.
-const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
 /// A key that is there for as long as this value is, from [`Store::register`](crate::Store::register). Dropping it closes it
 /// in the background.
@@ -316,6 +313,7 @@ impl Shared {
 
     async fn keep(self: Arc<Self>) {
         let mut waiter = Waiter::new(&self.context, vec![Keys::one(&self.key)]);
+        let mut refusals = Backoff::REFUSAL;
         loop {
             let round = async {
                 let found = self.write(Writer::Keeper).await?;
@@ -327,17 +325,17 @@ impl Shared {
                     woken = waiter.sleep(found.revision) => woken.map(drop),
                 }
             };
-            if let Err(error) = catch_panic(round).await {
-                trace::registration_failed(&error);
+            let Err(error) = catch_panic(round).await else {
+                refusals = Backoff::REFUSAL;
+                continue;
+            };
+            trace::registration_failed(&error);
+            if error.is_transient() {
+                pause_after_failure().await;
+            } else {
                 // In an outage the lease still vouches for the key. After a refusal nothing does.
-                if !error.is_transient() {
-                    self.note_found(Writer::Keeper, None);
-                }
-                if error.is_transient() {
-                    pause_after_failure().await
-                } else {
-                    sleep(PAUSE_AFTER_REFUSAL).await
-                }
+                self.note_found(Writer::Keeper, None);
+                refusals.pause().await;
             }
         }
     }

@@ -11,17 +11,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use txn_core::error::Error;
 use txn_core::keep_alive::KeepAlive;
+use txn_core::retry::Backoff;
 use txn_core::task::sync::Signal;
 
 use super::lock::line::SHARED_SUFFIX;
 use crate::context::Context;
 use crate::txn;
-
-/// The pause before a sweep that is expected to find something. It then doubles.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 /// How often etcd may refuse to remove a key before the session is ended instead.
 const MAX_REFUSALS: usize = 3;
@@ -68,7 +66,7 @@ impl Sweeper {
             lease,
             keep_alive: Arc::downgrade(owner),
             // A stray key blocks others for no longer than the key of a dead process does.
-            longest_pause: timeouts.max(FIRST_PAUSE).min(ttl),
+            longest_pause: timeouts.max(Duration::from_secs(1)).min(ttl),
             names_given: AtomicU64::new(0),
             started: Once::new(),
             ledger: Signal::default(),
@@ -150,16 +148,19 @@ impl Sweeper {
 
     /// Returns only if etcd keeps refusing to let a failed release be made up for.
     async fn sweep_until_refused(&self) {
-        let (mut pause, mut refusals) = (self.longest_pause, 0);
+        // It has a backoff from the first reason to hurry on. That grows into the routine pause.
+        let (mut backoff, mut refusals) = (None, 0);
         while refusals < MAX_REFUSALS {
+            let pause = backoff.as_mut().map_or(Duration::MAX, Backoff::next_pause);
             let hurried = self
                 .ledger
                 .wait_for(|ledger| std::mem::take(&mut ledger.is_hurried).then_some(()));
-            if timeout(pause, hurried).await.is_ok() {
-                pause = FIRST_PAUSE;
-                sleep(pause).await;
+            if timeout(pause.min(self.longest_pause), hurried)
+                .await
+                .is_ok()
+            {
+                backoff.insert(Backoff::LATE_ARRIVAL).pause().await;
             }
-            pause = (2 * pause).min(self.longest_pause);
 
             let is_owed = std::mem::take(&mut self.ledger.lock().has_failed_release);
             let Err(error) = self.sweep().await else {
@@ -168,7 +169,7 @@ impl Sweeper {
             };
             self.ledger.lock().has_failed_release |= is_owed;
             if error.is_transient() {
-                pause = 2 * FIRST_PAUSE;
+                backoff = Some(Backoff::LATE_ARRIVAL);
             } else if is_owed {
                 refusals += 1;
             }

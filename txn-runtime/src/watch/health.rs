@@ -15,14 +15,13 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, timeout};
 use txn_core::error::{Error, timed_out};
 use txn_core::key::range::Keys;
-use txn_core::retry::{Repeat, Timeouts};
+use txn_core::retry::{Backoff, Repeat, Timeouts};
 use txn_core::task::sync::Signal;
 
 use super::table::{Table, broken};
@@ -32,9 +31,6 @@ use crate::wire::{RangeRequest, Request, RequestOp};
 
 /// How many reads may race for the cluster's revision. Each may have gone to a silent member.
 const READS: u32 = 8;
-
-/// The first pause between probes of a member that is behind. It doubles.
-const FIRST_PROBE_PAUSE: Duration = Duration::from_millis(2);
 
 /// How often the time for a probe's answer is doubled at most.
 const MAX_DOUBLINGS: u32 = 4;
@@ -213,10 +209,9 @@ async fn check_member(table: &Signal<Table>, revision: i64, began: Instant) -> R
 
 /// Probes the member until it has reached `revision`.
 pub(super) async fn until_reached(table: &Signal<Table>, revision: i64) {
-    let mut pause = FIRST_PROBE_PAUSE;
+    let mut backoff = Backoff::RESEND;
     while !probe(table, revision).await {
-        sleep(pause).await;
-        pause = pause.saturating_mul(2);
+        backoff.pause().await;
     }
 }
 

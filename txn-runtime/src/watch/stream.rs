@@ -8,11 +8,10 @@
 //! 4. **Closed.** Nobody has watched anything for a whole timeout.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use txn_core::error::Error;
-use txn_core::retry::jitter;
+use txn_core::retry::Backoff;
 use txn_core::task::background::catch_panic;
 use txn_core::task::sync::Signal;
 use txn_core::trace;
@@ -21,9 +20,6 @@ use super::table::{Purpose, Table, broken};
 use super::{audit, health};
 use crate::backend::driver::WatchStream;
 use crate::send::transport::Transport;
-
-/// The longest pause between two tries to open a stream.
-const MAX_PAUSE: Duration = Duration::from_millis(250);
 
 /// Closes the table when the task ends, also if its runtime shuts down.
 struct Closing(Arc<Signal<Table>>);
@@ -41,17 +37,15 @@ pub(super) async fn run(table: Arc<Signal<Table>>, transport: Arc<Transport>) {
     let closing = Closing(table);
     let table = &closing.0;
     let reconnect = async {
-        let mut failures = 0;
+        let mut backoff = Backoff::RESEND;
         loop {
             let Err(error) = catch_panic(serve(table, &transport)).await;
             trace::stream_broke(&error);
-            failures = if table.lock().connection.is_healthy {
-                0
-            } else {
-                failures + 1
-            };
+            if table.lock().connection.is_healthy {
+                backoff = Backoff::RESEND;
+            }
             table.update(|table| table.disconnect(error));
-            sleep(jitter(failures, MAX_PAUSE)).await;
+            backoff.pause().await;
             table
                 .wait_for(|table| table.idle_mark().is_none().then_some(()))
                 .await;

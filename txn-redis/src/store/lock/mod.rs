@@ -6,12 +6,11 @@ mod requests;
 use std::fmt;
 use std::time::Duration;
 
-use tokio::time::sleep;
 use txn_core::error::Error;
 use txn_core::keep_alive::KeepAlive;
 use txn_core::key::AsKey;
 use txn_core::printing::Literal;
-use txn_core::retry::jitter;
+use txn_core::retry::Backoff;
 
 use claim::Claim;
 use requests::Lock;
@@ -19,9 +18,6 @@ use requests::Lock;
 use super::Store;
 use crate::cond;
 use crate::cond::Cond;
-
-/// The longest pause between two tries for a lock that is held.
-const MAX_POLL: Duration = Duration::from_millis(50);
 
 /// A held lock, which renews itself. Dropping it releases in the background.
 ///
@@ -57,13 +53,12 @@ impl Store {
     /// If the future is dropped, a lock that it has taken is released in the background.
     pub async fn lock(&self, name: impl AsKey, ttl: Duration) -> Result<Guard, Error> {
         let claim = Claim::new(Lock::new(self, &name, ttl)?);
-        let mut tries = 0;
+        let mut backoff = Backoff::POLL;
         loop {
             if let Some(guard) = claim.acquire().await? {
                 return Ok(guard);
             }
-            tries += 1;
-            sleep(jitter(tries, MAX_POLL)).await;
+            backoff.pause().await;
         }
     }
 

@@ -12,18 +12,14 @@ mod tx;
 mod watch;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub(crate) use pool::Pool;
 pub use tx::Tx;
 
 use txn_core::error::{Error, ErrorKind, Outcome};
 use txn_core::error::{is_past_deadline, not_executed};
-use txn_core::retry::{Attempts, Budget, after, jitter};
+use txn_core::retry::{Attempts, Backoff, Budget, after};
 use txn_core::turns::HeldTurns;
-
-/// The longest pause after an attempt that Redis could not serve. Each such attempt costs a connection.
-const MAX_OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
 /// Runs `body` until an attempt commits.
 pub(crate) async fn run<T, E: From<Error>>(
@@ -34,7 +30,7 @@ pub(crate) async fn run<T, E: From<Error>>(
     let mut attempts = Attempts::default();
     let mut checkout = pool.checkout(budget.clone()).await?;
     let mut permits = HeldTurns::new(&pool.queues);
-    let (mut outage, mut outages) = (None, 0);
+    let (mut outage, mut backoff) = (None, Backoff::RESEND);
     loop {
         attempts
             .begin(&budget)
@@ -67,10 +63,8 @@ pub(crate) async fn run<T, E: From<Error>>(
                 permits.acquire_all(&keys, &budget).await?;
             }
             Err(error) if error.is_transient() && error.outcome() == Outcome::NotExecuted => {
-                (outage, outages) = (Some(error), outages + 1);
-                budget
-                    .pause_until(after(jitter(outages, MAX_OUTAGE_PAUSE)))
-                    .await;
+                outage = Some(error);
+                budget.pause_until(after(backoff.next_pause())).await;
             }
             ended => {
                 checkout.put_back();
