@@ -10,6 +10,7 @@ mod faults;
 mod history;
 mod network;
 mod process;
+mod queue;
 mod restores;
 mod run;
 mod stall;

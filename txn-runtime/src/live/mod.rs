@@ -24,7 +24,7 @@ mod fingerprint;
 pub(crate) mod follow;
 pub(crate) mod list_watch;
 pub(crate) mod listing;
-mod pages;
+pub(crate) mod pages;
 mod query;
 pub(crate) mod replica;
 pub(crate) mod scan;

@@ -11,7 +11,7 @@ use super::Store;
 use crate::live::follow::Follow;
 use crate::recipes::lead::lead;
 use crate::recipes::lock::guard::Guard;
-use crate::recipes::queue::{self, Queue};
+use crate::recipes::queue::Queue;
 use crate::recipes::registration::Registration;
 use crate::recipes::session::Session;
 use crate::recipes::{election, lock};
@@ -187,6 +187,6 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        queue::queue(&self.context, name)
+        Queue::new(&self.context, name)
     }
 }
