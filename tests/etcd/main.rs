@@ -8,6 +8,8 @@ mod differential;
 mod errors;
 mod guards;
 mod hand_made;
+mod key_layouts;
+mod key_parsing;
 mod lowering;
 mod merge;
 mod merge_at_random;

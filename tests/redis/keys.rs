@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use support::{TestResult, assert_invalid};
-use txn_redis::{Error, Store, key, txn};
+use txn_redis::{Error, Store, key, keys, txn};
 
 use crate::{increment, redis, value};
 
@@ -60,5 +60,31 @@ async fn methods_refuse_a_bad_segment_and_take_a_hash_tag() -> TestResult {
 
     store.update("{user}:visits", increment).await?;
     assert_eq!(value(&mut conn, "{user}:visits").await.unwrap(), "1");
+    Ok(())
+}
+
+keys! {
+    enum Shop {
+        Reports = "reports";
+        Stock { item: String } = "stock:{item:%}" => u32;
+        Owner { id: String } = "owner-{id}" => String;
+    }
+}
+
+#[tokio::test]
+async fn a_declared_key_is_a_typed_key_everywhere() -> TestResult {
+    let (server, mut conn) = redis().await;
+    let store = Store::connect(server.url()).await?;
+    let tea = Stock::new("tea:green");
+    let list = txn! { if tea absent => put tea = 1, put Owner::new("a/b") = "ann" };
+    assert!(list.commit(&mut conn).await?.succeeded());
+    assert_eq!(store.update(&tea, increment).await?, 2);
+    assert_eq!(store.stm(async |tx| tx.get(&tea).await).await?, Some(2));
+    assert_eq!(value(&mut conn, "stock:tea%3Agreen").await.unwrap(), "2");
+
+    let refused = txn! { get Owner::new("a:b") };
+    assert_invalid(refused.commit(&mut conn).await, "separator `:`");
+    let _guard = store.lock(Reports, Duration::from_secs(30)).await?;
+    assert!(value(&mut conn, "reports").await.is_some());
     Ok(())
 }

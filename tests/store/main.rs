@@ -4,6 +4,7 @@ mod batching;
 mod commit_once;
 mod counter;
 mod deadlines;
+mod declared;
 mod etcdctl;
 mod from_kv;
 mod handover;

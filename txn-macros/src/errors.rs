@@ -53,14 +53,24 @@ impl Errors {
     /// The last `compile_error!` is the block's value. rustc gives it the error type, which keeps
     /// every later use of the transaction quiet.
     pub(crate) fn or_else(self, expand: impl FnOnce() -> TokenStream) -> TokenStream {
-        let errors = self.0.into_inner();
-        if errors.is_empty() {
+        let calls = self.into_calls();
+        if calls.is_empty() {
             return expand();
         }
-        let calls = errors.into_iter().map(|(at, message)| {
+        quote!({ #(#calls);* })
+    }
+
+    /// The errors as items, and then `items`.
+    pub(crate) fn before_items(self, items: TokenStream) -> TokenStream {
+        let calls = self.into_calls();
+        quote!(#(#calls;)* #items)
+    }
+
+    fn into_calls(self) -> Vec<TokenStream> {
+        let calls = self.0.into_inner().into_iter().map(|(at, message)| {
             let name = quote_spanned!(at.start=> ::core::compile_error!);
             quote_spanned!(at.end=> #name(#message))
         });
-        quote!({ #(#calls);* })
+        calls.collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The procedural macros behind `txn!`, `cond!` and `key!`.
+//! The procedural macros behind `txn!`, `cond!`, `key!` and `keys!`.
 //!
 //! Do not depend on this crate. `txn-runtime` (etcd) and `txn-redis` export the macros and
 //! document them. Each wraps an entry point here, and passes its own `$crate` as the first token.
@@ -7,6 +7,7 @@ mod audience;
 mod check;
 mod errors;
 mod expand;
+mod keys;
 mod outline;
 mod parse;
 mod syntax;
@@ -54,6 +55,18 @@ pub fn etcd_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 #[proc_macro]
 pub fn redis_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     entry(Macro::Key, Dialect::Redis, input)
+}
+
+/// Expands `txn_runtime::keys!`.
+#[proc_macro]
+pub fn etcd_keys(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    keys::run(Dialect::Etcd, input.into()).into()
+}
+
+/// Expands `txn_redis::keys!`.
+#[proc_macro]
+pub fn redis_keys(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    keys::run(Dialect::Redis, input.into()).into()
 }
 
 fn entry(

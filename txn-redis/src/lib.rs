@@ -76,7 +76,7 @@ pub use txn_core::branch::Branch;
 pub use txn_core::codec::Json;
 pub use txn_core::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
 pub use txn_core::error::{BoxError, Error, ErrorKind, Outcome};
-pub use txn_core::key::{AsKey, Holds, Key, KeyFor, KeyText};
+pub use txn_core::key::{AsKey, DeclaredKey, Holds, Key, KeyFor, KeyText};
 
 /// Makes a [`Txn`]: one atomic round trip, with a typed result. The [front page](crate) has the syntax.
 ///
@@ -132,12 +132,46 @@ macro_rules! key {
     };
 }
 
+/// Declares a keyspace. Each entry becomes a struct that is a typed key, and the enum has a variant
+/// for each. Two patterns that one key can match do not compile.
+///
+/// ```
+/// use txn_redis::{Txn, keys, txn};
+///
+/// keys! {
+///     pub enum Cache {
+///         Visits { user: String } = "visits:{{{user:%}}}" => u64;
+///     }
+/// }
+///
+/// let visits = Visits::new("ann");
+/// assert_eq!(visits.to_string(), "visits:{ann}");
+/// let read: Txn<Option<u64>> = txn! { get visits };
+/// ```
+///
+/// | Write | For |
+/// |---|---|
+/// | `Name { parts } = "pattern" => Value;` | a key that holds a `Value`. The pattern is as in [`key!`]. |
+/// | `Name = "pattern" => Value;` | one that has no parts |
+/// | `Name { parts } = "pattern";` | a *directory*, which can name a lock |
+/// | `#[shadows(Other)]` before an entry | an overlap with `Other`, which this entry wins |
+///
+/// A part is a `String`, an integer, or any type with `Display`, `FromStr`, `Clone`, `Debug`, `Eq` and `Hash`.
+/// Each struct has `new`, `parse` and `Display`.
+#[macro_export]
+macro_rules! keys {
+    ($($block:tt)*) => {
+        $crate::__private::redis_keys! { $crate $($block)* }
+    };
+}
+
 /// What the macros expand to. Any release may change it.
 #[doc(hidden)]
 pub mod __private {
+    pub use txn_core::key::expansion as keys;
     pub use txn_core::operands::*;
     pub use txn_core::plan::{Relation, Terms, all, any, not};
-    pub use txn_macros::{redis_cond, redis_key, redis_txn};
+    pub use txn_macros::{redis_cond, redis_key, redis_keys, redis_txn};
 
     pub use crate::build::*;
     pub use crate::compare::Compare;

@@ -91,6 +91,7 @@
 //! | test with no server | the module `testing` |
 //!
 //! Only the macros fill in a string such as `"/owner/{job}"`. For a method's key, use [`key!`].
+//! [`keys!`] declares all of a service's keys, with their types.
 //!
 //! The repository's `docs/` has the manual. Start with `guide.md`, which takes ten minutes.
 //!
@@ -136,7 +137,11 @@ pub use txn_core::branch::Branch;
 pub use txn_core::codec::Json;
 pub use txn_core::codec::{BigEndian, ByteOrdered, Decode, Encode, Text};
 pub use txn_core::error::{BoxError, Error, ErrorKind, Outcome};
-pub use txn_core::key::{AsKey, CounterKey, Holds, Key, KeyFor, KeyText};
+pub use txn_core::key::{
+    Alone, AsKey, AsPrefix, CounterKey, DeclaredKey, EntryKey, Holds, Key, KeyFor, KeyText, Mixed,
+    Prefix,
+};
+pub use txn_core::operands::pairs::PrefixFor;
 
 /// Makes a [`Txn`]: one atomic request, with a typed result. The [front page](crate) has the syntax.
 ///
@@ -192,14 +197,51 @@ macro_rules! key {
     };
 }
 
+/// Declares a keyspace. Each entry becomes a struct that is a typed key, and the enum has a variant
+/// for each. Two patterns that one key can match do not compile.
+///
+/// ```
+/// use txn_runtime::{Page, Txn, keys, txn};
+///
+/// keys! {
+///     pub enum Meta {
+///         Tenant { id: u64 } = "/t/{id}";
+///         Rows { tenant: u64, table: String } = "/t/{tenant}/rows/{table:%}" => u64;
+///     }
+/// }
+///
+/// let orders = Rows::new(7, "eu/orders");
+/// assert_eq!(orders.to_string(), "/t/7/rows/eu%2Forders");
+/// let create = txn! { if orders absent => put orders = 0 };
+/// let list: Txn<Page<u64, Rows>> = txn! { get prefix Rows::by_tenant(7) };
+/// assert_eq!(Meta::parse("/t/7/rows/eu%2Forders"), Some(Meta::Rows(orders)));
+/// ```
+///
+/// | Write | For |
+/// |---|---|
+/// | `Name { parts } = "pattern" => Value;` | a key that holds a `Value`. The pattern is as in [`key!`]. |
+/// | `Name = "pattern" => Value;` | one that has no parts |
+/// | `Name { parts } = "pattern";` | a *directory*, which is a prefix, a namespace, or the name of a lock or a queue |
+/// | `#[shadows(Other)]` before an entry | an overlap with `Other`, which this entry wins |
+///
+/// A part is a `String`, an integer, or any type with `Display`, `FromStr`, `Clone`, `Debug`, `Eq` and `Hash`.
+/// Each struct has `new`, `parse` and `Display`, and the [listings](Prefix) `all()` and `by_part(…)`.
+#[macro_export]
+macro_rules! keys {
+    ($($block:tt)*) => {
+        $crate::__private::etcd_keys! { $crate $($block)* }
+    };
+}
+
 /// What the macros expand to. Any release may change it.
 #[doc(hidden)]
 pub mod __private {
-    pub use txn_macros::{etcd_cond, etcd_key, etcd_txn};
+    pub use txn_macros::{etcd_cond, etcd_key, etcd_keys, etcd_txn};
 
     pub use crate::txn::build::*;
     pub use crate::txn::compare::Compare;
     pub use crate::wire::SortTarget;
+    pub use txn_core::key::expansion as keys;
     pub use txn_core::operands::*;
     pub use txn_core::plan::{Relation, Terms, all, any, not};
 }

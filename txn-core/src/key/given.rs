@@ -20,8 +20,33 @@ pub(super) enum Origin {
     Text,
     /// From a string that ends in a segment. A longer segment can start with the same text.
     Segment,
+    /// From a struct of `keys!`.
+    Declared(&'static Declaration),
+    /// From a listing of `keys!`. It may end in anything, and if it is empty it covers every key.
+    Subtree,
     /// It could not be made, for this reason.
     Refused(Arc<str>),
+}
+
+/// What the rules need to know of an entry of `keys!`.
+pub struct Declaration {
+    /// The entry's name.
+    pub name: &'static str,
+    /// What its keys are.
+    pub role: Role,
+    /// An entry whose keys would count as the holders of a lock that has this one's name.
+    pub entry_below: Option<&'static str>,
+}
+
+/// What the keys of an entry of `keys!` are.
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// They have a value.
+    Key,
+    /// They have a value, and end in one segment's placeholder.
+    KeyEndingInSegment,
+    /// They are the parents of other keys. This is the separator, unless the pattern ends in it.
+    Directory(Option<u8>),
 }
 
 /// A key that has not been checked for its use yet.
@@ -39,6 +64,11 @@ impl<'a> Given<'a> {
             bytes: bytes.into(),
             origin,
         }
+    }
+
+    /// Every key that starts with `start`, which may be empty.
+    pub fn subtree(start: &'a [u8]) -> Self {
+        Given::new(start, Origin::Subtree)
     }
 
     /// A key that every use refuses, for this reason.
@@ -77,9 +107,50 @@ impl<'a> Given<'a> {
         }
     }
 
-    /// The bytes, even if there are none.
+    /// Refuses a name under which the holders of a lock or an election would mix with other keys.
+    pub fn for_line(self) -> Self {
+        match self.origin {
+            Origin::Declared(Declaration {
+                name,
+                entry_below: Some(below),
+                ..
+            }) => Given::refused(format!(
+                "`{name}` cannot name a lock or an election, since each `{below}` is directly below it and \
+                 would count as a holder; declare a directory of its own for that"
+            )),
+            _ => self,
+        }
+    }
+
+    /// Turns a directory into the prefix of the keys under it, and leaves any other key alone.
+    pub fn entered(self) -> Self {
+        match self.origin {
+            Origin::Declared(Declaration {
+                role: Role::Directory(separator),
+                ..
+            }) => Given::new(
+                [&self.bytes, separator.as_slice()].concat(),
+                Origin::Subtree,
+            ),
+            _ => self,
+        }
+    }
+
+    /// The bytes of one key or of a range's end, even if there are none.
     #[inline]
     pub fn into_bytes(self) -> Result<Cow<'a, [u8]>, Error> {
+        match self.origin {
+            Origin::Declared(Declaration {
+                name,
+                role: Role::Directory(_),
+                ..
+            }) => Err(not_one_key(name)),
+            _ => self.unless_refused(),
+        }
+    }
+
+    #[inline]
+    fn unless_refused(self) -> Result<Cow<'a, [u8]>, Error> {
         match self.origin {
             Origin::Refused(reason) => Err(invalid(&*reason)),
             _ => Ok(self.bytes),
@@ -96,21 +167,20 @@ impl<'a> Given<'a> {
         Ok(key)
     }
 
-    /// The bytes of a prefix.
+    /// The bytes of a prefix. There are none only for a listing that covers every key.
     pub fn into_prefix(self) -> Result<Cow<'a, [u8]>, Error> {
-        if self.ends_openly() {
-            return Err(open_prefix(&self.bytes));
+        let prefix = self.entered();
+        match prefix.origin {
+            Origin::Subtree | Origin::Refused(_) => prefix.unless_refused(),
+            _ if prefix.bytes.is_empty() => Err(empty_span_start()),
+            _ if prefix.ends_openly() => Err(open_prefix(&prefix.bytes)),
+            _ => Ok(prefix.bytes),
         }
-        let prefix = self.into_bytes()?;
-        if prefix.is_empty() {
-            return Err(empty_span_start());
-        }
-        Ok(prefix)
     }
 
     /// The bytes of a name under which keys are made. `what` is such as "the name of a queue".
     pub fn into_name(self, what: &str) -> Result<Cow<'a, [u8]>, Error> {
-        let name = self.into_bytes()?;
+        let name = self.unless_refused()?;
         if name.is_empty() {
             return Err(invalid(format!("{what} is empty")));
         }
@@ -120,17 +190,27 @@ impl<'a> Given<'a> {
     /// The byte that must come next in every key under this one, if its own end does not tell it
     /// from longer names.
     pub fn separator_after(&self) -> Option<u8> {
-        self.ends_openly().then_some(b'/')
+        match self.origin {
+            Origin::Declared(Declaration {
+                role: Role::Directory(separator),
+                ..
+            }) => *separator,
+            _ => self.ends_openly().then_some(b'/'),
+        }
     }
 
     /// Whether this is text that may be the start of another name, as `/t/7` is of `/t/70`.
     fn ends_openly(&self) -> bool {
         match self.origin {
-            Origin::Str | Origin::Text => {
+            Origin::Segment
+            | Origin::Declared(Declaration {
+                role: Role::KeyEndingInSegment,
+                ..
+            }) => true,
+            Origin::Str | Origin::Text | Origin::Declared(_) => {
                 String::from_utf8_lossy(&self.bytes).ends_with(char::is_alphanumeric)
             }
-            Origin::Segment => true,
-            Origin::Bytes | Origin::Refused(_) => false,
+            Origin::Bytes | Origin::Subtree | Origin::Refused(_) => false,
         }
     }
 }
@@ -164,6 +244,13 @@ pub(crate) fn empty_span_start() -> Error {
         "a prefix, or the first key of a range, is empty; for every key write `range (..)`, \
          and to start at the first key, `range ..end`",
     )
+}
+
+#[cold]
+fn not_one_key(name: &str) -> Error {
+    invalid(format!(
+        "`{name}` is a directory, and has no key of its own; for the keys under it, write `prefix` before it"
+    ))
 }
 
 #[cold]

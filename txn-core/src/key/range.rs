@@ -87,7 +87,7 @@ impl Keys {
     /// Every key that starts with `prefix`.
     pub fn under(prefix: &[u8]) -> Keys {
         Keys {
-            key: prefix.to_vec(),
+            key: if prefix.is_empty() { ZERO } else { prefix }.to_vec(),
             range_end: prefix_end(prefix),
         }
     }
@@ -131,5 +131,5 @@ pub fn entries_under<'a, V>(
 
 /// Whether `key` starts with one of `prefixes`.
 pub fn is_under_any(key: &[u8], prefixes: &BTreeSet<Vec<u8>>) -> bool {
-    !prefixes.is_empty() && (1..=key.len()).any(|length| prefixes.contains(&key[..length]))
+    !prefixes.is_empty() && (0..=key.len()).any(|length| prefixes.contains(&key[..length]))
 }

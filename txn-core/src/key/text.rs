@@ -1,6 +1,8 @@
 //! Keys that are written as a string with placeholders.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
+use std::ops::Range;
 
 use super::given::{Given, Origin};
 use crate::printing::Literal;
@@ -8,6 +10,9 @@ use crate::printing::Literal;
 /// Starts the `Display` form of a refused key. A [`KeyWriter`] knows it by its address, and so
 /// refuses a key that has a refused one inside it.
 static REFUSED: &str = "<refused key: ";
+
+/// What `{name:%}` escapes. `%` comes first, so that it is not found in the others' codes.
+const ESCAPES: [(char, &str); 3] = [('%', "%25"), ('/', "%2F"), (':', "%3A")];
 
 /// How many characters of a refused segment a message shows.
 const QUOTED_CHARS: usize = 64;
@@ -75,7 +80,7 @@ pub struct KeyWriter {
     origin: Origin,
 }
 
-struct Output {
+pub(super) struct Output {
     text: String,
     has_refused_key: bool,
 }
@@ -104,8 +109,9 @@ pub fn key_writer(separator: char, capacity: usize) -> KeyWriter {
 
 impl KeyWriter {
     /// Text with no placeholder.
+    #[inline]
     pub fn text(mut self, text: &str) -> Self {
-        self.output.text.push_str(text);
+        self.push(text);
         self
     }
 
@@ -117,14 +123,8 @@ impl KeyWriter {
         text: fmt::Arguments,
         after: usize,
     ) -> Self {
-        let Some(filled) = self.write(name, before, text, after) else {
-            return self;
-        };
-        let segment = &self.output.text[filled];
-        if segment.is_empty() || segment.contains(self.separator) {
-            self.origin = not_a_segment(name, segment, self.separator);
-        } else if after == 0 {
-            self.origin = Origin::Segment;
+        if let Some(filled) = self.fill(name, before, after, |output| output.write_fmt(text)) {
+            self.check_segment(name, filled);
         }
         self
     }
@@ -137,29 +137,15 @@ impl KeyWriter {
         text: fmt::Arguments,
         after: usize,
     ) -> Self {
-        let Some(filled) = self.write(name, before, text, after) else {
-            return self;
-        };
-        let segment = &self.output.text[filled.clone()];
-        if segment.is_empty() {
-            self.origin = refused(format!(
-                "`{{{name}:%}}` in a key is empty, and a segment cannot be; where that is meant, write `{{{name}..}}`"
-            ));
-            return self;
-        }
-        if segment.contains(['%', '/', ':']) {
-            let escaped = escape(segment);
-            self.output.text.replace_range(filled, &escaped);
-        }
-        if after == 0 {
-            self.origin = Origin::Segment;
+        if let Some(filled) = self.fill(name, before, after, |output| output.write_fmt(text)) {
+            self.escape_segment(name, filled);
         }
         self
     }
 
     /// `{name..}`
     pub fn path(mut self, name: &str, before: usize, text: fmt::Arguments, after: usize) -> Self {
-        self.write(name, before, text, after);
+        self.fill(name, before, after, |output| output.write_fmt(text));
         self
     }
 
@@ -172,23 +158,34 @@ impl KeyWriter {
         })
     }
 
-    /// Adds `text`, and says where its placeholder went, unless the key is refused.
-    fn write(
+    #[inline]
+    pub(super) fn push(&mut self, text: &str) {
+        self.output.text.push_str(text);
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.output.text.len()
+    }
+
+    /// Adds what `write` writes, and says where its placeholder went, unless the key is refused.
+    #[inline]
+    pub(super) fn fill(
         &mut self,
         name: &str,
         before: usize,
-        text: fmt::Arguments,
         after: usize,
-    ) -> Option<std::ops::Range<usize>> {
+        write: impl FnOnce(&mut Output) -> fmt::Result,
+    ) -> Option<Range<usize>> {
         if matches!(self.origin, Origin::Refused(_)) {
             return None;
         }
-        let start = self.output.text.len() + before;
-        if self.output.write_fmt(text).is_err() {
+        let start = self.len() + before;
+        if write(&mut self.output).is_err() {
             self.origin = refused(format!("the `Display` of `{name}` in a key failed"));
             return None;
         }
-        let filled = start..self.output.text.len() - after;
+        let filled = start..self.len() - after;
         if self.output.has_refused_key {
             let inner = &self.output.text[filled];
             self.origin = refused(format!("`{name}` in a key is itself a {inner}"));
@@ -197,13 +194,62 @@ impl KeyWriter {
         self.origin = Origin::Text;
         Some(filled)
     }
+
+    /// Refuses the key unless the text at `filled` is one segment.
+    #[inline]
+    pub(super) fn check_segment(&mut self, name: &str, filled: Range<usize>) {
+        let segment = &self.output.text[filled.clone()];
+        if segment.is_empty()
+            || segment
+                .bytes()
+                .any(|byte| char::from(byte) == self.separator)
+        {
+            self.origin = not_a_segment(name, segment, self.separator);
+        } else if filled.end == self.len() {
+            self.origin = Origin::Segment;
+        }
+    }
+
+    /// Makes one segment of the text at `filled`.
+    #[inline]
+    pub(super) fn escape_segment(&mut self, name: &str, filled: Range<usize>) {
+        if filled.is_empty() {
+            self.origin = refused(format!(
+                "`{{{name}:%}}` in a key is empty, and a segment cannot be; where that is meant, write `{{{name}..}}`"
+            ));
+            return;
+        }
+        if filled.end == self.len() {
+            self.origin = Origin::Segment;
+        }
+        let segment = &self.output.text[filled.clone()];
+        if segment
+            .bytes()
+            .any(|byte| matches!(byte, b'%' | b'/' | b':'))
+        {
+            let escaped = ESCAPES
+                .iter()
+                .fold(segment.to_owned(), |text, (c, code)| text.replace(*c, code));
+            self.output.text.replace_range(filled, &escaped);
+        }
+    }
 }
 
-fn escape(segment: &str) -> String {
-    segment
-        .replace('%', "%25")
-        .replace('/', "%2F")
-        .replace(':', "%3A")
+/// The text that `segment` stands for, unless it has a `%` that escaping does not write.
+pub(super) fn unescape(mut segment: &str) -> Option<Cow<'_, str>> {
+    let mut text = String::new();
+    while let Some(at) = segment.bytes().position(|byte| byte == b'%') {
+        let (c, code) = ESCAPES
+            .iter()
+            .find(|(_, code)| segment[at..].starts_with(code))?;
+        text.push_str(&segment[..at]);
+        text.push(*c);
+        segment = &segment[at + code.len()..];
+    }
+    Some(match text.is_empty() {
+        true => Cow::Borrowed(segment),
+        false => Cow::Owned(text + segment),
+    })
 }
 
 #[cold]

@@ -11,7 +11,7 @@ use super::text::KeyText;
 use super::typed::Key;
 use crate::codec::Text;
 
-/// Any key: a string, bytes, a [`KeyText`], a [`Key`], or a reference to one of these. Sealed.
+/// Any key: a string, bytes, a [`KeyText`], a [`Key`], a struct of `keys!`, or a reference to one of these. Sealed.
 ///
 /// Inside a generic function, `txn!` treats such a key as untyped.
 #[diagnostic::on_unimplemented(
@@ -38,7 +38,7 @@ pub fn filled<K: AsKey + ?Sized>(key: &K) -> Given<'_> {
     given(key).filled()
 }
 
-/// A key that can hold a `V`: any untyped key, or a `Key<V>`. Sealed.
+/// A key that can hold a `V`: any untyped key, a `Key<V>`, or a struct of `keys!` whose value is a `V`. Sealed.
 ///
 /// ```
 /// use txn_runtime::{Branch, Encode, KeyFor, Txn, txn};
@@ -52,7 +52,10 @@ pub fn filled<K: AsKey + ?Sized>(key: &K) -> Given<'_> {
     label = "the wrong key",
     note = "use a string, bytes or a `Key<{V}>`"
 )]
-pub trait KeyFor<V>: AsKey + Holds<V> + for<'a> Holds<&'a V> {}
+pub trait KeyFor<V>: AsKey + Holds<V> + for<'a> Holds<&'a V> + ValuesUnder<V> {}
+
+/// A prefix under which each value may be read as a `V`.
+pub trait ValuesUnder<V> {}
 
 /// A key to which a `T` may be written.
 #[diagnostic::on_unimplemented(
@@ -64,7 +67,7 @@ pub trait Holds<T: ?Sized> {}
 
 /// A key whose type is known, rather than a type parameter.
 pub trait KnownKey: AsKey {
-    /// [`Untyped`], or the `Key<V>`.
+    /// [`Untyped`], the `Key<V>`, or a `Directory`.
     type Typing;
 }
 
@@ -94,12 +97,16 @@ macro_rules! untyped {
 
         #[diagnostic::do_not_recommend]
         impl<V, $($generics)*> KeyFor<V> for $type {}
+
+        #[diagnostic::do_not_recommend]
+        impl<V, $($generics)*> ValuesUnder<V> for $type {}
     )*};
 }
 
 untyped!(key => Given::new(key.as_bytes(), Origin::Str); [] str);
 untyped!(key => Given::new(key.as_bytes(), Origin::Text); [] String, [] Cow<'_, str>);
 untyped!(key => key.0.borrowed(); [] KeyText);
+untyped!(key => key.borrowed(); [] Given<'_>);
 untyped!(key => Given::new(AsRef::<[u8]>::as_ref(key), Origin::Bytes); [] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] Cow<'_, [u8]>, [] Bytes);
 
 macro_rules! pointer {
@@ -121,6 +128,9 @@ macro_rules! pointer {
 
         #[diagnostic::do_not_recommend]
         impl<V, K: KeyFor<V> + ?Sized> KeyFor<V> for $type {}
+
+        #[diagnostic::do_not_recommend]
+        impl<V, K: ValuesUnder<V> + ?Sized> ValuesUnder<V> for $type {}
     )*};
 }
 
@@ -140,6 +150,9 @@ impl<V> KnownKey for Key<V> {
 
 #[diagnostic::do_not_recommend]
 impl<V> KeyFor<V> for Key<V> {}
+
+#[diagnostic::do_not_recommend]
+impl<V> ValuesUnder<V> for Key<V> {}
 
 /// Lets a `Key<$value>` hold each `$written`, and references to it.
 macro_rules! holds {

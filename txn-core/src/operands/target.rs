@@ -4,20 +4,23 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use super::typing::{Lists, OneKey, Stores, TakesAs};
 use crate::codec::{self, ByteOrdered, Decode, Encode};
 use crate::error::{Error, invalid};
 use crate::key::range::{KeyRange, ZERO, prefix_end};
 use crate::key::{
-    AsKey, Given, Holds, Key, KeyText, KnownKey, Untyped, empty_key, empty_span_start, given,
+    AsKey, DeclaredKey, Given, GivenParts, Holds, KeyText, KnownKey, Listed, Prefix, Unfiltered,
+    Untyped, empty_key, empty_span_start, given, given_prefix,
 };
 use crate::plan::{PlanCompare, Relation, Term};
 
-/// A key or a span. `S` is `Untyped`, or the `Key<V>` that it was made of.
+/// A key or a span. `S` stands for what it was made of: `Untyped`, a `Key<V>`, a `Directory` or a `Listed`.
 pub struct Target<S> {
     key: Vec<u8>,
     range_end: Vec<u8>,
     /// Why it cannot be sent, which `into_parts` reports.
     refusal: Option<Error>,
+    given_parts: GivenParts,
     typing: PhantomData<fn() -> S>,
 }
 
@@ -92,7 +95,10 @@ impl<'a, K: ?Sized> Probe<'a, K> {
 impl<K: KnownKey + ?Sized> Probe<'_, K> {
     /// The key, with its type.
     #[inline]
-    pub fn key(&self) -> Target<K::Typing> {
+    pub fn key(&self) -> Target<K::Typing>
+    where
+        K::Typing: OneKey,
+    {
         Target::one(given(self.0.0))
     }
 
@@ -101,6 +107,31 @@ impl<K: KnownKey + ?Sized> Probe<'_, K> {
         Target::under(given(self.0.0))
     }
 }
+
+macro_rules! listings {
+    ($($type:ty),*) => {$(
+        impl<K: DeclaredKey, H> Probe<'_, $type> {
+            /// Never compiles, and says to write `prefix`.
+            pub fn key(&self) -> Target<Untyped>
+            where
+                Listed<K, H>: OneKey,
+            {
+                Target::under(given_prefix(self.0.0).0)
+            }
+
+            /// The listing, with its types.
+            pub fn prefix(&self) -> Target<Listed<K, H>> {
+                let (start, given_parts) = given_prefix(self.0.0);
+                Target {
+                    given_parts,
+                    ..Target::under(start)
+                }
+            }
+        }
+    )*};
+}
+
+listings!(Prefix<K, H>, &Prefix<K, H>);
 
 impl<'a, K: ?Sized> Deref for Probe<'a, K> {
     type Target = Generic<'a, K>;
@@ -175,30 +206,18 @@ pub fn ordered<S: Holds<T>, T: Encode + ByteOrdered + ?Sized>(
 /// Says that values are read as `V`.
 pub struct As<V>(PhantomData<fn() -> V>);
 
-/// The type that a key's values are read as when there is no `as`.
-pub trait Stores {
-    /// That type.
-    type Value;
+/// What a listing leaves out of a read's entries, and the type `K` of the keys that stay.
+pub struct Filter<K>(pub GivenParts, PhantomData<fn() -> K>);
+
+/// The filter of a read of `span`.
+#[inline]
+pub fn filter<S: Lists>(span: &Target<S>) -> Filter<S::Key> {
+    Filter(span.given_parts.clone(), PhantomData)
 }
 
-impl Stores for Untyped {
-    type Value = Vec<u8>;
-}
-
-impl<V> Stores for Key<V> {
-    type Value = V;
-}
-
-/// A key that leaves the type to `as`.
-#[diagnostic::on_unimplemented(
-    message = "`as` cannot be used with a `{Self}`, which already fixes the value's type",
-    label = "remove this",
-    note = "to read it as another type, drop the key's own with `key.as_bytes()`"
-)]
-pub trait TakesAs {}
-
-#[diagnostic::do_not_recommend]
-impl TakesAs for Untyped {}
+/// Checks a prefix that the server is to count, limit, delete or compare.
+#[inline]
+pub fn unfiltered<S: Lists<Extent: Unfiltered>>(_: &Target<S>) {}
 
 /// A read with no `as`.
 #[inline]
@@ -242,6 +261,7 @@ impl<S> Target<S> {
             key,
             range_end: Vec::new(),
             refusal,
+            given_parts: GivenParts::default(),
             typing: PhantomData,
         }
     }
@@ -254,11 +274,12 @@ impl<S> Target<S> {
 
     /// `prefix p`
     fn under(prefix: Given<'_>) -> Self {
-        let start = Target::new(prefix.into_prefix());
-        Target {
-            range_end: prefix_end(&start.key),
-            ..start
+        let mut span = Target::new(prefix.into_prefix());
+        span.range_end = prefix_end(&span.key);
+        if span.key.is_empty() {
+            span.key = ZERO.to_vec();
         }
+        span
     }
 
     /// `range (self..)`

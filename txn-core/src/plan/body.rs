@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::size::WrittenSize;
 use super::term::{PlanCompare, Term};
 use crate::error::Error;
+use crate::key::GivenParts;
 use crate::key::range::KeyRange;
 
 /// What a plan needs to know of an op.
@@ -90,6 +91,8 @@ pub enum Note<O: PlanOp> {
     Reply,
     /// Something about the next op.
     Tag(O::Tag),
+    /// The next op reads a listing of `keys!` that was given these parts.
+    Listing(GivenParts),
     /// The `revision` op.
     Revision,
     /// A `for` made this many values, or a `when` made none or one.
@@ -285,7 +288,7 @@ impl<O: PlanOp> List<O> {
                 match notes.next_if(|(at, _)| *at == index) {
                     None => break Reply::Ignored,
                     Some((_, Note::Reply)) => break Reply::Yielded,
-                    Some((_, Note::Len(_) | Note::Tag(_))) => {}
+                    Some((_, Note::Len(_) | Note::Tag(_) | Note::Listing(_))) => {}
                     Some((_, Note::Revision)) => return Some(Item::Revision),
                     Some((_, Note::If(conditional))) => return Some(Item::If(conditional)),
                 }

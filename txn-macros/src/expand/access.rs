@@ -28,6 +28,12 @@ impl Block {
         });
         let typed = decodes || access.verb == Verb::Put || value_order.is_some();
         let target = self.target(&access.target, typed);
+        let is_read = matches!(access.verb, Verb::Get | Verb::Keys);
+        if !is_read || has(|kind| matches!(kind, ClauseKind::Limit(_))) {
+            self.require_unfiltered(&access.target, &target);
+        }
+        let lists_keys = access.target.is_span() && (is_read || returns_prev);
+        let filter = lists_keys.then(|| self.bind(self.call("filter", quote!(&#target))));
 
         let mut op = match access.verb {
             Verb::Put => TokenStream::new(),
@@ -75,8 +81,8 @@ impl Block {
             (Verb::Keys, _) => "keys",
             (Verb::Count, _) => "count",
         });
-        let decoder = decoder.iter();
-        quote!(#list.#method(#op #(, #decoder)*))
+        let readers = decoder.iter().chain(&filter);
+        quote!(#list.#method(#op #(, #readers)*))
     }
 
     /// The call that starts a `put`, or the method calls by which a clause changes its op.

@@ -47,6 +47,7 @@ impl Block {
             &compare.target,
             matches!(compare.test, Test::Field(Field::Value, ..)),
         );
+        self.require_unfiltered(&compare.target, &target);
         let (field, relation, operand) = match &compare.test {
             Test::Absent => return quote!(#target.absent()),
             Test::Exists => return quote!(#target.exists()),

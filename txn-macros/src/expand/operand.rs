@@ -52,7 +52,7 @@ impl Block {
     pub(super) fn target(&mut self, target: &Target, typed: bool) -> Ident {
         let span = match &target.keys {
             Keys::One(key) => return self.key(key, typed),
-            Keys::Prefix(prefix) => return self.prefix(prefix, typed),
+            Keys::Prefix(prefix) => return self.prefix(prefix),
             Keys::Range {
                 start,
                 end,
@@ -72,6 +72,19 @@ impl Block {
         self.bind(span)
     }
 
+    /// Checks that the server can act on all of `target`, which is bound as `bound`, with no filter.
+    pub(super) fn require_unfiltered(&mut self, target: &Target, bound: &Ident) {
+        if let Keys::Prefix(prefix) = &target.keys
+            && !matches!(
+                prefix.form,
+                Form::Str(_) | Form::ByteStr(_) | Form::Template(_)
+            )
+        {
+            let check = self.call_at("unfiltered", self.borrow_at(bound, prefix.at), prefix.at);
+            self.statements.extend(quote!(#check;));
+        }
+    }
+
     fn key(&mut self, operand: &Operand, typed: bool) -> Ident {
         match &operand.form {
             _ if self.audience == Audience::Editor => self.any_key("key", operand, typed),
@@ -81,13 +94,13 @@ impl Block {
         }
     }
 
-    fn prefix(&mut self, operand: &Operand, typed: bool) -> Ident {
+    fn prefix(&mut self, operand: &Operand) -> Ident {
         match &operand.form {
             Form::Template(template) if self.audience == Audience::Compiler => {
                 self.bind(self.call("string_prefix", self.key_text(template)))
             }
             Form::Str(_) => self.any_key("prefix", operand, false),
-            _ => self.any_key("prefix", operand, typed),
+            _ => self.any_key("prefix", operand, true),
         }
     }
 

@@ -8,7 +8,7 @@ mod body;
 mod compare;
 mod cond;
 mod cursor;
-mod literal;
+pub(crate) mod literal;
 mod local;
 mod mixups;
 mod operand;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use txn_core::branch::Branch;
 use txn_core::error::{Error, ErrorKind, Outcome, invalid};
+use txn_core::key::Given;
 use txn_core::key::range::{Keys, entries_under, is_under_any};
 use txn_core::retry::pause_after_failure;
 
@@ -127,7 +128,7 @@ impl Reads {
         for prefixes in self.prefixes.chunks(CHECKS_PER_REQUEST) {
             // The compare notices inserts and updates. With none of those, the count notices deletes.
             let unchanged = txn! {
-                if for (start, _) in prefixes { prefix start modrev <= snapshot } => for (start, _) in prefixes { count prefix start }, revision
+                if for (start, _) in prefixes { prefix Given::subtree(start) modrev <= snapshot } => for (start, _) in prefixes { count prefix Given::subtree(start) }, revision
             };
             match context.call().read(unchanged).await? {
                 Branch::Then((counts, revision))

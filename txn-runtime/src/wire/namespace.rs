@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use txn_core::error::{Error, invalid};
 use txn_core::key::range::{KeyRange, ZERO, prefix_end};
-use txn_core::key::{AsKey, filled};
+use txn_core::key::{AsKey, Given, filled};
 use txn_core::printing::Literal;
 
 use super::{Request, RequestOp, Response, ResponseOp};
@@ -62,9 +62,20 @@ impl Namespace {
         self.joined(&filled(key).into_key()?, b"")
     }
 
-    /// The full form of a method's prefix.
-    pub(crate) fn full_prefix(&self, prefix: &impl AsKey) -> Result<Vec<u8>, Error> {
-        self.joined(&filled(prefix).into_prefix()?, b"")
+    /// The full form of a method's prefix. At the root, it is empty if it covers every key.
+    pub(crate) fn full_prefix(&self, prefix: Given<'_>) -> Result<Vec<u8>, Error> {
+        match &*prefix.filled().into_prefix()? {
+            [] => self.check().map(|()| self.start_of_keys()),
+            prefix => self.joined(prefix, b""),
+        }
+    }
+
+    /// What every full key of this namespace starts with.
+    fn start_of_keys(&self) -> Vec<u8> {
+        match self {
+            Namespace::Prefix { prefix, separator } => [prefix, separator.as_slice()].concat(),
+            Namespace::Root | Namespace::Refused(_) => Vec::new(),
+        }
     }
 
     /// The full form of a name under which keys are made, and then `suffix`. `what` is such as
@@ -117,15 +128,14 @@ impl Namespace {
         let Namespace::Prefix { prefix, separator } = self else {
             return Ok(());
         };
-        let every_key = || [prefix, separator.as_slice()].concat();
         if separator.is_some() && key == ZERO {
-            *key = every_key();
+            *key = self.start_of_keys();
         } else if !key.is_empty() {
             *key = [prefix, &key[..]].concat();
         }
         match &range_end[..] {
             [] => {}
-            ZERO => *range_end = prefix_end(&every_key()),
+            ZERO => *range_end = prefix_end(&self.start_of_keys()),
             end => *range_end = [prefix, end].concat(),
         }
         Ok(())

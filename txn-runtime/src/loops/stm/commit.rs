@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use txn_core::error::{Error, ErrorKind, not_executed};
+use txn_core::key::Given;
 use txn_core::key::range::{Keys, ZERO, entries_under};
 use txn_core::write_set::Pending;
 
@@ -35,7 +36,7 @@ impl Attempt {
         let guard = cond! {
             for (key, seen) in &self.reads.keys { key modrev == seen.modrev }
                 && when let Some(snapshot) = self.snapshot {
-                    for start in &self.reads.prefixes { prefix start modrev <= snapshot }
+                    for start in &self.reads.prefixes { prefix Given::subtree(start) modrev <= snapshot }
                 }
                 && for (key, found) in &unread { match found { true => { key exists }, false => { key absent } } }
                 && fences

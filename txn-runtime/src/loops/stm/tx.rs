@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use txn_core::codec::{Decode, Encode};
 use txn_core::error::{Error, SetOutcome};
 use txn_core::key::range::{entries_under, is_under_any};
-use txn_core::key::{AsKey, Holds, KeyFor};
+use txn_core::key::{AsKey, AsPrefix, EntryKey, Given, Holds, KeyFor, Unfiltered, given_prefix};
+use txn_core::operands::pairs::{self, GetPrefix, Item, Pairs, PrefixFor};
 use txn_core::task::sync::locked;
 use txn_core::write_set::{Pending, WriteSet};
 
@@ -159,6 +160,9 @@ impl Tx {
     /// Every key that starts with `prefix`, in order, with its value. An insert, an update or a
     /// delete under it by anyone else restarts the attempt.
     ///
+    /// It gives `(Vec<u8>, V)` pairs. For a listing of [`keys!`](crate::keys!), each key is the entry's
+    /// struct, and the keys that are not are left out.
+    ///
     /// ```
     /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
     /// # #[tokio::main(flavor = "current_thread")]
@@ -172,12 +176,20 @@ impl Tx {
     /// }).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn get_prefix<V: Encode + Decode>(
+    pub fn get_prefix<V: Item>(
         &self,
-        prefix: impl KeyFor<V>,
-    ) -> Result<Vec<(Vec<u8>, V)>, Error> {
-        let start = self.accepted(self.namespace.full_prefix(&prefix))?;
-        let read = |at: Option<Revision>| txn! { match at { Some(at) => { get prefix start at at }, None => { get prefix start } } };
+        prefix: impl PrefixFor<V>,
+    ) -> GetPrefix<V, impl Future<Output = Pairs<V>>, impl Sized> {
+        pairs::get_prefix(prefix, |prefix| self.read_prefix::<V>(prefix))
+    }
+
+    async fn read_prefix<V: Item>(&self, prefix: impl AsPrefix) -> Pairs<V> {
+        let (start, given_parts) = given_prefix(&prefix);
+        let start = self.accepted(self.namespace.full_prefix(start))?;
+        let listed =
+            |key: &[u8]| V::Key::txn_listed(self.namespace.relative(key).to_vec(), &given_parts);
+        let span = Given::subtree(&start);
+        let read = |at: Option<Revision>| txn! { match at { Some(at) => { get prefix span at at }, None => { get prefix span } } };
         let page = self.read(read).await?;
         {
             let mut reads = locked(&self.reads);
@@ -191,19 +203,21 @@ impl Tx {
         for entry in page.into_iter().filter(|entry| {
             !self.buffer.writes.contains_key(&entry.key) && !self.is_cleared(&entry.key)
         }) {
+            let Some(key) = listed(&entry.key) else {
+                continue;
+            };
             let value = entry.decode().map_err(Error::into_not_executed)?;
-            self.buffer.note_read::<V>(&entry.key, entry.value);
-            found.insert(entry.key, value);
+            self.buffer.note_read::<V::Value>(&entry.key, entry.value);
+            found.insert(entry.key, (key, value));
         }
-        for (key, write) in entries_under(&self.buffer.writes, &start) {
-            let value = self.buffer.read_back(key, write)?;
-            found.extend(value.map(|value| (key.clone(), value)));
+        for (full_key, write) in entries_under(&self.buffer.writes, &start) {
+            let Some(key) = listed(full_key) else {
+                continue;
+            };
+            let value = self.buffer.read_back(full_key, write)?;
+            found.extend(value.map(|value| (full_key.clone(), (key, value))));
         }
-        let mut found: Vec<(Vec<u8>, V)> = found.into_iter().collect();
-        found
-            .iter_mut()
-            .for_each(|(key, _)| self.namespace.strip(key));
-        Ok(found)
+        Ok(found.into_values().collect())
     }
 
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
@@ -300,8 +314,8 @@ impl Tx {
     /// }).await?;
     /// # Ok(()) }
     /// ```
-    pub fn delete_prefix(&mut self, prefix: impl AsKey) {
-        let Ok(start) = self.accepted(self.namespace.full_prefix(&prefix)) else {
+    pub fn delete_prefix(&mut self, prefix: impl AsPrefix<Extent: Unfiltered>) {
+        let Ok(start) = self.accepted(self.namespace.full_prefix(given_prefix(&prefix).0)) else {
             return;
         };
         self.buffer.writes.retain(|key, _| !key.starts_with(&start));

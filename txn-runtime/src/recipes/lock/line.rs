@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use txn_core::error::Error;
-use txn_core::key::AsKey;
+use txn_core::key::{AsKey, filled};
 
 use crate::txn;
 use crate::txn::Txn;
@@ -68,7 +68,11 @@ impl Rule {
 impl Line {
     pub(crate) fn named(namespace: &Namespace, name: &impl AsKey) -> Result<Line, Error> {
         Ok(Line {
-            prefix: namespace.full_name(name, "the name of a lock or an election", b"/")?,
+            prefix: namespace.full_name(
+                &filled(name).for_line(),
+                "the name of a lock or an election",
+                b"/",
+            )?,
         })
     }
 

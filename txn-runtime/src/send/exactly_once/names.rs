@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use txn_core::error::Error;
-use txn_core::key::AsKey;
+use txn_core::key::{AsKey, filled};
 use txn_core::retry::Budget;
 
 use crate::send::leases::{LeaseClass, LeasePool};
@@ -24,7 +24,11 @@ pub(crate) struct Markers {
 
 impl Markers {
     pub(crate) fn new(namespace: &Namespace, prefix: &impl AsKey) -> Markers {
-        let prefix = namespace.full_name(prefix, "the prefix given to `with_exactly_once`", b"");
+        let prefix = namespace.full_name(
+            &filled(prefix).entered(),
+            "the prefix given to `with_exactly_once`",
+            b"",
+        );
         Markers {
             prefix,
             leases: LeasePool::default(),

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use txn_core::branch::Branch;
 use txn_core::codec::{self, Encode};
 use txn_core::error::Error;
-use txn_core::operands::{As, StringKey, Target};
+use txn_core::operands::{As, Filter, StringKey, Target};
 use txn_core::plan::{Note, Plan, Reply};
 
 use super::ops::Draft;
@@ -65,6 +65,14 @@ impl List {
         Yield(PhantomData)
     }
 
+    #[inline]
+    fn listed<R, K>(&mut self, op: Result<RequestOp, Error>, filter: Filter<K>) -> Yield<R> {
+        if !filter.0.is_empty() {
+            self.0.note(Note::Listing(filter.0));
+        }
+        self.replied(op)
+    }
+
     /// `put …`
     #[inline]
     pub fn put(&mut self, put: Draft<PutRequest>) {
@@ -93,8 +101,13 @@ impl List {
     }
 
     /// `delete span returning prev`
-    pub fn delete_span_prev<S, V>(&mut self, span: Target<S>, _: As<V>) -> Yield<Vec<Entry<V>>> {
-        self.replied(delete(span, Reply::Yielded))
+    pub fn delete_span_prev<S, V, K>(
+        &mut self,
+        span: Target<S>,
+        _: As<V>,
+        filter: Filter<K>,
+    ) -> Yield<Vec<Entry<V, K>>> {
+        self.listed(delete(span, Reply::Yielded), filter)
     }
 
     /// `get key`
@@ -104,17 +117,19 @@ impl List {
     }
 
     /// `get span`
-    pub fn get_span<V>(&mut self, read: Draft<RangeRequest>, _: As<V>) -> Yield<Page<V>> {
-        self.replied(read.0.map(RequestOp::Range))
+    pub fn get_span<V, K>(
+        &mut self,
+        read: Draft<RangeRequest>,
+        _: As<V>,
+        filter: Filter<K>,
+    ) -> Yield<Page<V, K>> {
+        self.listed(read.0.map(RequestOp::Range), filter)
     }
 
     /// `keys span`
-    pub fn keys(&mut self, read: Draft<RangeRequest>) -> Yield<Page<()>> {
-        self.replied(
-            read.with(|range| range.keys_only = true)
-                .0
-                .map(RequestOp::Range),
-        )
+    pub fn keys<K>(&mut self, read: Draft<RangeRequest>, filter: Filter<K>) -> Yield<Page<(), K>> {
+        let read = read.with(|range| range.keys_only = true);
+        self.listed(read.0.map(RequestOp::Range), filter)
     }
 
     /// `count …`

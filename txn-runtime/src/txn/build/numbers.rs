@@ -77,7 +77,7 @@ operand! {
 }
 
 #[diagnostic::do_not_recommend]
-impl<V> AsSeen for Entry<V> {
+impl<V, K> AsSeen for Entry<V, K> {
     fn number(&self) -> i64 {
         self.mod_revision.get()
     }
@@ -86,14 +86,14 @@ impl<V> AsSeen for Entry<V> {
 // There is no impl for every `Option<T>`. The `None` of a `when` that did not apply does not mean
 // that the key is absent.
 #[diagnostic::do_not_recommend]
-impl<V> AsSeen for Option<Entry<V>> {
+impl<V, K> AsSeen for Option<Entry<V, K>> {
     fn number(&self) -> i64 {
         self.as_ref().map_or(0, seen)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<V> AsSeen for Option<&Entry<V>> {
+impl<V, K> AsSeen for Option<&Entry<V, K>> {
     fn number(&self) -> i64 {
         self.map_or(0, seen)
     }

@@ -93,6 +93,7 @@ fn compare(term: Term) -> Option<Compare> {
 fn layout(list: &List<RequestOp>) -> Layout {
     let slots = list.notes.iter().filter_map(|(at, note)| match note {
         Note::Reply => Some(Slot::Reply(*at)),
+        Note::Listing(parts) => Some(Slot::Listing(parts.clone())),
         Note::Revision => Some(Slot::Revision),
         Note::Len(len) => Some(Slot::Len(*len)),
         Note::Tag(_) | Note::If(_) => None,

@@ -250,6 +250,7 @@ impl ListBuilder {
                         .push(Slot::Reply(if in_place { at } else { self.ops.len() }))
                 }
                 Note::Tag(_) => {}
+                Note::Listing(parts) => self.slots.push(Slot::Listing(parts)),
                 Note::Revision => self.slots.push(Slot::Revision),
                 Note::Len(len) => self.slots.push(Slot::Len(len)),
                 Note::If(conditional) => self.add_if(*conditional, tree)?,

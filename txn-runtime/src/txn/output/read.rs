@@ -3,6 +3,7 @@
 use txn_core::branch::Branch;
 use txn_core::codec::{Decode, FromStored};
 use txn_core::error::{Error, bad_reply};
+use txn_core::key::{EntryKey, GivenParts};
 
 use super::values::{Entry, Page};
 use crate::txn::ids::Revision;
@@ -30,6 +31,7 @@ pub trait Output: Sized {
 /// One step in reading an output.
 pub(crate) enum Part {
     Reply(ResponseOp),
+    Listing(GivenParts),
     Held(bool),
     Revision,
     Len(usize),
@@ -83,8 +85,21 @@ impl Parts {
         }
     }
 
-    fn entry<V: FromStored>(&self, kv: KeyValue) -> Result<Entry<V>, Error> {
-        Entry::from_wire(kv).decoded().map_err(|error| {
+    /// The parts that the next reply's listing was given, if it is of one.
+    fn given_parts(&mut self) -> GivenParts {
+        let Some(Part::Listing(given)) = self.rest.as_slice().first() else {
+            return GivenParts::default();
+        };
+        let given = given.clone();
+        self.rest.next();
+        given
+    }
+
+    fn decoded<V: FromStored, K: EntryKey>(
+        &self,
+        entry: Entry<Vec<u8>, K>,
+    ) -> Result<Entry<V, K>, Error> {
+        entry.decoded().map_err(|error| {
             error.with_note(format_args!(
                 "the transaction ran at revision {}",
                 self.revision
@@ -92,22 +107,16 @@ impl Parts {
         })
     }
 
-    fn page<V>(
-        &mut self,
-        entry: impl Fn(&Parts, KeyValue) -> Result<Entry<V>, Error>,
-    ) -> Result<Page<V>, Error> {
-        let ResponseOp::Range(RangeResponse { kvs, more, count }) = self.reply()? else {
-            return Err(bad_reply());
-        };
+    /// Decodes the entries that a listing has. The others may hold anything.
+    fn listed<V: FromStored, K: EntryKey>(
+        &self,
+        kvs: Vec<KeyValue>,
+        given: &GivenParts,
+    ) -> Result<Vec<Entry<V, K>>, Error> {
         let entries = kvs
             .into_iter()
-            .map(|kv| entry(self, kv))
-            .collect::<Result<_, _>>()?;
-        Ok(Page {
-            entries,
-            more,
-            total: count.try_into().map_err(|_| bad_reply())?,
-        })
+            .filter_map(|kv| Entry::from_wire(kv).listed(given));
+        entries.map(|entry| self.decoded(entry)).collect()
     }
 }
 
@@ -128,7 +137,12 @@ impl Output for () {
 impl<V: Decode> Output for Option<Entry<V>> {
     fn read(parts: &mut Parts) -> Result<Self, Error> {
         let mut kvs = match parts.reply()? {
-            ResponseOp::Put(put) => return put.prev_kv.map(|kv| parts.entry(kv)).transpose(),
+            ResponseOp::Put(put) => {
+                return put
+                    .prev_kv
+                    .map(|kv| parts.decoded(Entry::from_wire(kv)))
+                    .transpose();
+            }
             ResponseOp::Range(range) => range.kvs,
             ResponseOp::DeleteRange(delete) => delete.prev_kvs,
             ResponseOp::Txn(_) => return Err(bad_reply()),
@@ -136,27 +150,34 @@ impl<V: Decode> Output for Option<Entry<V>> {
         if kvs.len() > 1 {
             Err(bad_reply())
         } else {
-            kvs.pop().map(|kv| parts.entry(kv)).transpose()
+            kvs.pop()
+                .map(|kv| parts.decoded(Entry::from_wire(kv)))
+                .transpose()
         }
     }
 }
 
-impl<V: Decode> Output for Vec<Entry<V>> {
+impl<V: Decode, K: EntryKey> Output for Vec<Entry<V, K>> {
     fn read(parts: &mut Parts) -> Result<Self, Error> {
+        let given = parts.given_parts();
         let ResponseOp::DeleteRange(delete) = parts.reply()? else {
             return Err(bad_reply());
         };
-        delete
-            .prev_kvs
-            .into_iter()
-            .map(|kv| parts.entry(kv))
-            .collect()
+        parts.listed(delete.prev_kvs, &given)
     }
 }
 
-impl<V: FromStored> Output for Page<V> {
+impl<V: FromStored, K: EntryKey> Output for Page<V, K> {
     fn read(parts: &mut Parts) -> Result<Self, Error> {
-        parts.page(Parts::entry)
+        let given = parts.given_parts();
+        let ResponseOp::Range(RangeResponse { kvs, more, count }) = parts.reply()? else {
+            return Err(bad_reply());
+        };
+        Ok(Page {
+            entries: parts.listed(kvs, &given)?,
+            more,
+            total: count.try_into().map_err(|_| bad_reply())?,
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where in a reply each part of the output is found.
 
 use txn_core::error::{Error, bad_reply};
+use txn_core::key::GivenParts;
 
 use super::packing::Packing;
 use super::read::{Part, Parts};
@@ -61,6 +62,8 @@ pub(crate) enum Slot {
     Fork(usize, Box<Fork>),
     /// An `if` that Rust decided. Its arm's slots follow.
     Decided(bool),
+    /// The reply that follows is of a listing that was given these parts.
+    Listing(GivenParts),
     Revision,
     Len(usize),
 }
@@ -201,6 +204,7 @@ impl Layout {
                     _ => return Err(bad_reply()),
                 },
                 Slot::Decided(held) => parts.push(Part::Held(*held)),
+                Slot::Listing(given) => parts.push(Part::Listing(given.clone())),
                 Slot::Revision => parts.push(Part::Revision),
                 Slot::Len(len) => parts.push(Part::Len(*len)),
             }

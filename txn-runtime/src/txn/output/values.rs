@@ -3,7 +3,8 @@
 use std::fmt;
 
 use txn_core::codec::{self, Decode, FromStored};
-use txn_core::error::{Error, ErrorKind, Outcome, with_source};
+use txn_core::error::{BoxError, Error, ErrorKind, Outcome, with_source};
+use txn_core::key::{EntryKey, GivenParts};
 use txn_core::printing::Literal;
 
 use crate::txn::ids::{LeaseId, Revision, Version};
@@ -12,9 +13,9 @@ use crate::wire::KeyValue;
 /// A key with its value and its history.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Entry<V = Vec<u8>> {
-    /// The key.
-    pub key: Vec<u8>,
+pub struct Entry<V = Vec<u8>, K = Vec<u8>> {
+    /// The key. In a listing of [`keys!`](crate::keys!), it is the entry's struct.
+    pub key: K,
     /// The value.
     pub value: V,
     /// How many times the key has been put since it was created.
@@ -27,11 +28,19 @@ pub struct Entry<V = Vec<u8>> {
     pub lease: Option<LeaseId>,
 }
 
-/// Prints the key as a literal, not as a list of numbers.
-impl<V: fmt::Debug> fmt::Debug for Entry<V> {
+/// Prints bytes as a literal, and not as a list of numbers.
+pub(crate) struct ShownKey<'a, K>(pub(crate) &'a K);
+
+impl<K: EntryKey> fmt::Debug for ShownKey<'_, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.txn_debug(f)
+    }
+}
+
+impl<V: fmt::Debug, K: EntryKey> fmt::Debug for Entry<V, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Entry")
-            .field("key", &format_args!("{}", Literal(&self.key)))
+            .field("key", &ShownKey(&self.key))
             .field("value", &self.value)
             .field("version", &self.version)
             .field("create_revision", &self.create_revision)
@@ -54,9 +63,11 @@ impl<V> Entry<V> {
             )
         })
     }
+}
 
+impl<V, K> Entry<V, K> {
     #[inline]
-    pub(crate) fn with_value<T>(self, value: T) -> Entry<T> {
+    pub(crate) fn with_value<T>(self, value: T) -> Entry<T, K> {
         let Entry {
             key,
             version,
@@ -76,13 +87,29 @@ impl<V> Entry<V> {
     }
 }
 
-impl Entry {
+impl<K: EntryKey> Entry<Vec<u8>, K> {
     /// Reads the value as a `T`. With `get … as T`, one bad value fails the whole reply; with this,
     /// it fails alone.
     pub fn decode<T: Decode>(&self) -> Result<T, Error> {
-        decode_at(&self.key, self.value.clone(), self.mod_revision)
+        self.read(self.value.clone())
     }
 
+    /// Decodes `bytes`, which are the value. A declared key is written again only for an error.
+    #[inline]
+    fn read<T: FromStored>(&self, bytes: Vec<u8>) -> Result<T, Error> {
+        T::from_stored(bytes)
+            .map_err(|source| undecodable_at::<T>(&self.key.txn_bytes(), self.mod_revision, source))
+    }
+
+    #[inline]
+    pub(crate) fn decoded<T: FromStored>(mut self) -> Result<Entry<T, K>, Error> {
+        let bytes = std::mem::take(&mut self.value);
+        let value = self.read(bytes)?;
+        Ok(self.with_value(value))
+    }
+}
+
+impl Entry {
     #[inline]
     pub(crate) fn from_wire(kv: KeyValue) -> Entry {
         Entry {
@@ -95,27 +122,43 @@ impl Entry {
         }
     }
 
+    /// The entry with its key as a `K`, unless a listing with these parts leaves it out.
     #[inline]
-    pub(crate) fn decoded<T: FromStored>(mut self) -> Result<Entry<T>, Error> {
-        let bytes = std::mem::take(&mut self.value);
-        let value = decode_at(&self.key, bytes, self.mod_revision)?;
-        Ok(self.with_value(value))
+    pub(crate) fn listed<K: EntryKey>(self, given: &GivenParts) -> Option<Entry<Vec<u8>, K>> {
+        Some(Entry {
+            key: K::txn_listed(self.key, given)?,
+            value: self.value,
+            version: self.version,
+            create_revision: self.create_revision,
+            mod_revision: self.mod_revision,
+            lease: self.lease,
+        })
     }
 }
 
 /// The entries of a prefix or a range.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Page<V = Vec<u8>> {
+pub struct Page<V = Vec<u8>, K = Vec<u8>> {
     /// The entries, by key unless `order by` said otherwise.
-    pub entries: Vec<Entry<V>>,
+    pub entries: Vec<Entry<V, K>>,
     /// Whether `limit` cut entries off.
     pub more: bool,
-    /// How many keys the span holds, before `limit` and `where`.
+    /// How many keys the span holds, before `limit`, `where` and a listing's filter.
     pub total: u64,
 }
 
-impl<V> Page<V> {
+impl<V: fmt::Debug, K: EntryKey> fmt::Debug for Page<V, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Page")
+            .field("entries", &self.entries)
+            .field("more", &self.more)
+            .field("total", &self.total)
+            .finish()
+    }
+}
+
+impl<V, K> Page<V, K> {
     /// How many entries there are. The span may hold more keys; see [`total`](Page::total).
     pub fn len(&self) -> usize {
         self.entries.len()
@@ -127,23 +170,23 @@ impl<V> Page<V> {
     }
 
     /// The entries, borrowed.
-    pub fn iter(&self) -> std::slice::Iter<'_, Entry<V>> {
+    pub fn iter(&self) -> std::slice::Iter<'_, Entry<V, K>> {
         self.entries.iter()
     }
 }
 
-impl<V> IntoIterator for Page<V> {
-    type Item = Entry<V>;
-    type IntoIter = std::vec::IntoIter<Entry<V>>;
+impl<V, K> IntoIterator for Page<V, K> {
+    type Item = Entry<V, K>;
+    type IntoIter = std::vec::IntoIter<Entry<V, K>>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.entries.into_iter()
     }
 }
 
-impl<'a, V> IntoIterator for &'a Page<V> {
-    type Item = &'a Entry<V>;
-    type IntoIter = std::slice::Iter<'a, Entry<V>>;
+impl<'a, V, K> IntoIterator for &'a Page<V, K> {
+    type Item = &'a Entry<V, K>;
+    type IntoIter = std::slice::Iter<'a, Entry<V, K>>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
@@ -157,5 +200,10 @@ pub(crate) fn decode_at<T: FromStored>(
     bytes: Vec<u8>,
     revision: Revision,
 ) -> Result<T, Error> {
-    codec::decode(key, bytes, format_args!(", put at revision {revision},"))
+    T::from_stored(bytes).map_err(|source| undecodable_at::<T>(key, revision, source))
+}
+
+#[cold]
+fn undecodable_at<T>(key: &[u8], revision: Revision, source: BoxError) -> Error {
+    codec::undecodable::<T>(key, format_args!(", put at revision {revision},"), source)
 }

@@ -1,0 +1,112 @@
+//! The structs that `keys!` declares.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::given::{Given, Origin};
+use super::pattern::{Pattern, Value};
+use super::text::KeyText;
+use super::traits::{Holds, KnownKey};
+use super::typed::Key;
+use crate::printing::Literal;
+
+/// A struct that `keys!` has declared. Only the macro implements this.
+pub trait DeclaredKey: Clone + fmt::Debug + Eq {
+    #[doc(hidden)]
+    const TXN_PATTERN: &'static Pattern;
+
+    /// Calls [`written`] with the parts.
+    #[doc(hidden)]
+    fn txn_write(&self) -> Given<'static>;
+
+    /// Calls [`Pattern::read`], with no regard to other entries.
+    #[doc(hidden)]
+    fn txn_read(key: &[u8], ends: &[usize]) -> Option<Self>;
+}
+
+/// The key of `pattern` that has these parts, before it has been read back.
+pub fn written(pattern: &Pattern, parts: &[Value]) -> Given<'static> {
+    pattern.write(parts, |_| {})
+}
+
+/// Whether `key` fits the pattern of `K`, with no regard to other entries.
+pub fn fits<K: DeclaredKey>(key: &[u8]) -> bool {
+    K::txn_read(key, &[]).is_some()
+}
+
+/// The `K` that has this key, if its first parts end at `ends`.
+pub fn parsed<K: DeclaredKey>(key: &[u8], ends: &[usize]) -> Option<K> {
+    K::txn_read(key, ends).filter(|_| K::TXN_PATTERN.shadow_of(key).is_none())
+}
+
+/// The key of `declared`. It is refused unless parsing it would give `declared` again.
+pub fn declared<K: DeclaredKey>(declared: &K) -> Given<'static> {
+    let (pattern, key) = (K::TXN_PATTERN, declared.txn_write());
+    if matches!(key.origin, Origin::Refused(_)) {
+        return key;
+    }
+    if pattern.needs_reading_back {
+        let read = K::txn_read(&key.bytes, &[]);
+        if read.as_ref() != Some(declared) {
+            return misread(declared, &key, read.as_ref().map(|read| read as _));
+        }
+    }
+    match pattern.shadow_of(&key.bytes) {
+        Some(winner) => shadowed(declared, &key, winner),
+        None => Given::new(key.bytes, Origin::Declared(&pattern.declaration)),
+    }
+}
+
+/// Prints `key` as a [`KeyText`] does.
+pub fn show<K: DeclaredKey>(key: &K, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fmt::Display::fmt(&KeyText(declared(key)), f)
+}
+
+impl Pattern {
+    /// The entry that wins `key` from this one, if any.
+    fn shadow_of(&self, key: &[u8]) -> Option<&'static str> {
+        let mut shadows = self.shadowed_by.iter();
+        shadows.find(|(_, fits)| fits(key)).map(|(name, _)| *name)
+    }
+}
+
+#[cold]
+fn misread(parts: &dyn fmt::Debug, key: &Given, read: Option<&dyn fmt::Debug>) -> Given<'static> {
+    let key = Literal(&key.bytes);
+    Given::refused(match read {
+        Some(read) => format!(
+            "`{parts:?}` has the key {key}, which parses back as `{read:?}`; keep out of each part \
+             the text that follows it in the pattern, or put the separator between the parts"
+        ),
+        None => format!(
+            "`{parts:?}` has the key {key}, which does not parse back; a key cannot be empty, and \
+             each part's `FromStr` must read what its `Display` writes"
+        ),
+    })
+}
+
+#[cold]
+fn shadowed(parts: &dyn fmt::Debug, key: &Given, winner: &str) -> Given<'static> {
+    Given::refused(format!(
+        "`{parts:?}` has the key {}, which belongs to `{winner}`, the entry that shadows it; choose other parts",
+        Literal(&key.bytes)
+    ))
+}
+
+impl<V, K: DeclaredKey + KnownKey<Typing = Key<V>>> From<K> for Key<V> {
+    fn from(key: K) -> Self {
+        typed(&key)
+    }
+}
+
+/// The same key as a [`Key`].
+pub fn typed<V, K: DeclaredKey + KnownKey<Typing = Key<V>>>(key: &K) -> Key<V> {
+    Key::of(declared(key))
+}
+
+/// Stands for the directory `K`, which as a prefix is untyped.
+pub struct Directory<K>(PhantomData<K>);
+
+// `txn!` refuses a directory as one key before it asks this, and one error is enough.
+#[diagnostic::do_not_recommend]
+impl<K, T: ?Sized> Holds<T> for Directory<K> {}
