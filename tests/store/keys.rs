@@ -49,6 +49,8 @@ async fn a_refused_segment_fails_every_place_that_takes_a_key() {
             txn! { delete range "/a".."/k/{id}" },
             txn! { delete range ..="/k/{id}" },
         ];
+        let as_bytes = txn! { if range "/a"..typed.as_bytes() absent };
+        assert_invalid(as_bytes.commit(&client).await, "their key was refused");
         for txn in all {
             assert_invalid(txn.commit(&client).await, "`{id}`");
         }
@@ -297,6 +299,10 @@ async fn a_namespace_refuses_what_does_not_start_with_its_separator() -> TestRes
     });
     assert_invalid(fenced.await, "start with `/`");
     assert_invalid(tenant.cache(txn! { get "0/a" }).await, "start with `/`");
+
+    let id = "7/x";
+    let inside_7 = store.namespace(key!("tenant:{id}"));
+    assert_invalid(txn! { put "/a" = 1 }.commit(&inside_7).await, "{name:%}");
 
     // Bytes, and a prefix that ends in its separator, are joined as they are.
     for joined in [store.namespace(b"/t/7"), store.namespace("/t/")] {

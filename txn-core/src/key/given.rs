@@ -20,6 +20,8 @@ pub(super) enum Origin {
     Text,
     /// From a string that ends in a segment. A longer segment can start with the same text.
     Segment,
+    /// From a string whose separator is `:`, and which has a `/` inside a segment.
+    SlashInSegment { ends_in_segment: bool },
     /// From a struct of `keys!`.
     Declared(&'static Declaration),
     /// From a listing of `keys!`. It may end in anything, and if it is empty it covers every key.
@@ -66,6 +68,16 @@ impl<'a> Given<'a> {
         }
     }
 
+    #[inline]
+    pub(super) fn of_bytes(bytes: &'a [u8]) -> Self {
+        if std::ptr::eq(bytes, no_bytes()) {
+            return Given::refused(
+                "these bytes are empty, because their key was refused; pass the key without `.as_bytes()` to see why",
+            );
+        }
+        Given::new(bytes, Origin::Bytes)
+    }
+
     /// Every key that starts with `start`, which may be empty.
     pub fn subtree(start: &'a [u8]) -> Self {
         Given::new(start, Origin::Subtree)
@@ -74,7 +86,7 @@ impl<'a> Given<'a> {
     /// A key that every use refuses, for this reason.
     #[cold]
     pub(super) fn refused(reason: impl Into<Arc<str>>) -> Self {
-        Given::new(Vec::new(), Origin::Refused(reason.into()))
+        Given::new(no_bytes(), Origin::Refused(reason.into()))
     }
 
     #[inline]
@@ -117,6 +129,19 @@ impl<'a> Given<'a> {
             }) => Given::refused(format!(
                 "`{name}` cannot name a lock or an election, since each `{below}` is directly below it and \
                  would count as a holder; declare a directory of its own for that"
+            )),
+            _ => self,
+        }
+    }
+
+    /// Refuses a namespace that would lie inside another of the same form, as `tenant:7/x` does
+    /// inside `tenant:7`.
+    pub fn for_namespace(self) -> Self {
+        match self.origin {
+            Origin::SlashInSegment { .. } if self.ends_openly() => Given::refused(format!(
+                "the namespace {} has a `/` inside a placeholder, so it would lie inside a shorter name's; \
+                 escape that placeholder, as in `{{name:%}}`",
+                Literal(&self.bytes)
             )),
             _ => self,
         }
@@ -203,16 +228,27 @@ impl<'a> Given<'a> {
     fn ends_openly(&self) -> bool {
         match self.origin {
             Origin::Segment
+            | Origin::SlashInSegment {
+                ends_in_segment: true,
+            }
             | Origin::Declared(Declaration {
                 role: Role::KeyEndingInSegment,
                 ..
             }) => true,
-            Origin::Str | Origin::Text | Origin::Declared(_) => {
+            Origin::Str | Origin::Text | Origin::SlashInSegment { .. } | Origin::Declared(_) => {
                 String::from_utf8_lossy(&self.bytes).ends_with(char::is_alphanumeric)
             }
             Origin::Bytes | Origin::Subtree | Origin::Refused(_) => false,
         }
     }
+}
+
+/// The bytes of a refused key. They are known by their address, since other empty bytes are a valid
+/// end of a range.
+#[inline]
+fn no_bytes() -> &'static [u8] {
+    static AROUND: [u8; 2] = [0; 2];
+    &AROUND[1..1]
 }
 
 /// What is between the first pair of braces that `key!` would fill in.

@@ -78,6 +78,7 @@ pub struct KeyWriter {
     output: Output,
     separator: char,
     origin: Origin,
+    has_slash_in_segment: bool,
 }
 
 pub(super) struct Output {
@@ -104,6 +105,7 @@ pub fn key_writer(separator: char, capacity: usize) -> KeyWriter {
         },
         separator,
         origin: Origin::Text,
+        has_slash_in_segment: false,
     }
 }
 
@@ -152,10 +154,14 @@ impl KeyWriter {
     /// Ends the key.
     #[inline]
     pub fn finish(self) -> KeyText {
-        KeyText(match self.origin {
-            Origin::Refused(reason) => Given::refused(reason),
-            origin => Given::new(self.output.text.into_bytes(), origin),
-        })
+        let origin = match self.origin {
+            Origin::Refused(reason) => return KeyText(Given::refused(reason)),
+            origin if self.has_slash_in_segment => Origin::SlashInSegment {
+                ends_in_segment: matches!(origin, Origin::Segment),
+            },
+            origin => origin,
+        };
+        KeyText(Given::new(self.output.text.into_bytes(), origin))
     }
 
     #[inline]
@@ -199,6 +205,7 @@ impl KeyWriter {
     #[inline]
     pub(super) fn check_segment(&mut self, name: &str, filled: Range<usize>) {
         let segment = &self.output.text[filled.clone()];
+        self.has_slash_in_segment |= self.separator != '/' && segment.contains('/');
         if segment.is_empty()
             || segment
                 .bytes()

@@ -107,7 +107,7 @@ untyped!(key => Given::new(key.as_bytes(), Origin::Str); [] str);
 untyped!(key => Given::new(key.as_bytes(), Origin::Text); [] String, [] Cow<'_, str>);
 untyped!(key => key.0.borrowed(); [] KeyText);
 untyped!(key => key.borrowed(); [] Given<'_>);
-untyped!(key => Given::new(AsRef::<[u8]>::as_ref(key), Origin::Bytes); [] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] Cow<'_, [u8]>, [] Bytes);
+untyped!(key => Given::of_bytes(AsRef::<[u8]>::as_ref(key)); [] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] Cow<'_, [u8]>, [] Bytes);
 
 macro_rules! pointer {
     ($adjust:expr; $($type:ty),*) => {$(

@@ -28,10 +28,11 @@ pub(crate) enum Namespace {
 impl Namespace {
     /// The namespace at `prefix` inside this one.
     pub(crate) fn nested(&self, prefix: &impl AsKey) -> Namespace {
-        match self.full_name(prefix, "the prefix given to `namespace`", b"") {
+        let prefix = filled(prefix).for_namespace();
+        match self.full_name(&prefix, "the prefix given to `namespace`", b"") {
             Ok(full) => Namespace::Prefix {
                 prefix: full.into(),
-                separator: filled(prefix).separator_after(),
+                separator: prefix.separator_after(),
             },
             Err(error) => Namespace::Refused(error.message().into()),
         }
