@@ -10,18 +10,18 @@ use crate::{increment, redis, value};
 #[tokio::test]
 async fn a_placeholder_cannot_reach_another_rows_key() -> TestResult {
     let (_server, mut conn) = redis().await;
-    txn! { put "row:7:owner" = "ann" }.commit(&conn).await?;
+    txn! { put "row:7:owner" = "ann" }.commit(&mut conn).await?;
 
     let id = "7:owner";
     let put = txn! { put "row:{id}" = "data" };
-    assert_invalid(put.commit(&conn).await, "`{id:%}`");
+    assert_invalid(put.commit(&mut conn).await, "`{id:%}`");
     let compare = txn! { if "row:{id}" absent };
-    assert_invalid(compare.commit(&conn).await, "`{id..}`");
-    txn! { put "row:{id:%}" = "{id}" }.commit(&conn).await?;
+    assert_invalid(compare.commit(&mut conn).await, "`{id..}`");
+    txn! { put "row:{id:%}" = "{id}" }.commit(&mut conn).await?;
 
     assert_eq!(value(&mut conn, "row:7%3Aowner").await.unwrap(), id);
     let as_it_is = txn! { get "row:{id..}" as String };
-    assert_eq!(as_it_is.commit(&conn).await?.unwrap(), "ann");
+    assert_eq!(as_it_is.commit(&mut conn).await?.unwrap(), "ann");
     Ok(())
 }
 
@@ -77,13 +77,13 @@ async fn a_declared_key_is_a_typed_key_everywhere() -> TestResult {
     let store = Store::connect(server.url()).await?;
     let tea = Stock::new("tea:green");
     let list = txn! { if tea absent => put tea = 1, put Owner::new("a/b") = "ann" };
-    assert!(list.commit(&conn).await?.succeeded());
+    assert!(list.commit(&mut conn).await?.succeeded());
     assert_eq!(store.update(&tea, increment).await?, 2);
     assert_eq!(store.stm(async |tx| tx.get(&tea).await).await?, Some(2));
     assert_eq!(value(&mut conn, "stock:tea%3Agreen").await.unwrap(), "2");
 
     let refused = txn! { get Owner::new("a:b") };
-    assert_invalid(refused.commit(&conn).await, "separator `:`");
+    assert_invalid(refused.commit(&mut conn).await, "separator `:`");
     let _guard = store.lock(Reports, Duration::from_secs(30)).await?;
     assert!(value(&mut conn, "reports").await.is_some());
     Ok(())
