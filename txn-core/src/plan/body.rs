@@ -89,7 +89,7 @@ pub type Notes<O> = SmallVec<[(usize, Note<O>); 1]>;
 pub enum Note<O: PlanOp> {
     /// The next op's reply is part of the output.
     Reply,
-    /// Something about the next op.
+    /// Something about the next op or `if`.
     Tag(O::Tag),
     /// The next op reads a listing of `keys!` that was given these parts.
     Listing(GivenParts),

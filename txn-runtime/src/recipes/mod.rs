@@ -27,6 +27,6 @@ pub(crate) mod session;
 mod sweeper;
 
 pub use lock::guard::Guard;
-pub use queue::{Job, Queue};
+pub use queue::{Job, JobInfo, JobState, Jobs, NewJob, Queue, QueueStats, Worker};
 pub use registration::Registration;
 pub use session::Session;

@@ -10,7 +10,7 @@ use txn_core::key::{AsKey, Holds};
 use super::Store;
 use crate::live::follow::Follow;
 use crate::recipes::election;
-use crate::recipes::queue::{self, Queue};
+use crate::recipes::queue::Queue;
 use crate::recipes::registration::Registration;
 use crate::recipes::session::Session;
 use crate::txn::output::Entry;
@@ -128,6 +128,6 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        queue::queue(&self.context, name)
+        Queue::new(&self.context, name)
     }
 }
