@@ -9,10 +9,12 @@ use txn_core::key::{AsKey, Holds};
 
 use super::Store;
 use crate::live::follow::Follow;
-use crate::recipes::election;
+use crate::recipes::lead::lead;
+use crate::recipes::lock::guard::Guard;
 use crate::recipes::queue::Queue;
 use crate::recipes::registration::Registration;
 use crate::recipes::session::Session;
+use crate::recipes::{election, lock};
 use crate::txn::output::Entry;
 
 impl Store {
@@ -39,6 +41,63 @@ impl Store {
     /// If the future is dropped, a lease that was already granted expires by itself.
     pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
         Session::start(&self.context, Arc::clone(&self.lines), ttl).await
+    }
+
+    /// Campaigns in the election `name`, and runs `body` while it leads. When `body` returns, it
+    /// resigns, and gives that result.
+    ///
+    /// If the lead is lost, `body` is dropped where it stands. This then campaigns again on a new
+    /// session of `ttl`, through any outage, and runs a clone of `body` from its start. The same
+    /// happens if `body` fails after the lead was lost, as it does when a fence stops it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// let ttl = Duration::from_secs(10);
+    /// let planned = store.lead("/election", "node-1", ttl, async |leader| {
+    ///     txn! { if leader.held() => put "/plan" = "mine" }.commit(&store).await
+    /// }).await?;
+    /// assert!(planned.succeeded() && store.leader("/election").await?.is_none());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `body`, and any refusal of the campaign that waiting does not cure, such as
+    /// [`Auth`](crate::ErrorKind::Auth).
+    ///
+    /// # Cancel safety
+    /// Dropping the future drops `body`, and resigns in the background.
+    pub async fn lead<T, E: From<Error>>(
+        &self,
+        name: impl AsKey,
+        value: impl Encode,
+        ttl: Duration,
+        body: impl AsyncFnOnce(&Guard) -> Result<T, E> + Clone,
+    ) -> Result<T, E> {
+        lead(&self.context, &self.lines, name, value, ttl, body).await
+    }
+
+    /// The holders and waiters of the lock, the semaphore or the election `name`, oldest first.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(MemoryKv::new());
+    /// # let session = store.session(Duration::from_secs(10)).await?;
+    /// let first = session.permit("/limits/uploads", 2).await?;
+    /// let _second = session.permit("/limits/uploads", 2).await?;
+    ///
+    /// let line = store.line("/limits/uploads").await?;
+    /// assert_eq!((line.len(), &line[0].key[..]), (2, first.key()));
+    /// # Ok(()) }
+    /// ```
+    pub async fn line(&self, name: impl AsKey) -> Result<Vec<Entry>, Error> {
+        lock::line::entries(&self.context, name).await
     }
 
     /// The entry of the election's current leader. Its value is what that leader campaigned with.

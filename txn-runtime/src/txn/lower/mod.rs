@@ -251,6 +251,7 @@ impl ListBuilder {
                         .push(Slot::Reply(if in_place { at } else { self.ops.len() }))
                 }
                 Note::Tag(tag) => is_unreported = matches!(tag, Tag::Unreported | Tag::JobWithId),
+                Note::Listing(parts) => self.slots.push(Slot::Listing(parts)),
                 Note::Revision => self.slots.push(Slot::Revision),
                 Note::Len(len) => self.slots.push(Slot::Len(len)),
                 Note::If(conditional) => {
