@@ -1,17 +1,21 @@
 //! `txn-redis`, on a real Redis.
 
 mod choices;
+mod clusters;
+mod confirmations;
 mod connections;
 mod differential;
 mod failures;
 mod fences;
 mod formats;
 mod language;
+mod load;
 mod locks;
 mod loops;
 mod migrations;
 mod queues;
 mod replicas;
+mod sentinels;
 mod sizes;
 
 use txn_redis::redis::aio::MultiplexedConnection;
@@ -49,13 +53,16 @@ async fn add_by_stm(store: &Store, key: &str) -> Result<(), Error> {
         .await
 }
 
-/// A store whose user has only the commands that the manual calls necessary.
+/// The commands that the manual calls necessary on one server.
+const LEAST_RIGHTS: &str =
+    "+evalsha +eval +get +strlen +set +del +watch +unwatch +mget +multi +exec +time +info +wait";
+
+/// A store whose user has only those.
 async fn with_least_rights(server: &TestRedis) -> Store {
-    let commands = "+evalsha +eval +get +strlen +set +del +watch +unwatch +mget +multi +exec +time";
     server
-        .run::<()>(&format!("ACL SETUSER least on >password ~* {commands}"))
+        .run::<()>(&format!("ACL SETUSER least on >password ~* {LEAST_RIGHTS}"))
         .await;
-    Store::connect(format!("redis://least:password@127.0.0.1:{}", server.port))
+    Store::connect(server.url().replace("//", "//least:password@"))
         .await
         .unwrap()
 }

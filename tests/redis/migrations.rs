@@ -1,12 +1,16 @@
 //! A cluster whose slots are moving, or that is out of service.
 
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use support::redis_cluster::RedisCluster;
-use support::{TestResult, assert_fails, assert_invalid, eventually};
+use support::{TestResult, assert_fails, assert_invalid, eventually, waits};
 use txn_redis::ErrorKind::Unavailable;
 use txn_redis::Outcome::NotExecuted;
-use txn_redis::{Error, Store, txn};
+use txn_redis::{Error, Store, cond, txn};
+
+use crate::{add_by_stm, increment};
 
 // The tag `b` belongs to the first of two or three primaries.
 const A: &str = "{b}a";
@@ -71,5 +75,68 @@ async fn a_clusters_refusals_say_that_nothing_ran_and_whether_to_try_again() -> 
     let down = write.commit(&mut conn).await;
     assert_fails(down, Unavailable, NotExecuted, "out of service");
     assert_eq!(source.run::<u8>("GET {b}b").await, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_store_follows_keys_that_have_left_a_migrating_slot() -> TestResult {
+    let cluster = RedisCluster::of_primaries(2).await;
+    let (target, store) = (
+        &cluster.primaries[1],
+        Store::connect(cluster.primaries[0].url()).await?,
+    );
+    txn! { put A = 1, put B = 1 }.commit(&store).await?;
+    let migration = cluster.migrate(A, 0, 1).await;
+    migration.move_key(A).await;
+
+    assert_eq!(store.update(A, increment).await?, 2);
+    add_by_stm(&store, A).await?;
+    assert_eq!(store.update(B, increment).await?, 2);
+    txn! { put "{{b}}new" = 1 }.commit(&store).await?;
+    let fenced = store.stm(async |tx| {
+        tx.require(cond! { A value == 3 });
+        tx.put(A, 4);
+        Ok::<_, Error>(())
+    });
+    fenced.await?;
+
+    // This write must not land on the target, where the migration would overwrite it.
+    let copy = async |tx: &mut txn_redis::Tx| tx.get::<u8>(A).await.map(|a| tx.put(B, a.unwrap()));
+    let mut copy = pin!(store.stm(copy));
+    assert!(waits(&mut copy).await);
+    migration.finish().await;
+    copy.await?;
+    assert_eq!(
+        target.run::<[u8; 3]>("MGET {b}a {b}b {b}new").await,
+        [4, 4, 1]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_stm_notices_that_a_key_that_it_missed_was_made_on_the_importing_node() -> TestResult {
+    let cluster = RedisCluster::of_primaries(2).await;
+    let store = Store::connect(cluster.primaries[0].url()).await?;
+    txn! { put B = 0 }.commit(&store).await?;
+    let (begun, has_begun) = (tokio::sync::Notify::new(), AtomicBool::new(false));
+    let copy = store.stm(async |tx| {
+        let (_, a) = (tx.get::<u8>(B).await?, tx.get::<u8>(A).await?);
+        if !has_begun.swap(true, Relaxed) {
+            begun.notified().await;
+        }
+        tx.put(B, a.unwrap_or(0));
+        Ok::<_, Error>(())
+    });
+    let mut copy = pin!(copy);
+    while !has_begun.load(Relaxed) {
+        assert!(waits(&mut copy).await);
+    }
+    let migration = cluster.migrate(A, 0, 1).await;
+    txn! { put A = 7 }.commit(&store).await?;
+    begun.notify_one();
+    assert!(waits(&mut copy).await);
+    migration.finish().await;
+    copy.await?;
+    assert_eq!(txn! { get B as u8 }.commit(&store).await?, Some(7));
     Ok(())
 }

@@ -6,7 +6,7 @@
 use redis::{RedisError, ServerError};
 
 use crate::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
-use crate::common::{Literal, described, invalid};
+use crate::common::{Literal, described, invalid, is_transient};
 use crate::{Error, ErrorKind, Outcome};
 
 const DENIED: &str = "the Redis user's ACL forbids a command or a key";
@@ -15,7 +15,7 @@ const BAD_LOGIN: &str = "Redis did not accept the user name and password";
 const CLUSTER_DOWN: &str = "the Redis cluster is out of service";
 const MIGRATING: &str =
     "the keys' slot is migrating, and neither node of the Redis cluster has all of them";
-const CROSS_SLOT: &str = "the keys are in different slots of a Redis cluster; give them one hash \
+pub(crate) const CROSS_SLOT: &str = "the keys are in different slots of a Redis cluster; give them one hash \
                           tag, whose braces are doubled in `txn!`, as in \"{{user:{id}}}:name\"";
 
 /// Why a replica is of no use.
@@ -45,9 +45,52 @@ fn first_reply(source: &RedisError) -> Option<(usize, ServerError)> {
     source.clone().into_server_errors()?.first().cloned()
 }
 
+/// Whether the server answered with an error that has these `words`.
+pub(crate) fn says(source: &RedisError, words: &str) -> bool {
+    first_reply(source).is_some_and(|(_, reply)| reply_says(&reply, words))
+}
+
+fn reply_says(reply: &ServerError, words: &str) -> bool {
+    reply.details().is_some_and(|text| text.contains(words))
+}
+
+/// The `redis` crate's error beneath ours.
+fn source(error: &Error) -> Option<&RedisError> {
+    std::error::Error::source(error)?.downcast_ref()
+}
+
+/// The server's error reply to a request of which nothing ran.
+fn refusal_in(error: &Error) -> Option<ServerError> {
+    let (_, reply) = first_reply(source(error)?)?;
+    (error.outcome() == Outcome::NotExecuted).then_some(reply)
+}
+
+/// Whether a cluster's node refused a request for now, though nothing is wrong with the connection.
+pub(crate) fn is_about_a_slot(error: &Error) -> bool {
+    refusal_in(error).is_some_and(|reply| matches!(reply.code(), "TRYAGAIN" | "CLUSTERDOWN"))
+}
+
+/// The `host:port` that a `MOVED` or an `ASK` names, and whether it is an `ASK`.
+pub(crate) fn redirection(error: &Error) -> Option<(String, bool)> {
+    let reply = refusal_in(error).filter(|reply| matches!(reply.code(), "MOVED" | "ASK"))?;
+    let (_slot, address) = reply.details()?.split_once(' ')?;
+    Some((address.to_owned(), reply.code() == "ASK"))
+}
+
+/// `error` with another kind and message.
+pub(crate) fn reworded(error: &Error, kind: ErrorKind, message: String) -> Error {
+    let source = source(error).map(|source| source.clone().into());
+    described(kind, error.outcome(), message, source)
+}
+
+/// Of the errors of several servers, one that the user must act on, if there is one.
+pub(crate) fn most_telling(errors: Vec<Error>) -> Option<Error> {
+    errors.into_iter().min_by_key(is_transient)
+}
+
 /// The kind and the cause of `reply`, if Redis only ever gives it before a script's first write.
 fn refusal(reply: &ServerError) -> Option<(ErrorKind, &'static str)> {
-    let says = |words| reply.details().is_some_and(|text| text.contains(words));
+    let says = |words| reply_says(reply, words);
     Some(match reply.code() {
         "NOAUTH" => (
             Auth,
@@ -74,7 +117,10 @@ fn refusal(reply: &ServerError) -> Option<(ErrorKind, &'static str)> {
             "Redis takes no writes, because it has too few replicas",
         ),
         "READONLY" => (Unavailable, REPLICA),
-        "ASK" | "MOVED" => (Other, "a key belongs to another node of a Redis cluster"),
+        "ASK" | "MOVED" => (
+            Other,
+            "a key belongs to another node of a Redis cluster; commit on a `Store`, which finds it",
+        ),
         "TRYAGAIN" => (Unavailable, MIGRATING),
         // A key expired between the cluster's check of the script and the script's own first reads.
         "ERR" if says("non local key") => (Unavailable, MIGRATING),

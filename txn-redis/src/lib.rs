@@ -1,21 +1,21 @@
 //! Redis transactions that the compiler checks.
 //!
-//! [`txn!`] makes one atomic round trip with a typed result. Commit it on a `MultiplexedConnection`
-//! or a `ConnectionManager`, to Redis 7 or later or to Valkey:
+//! [`txn!`] makes one atomic round trip with a typed result. Commit it on a [`Store`], a
+//! `MultiplexedConnection` or a `ConnectionManager`, to Redis 7 or later or to Valkey:
 //!
 //! ```no_run
 //! use std::time::Duration;
 //! use txn_redis::Branch::{Else, Then};
-//! use txn_redis::{redis, txn};
+//! use txn_redis::{Store, txn};
 //!
 //! # async fn claim() -> Result<(), Box<dyn std::error::Error>> {
-//! let mut conn = redis::Client::open("redis://127.0.0.1")?.get_multiplexed_async_connection().await?;
+//! let store = Store::connect("redis://127.0.0.1").await?;
 //! let (job, me) = (7, "worker-1");
 //! let claim = txn! {
 //!     if "owner:{job}" absent => put "owner:{job}" = me ttl Duration::from_secs(30);
 //!     else => get "owner:{job}" as String
 //! };
-//! match claim.commit(&mut conn).await? {
+//! match claim.commit(&store).await? {
 //!     Then(()) => println!("claimed"),
 //!     Else(holder) => println!("held by {holder:?}"),
 //! }
@@ -51,7 +51,8 @@
 //! `if`; Rust decides `for`, `when` and `match`, also in conditions. String literals interpolate as
 //! in `format!`. Every key must hold a string or be missing.
 //!
-//! [`Store`] has compare-and-swap loops, an STM and locks. The feature `json` adds the `Json` codec.
+//! [`Store`] has compare-and-swap loops, an STM and locks. It works on one server, under sentinels and on
+//! a cluster, and reports a write only once the replicas have it. The feature `json` adds the `Json` codec.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -59,6 +60,7 @@ mod build;
 mod command;
 mod compare;
 mod cond;
+mod connect;
 mod failure;
 mod op;
 mod read;
@@ -67,10 +69,11 @@ mod store;
 mod txn;
 
 pub use cond::Cond;
+pub use connect::Options;
 pub use redis;
 pub use send::SendsOnce;
 pub use store::{Guard, Store, Tx};
-pub use txn::Txn;
+pub use txn::{Destination, Txn};
 #[cfg(feature = "json")]
 pub use txn_runtime::Json;
 pub use txn_runtime::{

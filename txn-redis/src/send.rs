@@ -4,12 +4,7 @@ use redis::aio::{ConnectionLike, ConnectionManager, MultiplexedConnection};
 use redis::{Cmd, FromRedisValue, Pipeline, RedisResult, Value};
 
 /// A connection that sends each command once, and never again by itself. `commit` takes one.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot run a transaction",
-    label = "expected a `MultiplexedConnection` or a `ConnectionManager`",
-    note = "a cluster connection is not accepted, because it resends writes"
-)]
-pub trait SendsOnce: ConnectionLike + Send {}
+pub trait SendsOnce: ConnectionLike + Clone + Send + Sync {}
 
 #[diagnostic::do_not_recommend]
 impl SendsOnce for MultiplexedConnection {}

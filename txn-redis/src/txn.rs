@@ -3,35 +3,59 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use crate::common::{Merged, Plan};
+use redis::Value;
+
+use crate::common::{Body, Merged, Plan};
 use crate::op::Op;
 use crate::read::{self, Reader, Readers};
 use crate::send::SendsOnce;
 use crate::{Branch, Cond, Error, command};
 
+/// What a transaction is committed on: a [`Store`](crate::Store), or a connection of your own that
+/// [`SendsOnce`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot run a transaction",
+    label = "expected a `Store`, a `MultiplexedConnection` or a `ConnectionManager`",
+    note = "a cluster connection is not accepted, because it resends writes; use `Store::cluster`"
+)]
+pub trait Destination {
+    /// Runs a validated plan, and gives the parts of its reply.
+    #[doc(hidden)]
+    fn run_plan(&self, body: &Body<Op>) -> impl Future<Output = Result<Vec<Value>, Error>> + Send;
+}
+
+#[diagnostic::do_not_recommend]
+impl<C: SendsOnce> Destination for C {
+    fn run_plan(&self, body: &Body<Op>) -> impl Future<Output = Result<Vec<Value>, Error>> + Send {
+        command::run(body, self.clone())
+    }
+}
+
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
 ///
 /// It owns its keys and values. `Display` prints it in the macro's syntax with each value's length,
 /// as `Debug` does; `{:#}` prints the values.
-#[must_use = "a transaction does nothing until you call `.commit(&mut conn).await`"]
+#[must_use = "a transaction does nothing until you call `.commit(&store).await`"]
 pub struct Txn<R> {
     pub(crate) plan: Plan<Op>,
     pub(crate) reader: Reader<R>,
 }
 
 impl<R> Txn<R> {
-    /// Runs the transaction atomically, on a `MultiplexedConnection` or a `ConnectionManager`.
-    /// It is never sent again after a lost reply.
+    /// Runs the transaction atomically. A write is never sent again after a lost reply.
+    ///
+    /// A [`Store`](crate::Store) finds the primary, and waits for its replicas. A `MultiplexedConnection`
+    /// or a `ConnectionManager` does neither.
     ///
     /// ```
     /// # use txn_redis::*;
     /// # #[tokio::main(flavor = "current_thread")]
     /// # async fn main() -> Result<(), Error> {
     /// # let server = support::redis::TestRedis::start().await;
-    /// # let mut conn = server.conn().await;
+    /// # let store = Store::connect(server.url()).await?;
     /// let claim = txn! { if "owner" absent => put "owner" = 7; else => get "owner" as u32 };
-    /// assert_eq!(claim.clone().commit(&mut conn).await?, Branch::Then(()));
-    /// assert_eq!(claim.commit(&mut conn).await?, Branch::Else(Some(7)));
+    /// assert_eq!(claim.clone().commit(&store).await?, Branch::Then(()));
+    /// assert_eq!(claim.commit(&store).await?, Branch::Else(Some(7)));
     /// # Ok(()) }
     /// ```
     ///
@@ -41,8 +65,9 @@ impl<R> Txn<R> {
     ///
     /// # Cancel safety
     /// If the future is dropped, the transaction may still run, as a whole.
-    pub async fn commit(self, conn: &mut impl SendsOnce) -> Result<R, Error> {
-        command::run(&self.plan.validate()?, &self.reader, conn).await
+    pub async fn commit(self, on: &impl Destination) -> Result<R, Error> {
+        let mut parts = on.run_plan(&self.plan.validate()?).await?;
+        self.reader.read_all(&mut parts)
     }
 }
 

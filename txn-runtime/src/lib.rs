@@ -179,7 +179,8 @@ pub mod __private {
     pub mod common {
         pub use crate::common::buffer::{Buffer, Pending};
         pub use crate::common::error::{
-            SetOutcome, described, invalid, is_past_deadline, is_transient, mismatch, refused,
+            SetOutcome, described, invalid, is_past_deadline, is_transient, message_of, mismatch,
+            refused,
         };
         pub use crate::common::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
         pub use crate::common::key::{Holds, KnownKey, Untyped, bytes_of};

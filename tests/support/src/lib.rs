@@ -6,6 +6,7 @@ pub mod network;
 pub mod proxy;
 pub mod redis;
 pub mod redis_cluster;
+pub mod redis_sentinel;
 pub mod server;
 pub mod spy;
 

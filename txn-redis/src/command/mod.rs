@@ -1,5 +1,6 @@
 //! A plan to one command, and that command's reply.
 
+pub(crate) mod effects;
 mod opcodes;
 mod program;
 
@@ -12,7 +13,6 @@ use program::Program;
 use crate::common::{Body, If, mismatch};
 use crate::compare::{Term, Test};
 use crate::op::{Action, Expiry, Op};
-use crate::read::Reader;
 use crate::send::{Script, SendsOnce};
 use crate::{Error, failure};
 
@@ -20,12 +20,9 @@ use crate::{Error, failure};
 static INTERPRETER: LazyLock<Script> =
     LazyLock::new(|| Script::new(&opcodes::link(include_str!("interpreter.lua"))));
 
-/// Runs a validated plan, and reads its reply.
-pub(crate) async fn run<R>(
-    body: &Body<Op>,
-    reader: &Reader<R>,
-    conn: &mut impl SendsOnce,
-) -> Result<R, Error> {
+/// Runs a validated plan, and gives the parts of its reply.
+pub(crate) async fn run(body: &Body<Op>, mut conn: impl SendsOnce) -> Result<Vec<Value>, Error> {
+    let conn = &mut conn;
     if let Body::If(conditional) = body
         && let Some((key, set)) = claim(conditional)
     {
@@ -34,8 +31,8 @@ pub(crate) async fn run<R>(
             .await
             .map_err(|error| failure::keyed_error(error, |_| Some(key)))?
         {
-            Value::Nil => reader.read_all(&mut [Value::Int(1)]),
-            holder => reader.read_all(&mut [Value::Int(0), holder]),
+            Value::Nil => Ok(vec![Value::Int(1)]),
+            holder => Ok(vec![Value::Int(0), holder]),
         };
     }
     let program = Program::of(body);
@@ -43,25 +40,29 @@ pub(crate) async fn run<R>(
         .run(&program.keys, |command| program.arguments(command), conn)
         .await
         .map_err(failure::error)?;
-    read(&program, reader, reply)
+    read(&program, reply)
+}
+
+/// Each key of a plan once, in whichever arm it is.
+pub(crate) fn keys(body: &Body<Op>) -> impl Iterator<Item = &[u8]> {
+    Program::of(body).keys.into_iter()
 }
 
 /// A validated plan as one `EVAL`, and the function that reads its reply.
 ///
 /// This is for use inside `MULTI`, where a script that the server has forgotten cannot be sent again.
-pub(crate) fn eval<R>(
+pub(crate) fn eval(
     body: &Body<Op>,
-    reader: &Reader<R>,
-) -> (redis::Cmd, impl FnOnce(Value) -> Result<R, Error>) {
+) -> (redis::Cmd, impl FnOnce(Value) -> Result<Vec<Value>, Error>) {
     let program = Program::of(body);
     let eval = INTERPRETER.eval(&program.keys, |command| program.arguments(command));
-    (eval, move |reply| read(&program, reader, reply))
+    (eval, move |reply| read(&program, reply))
 }
 
 /// Reads the interpreter's reply to `program`.
-fn read<R>(program: &Program<'_>, reader: &Reader<R>, reply: Value) -> Result<R, Error> {
+fn read(program: &Program<'_>, reply: Value) -> Result<Vec<Value>, Error> {
     match reply {
-        Value::Array(mut parts) => reader.read_all(&mut parts),
+        Value::Array(parts) => Ok(parts),
         Value::Int(index) => Err(program
             .key(index)
             .map_or_else(mismatch, failure::wrong_type)),

@@ -1,48 +1,52 @@
 //! Loops and locks.
 
-mod connection;
+mod commit;
 mod lock;
-mod primary;
 mod stm;
+mod update;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use redis::{IntoConnectionInfo, Value};
+
 pub use lock::Guard;
 pub use stm::Tx;
 
-use connection::Shared;
+use lock::{Claim, Lock};
 use stm::Pool;
 
-use crate::common::codec::{decode, encode};
-use crate::common::{Attempts, Budget, KeyQueues, Limits, Repeat, SetOutcome, bytes_of};
-use crate::{Branch, Decode, Encode, Error, KeyFor, Txn, failure, txn};
+use crate::common::codec::encode;
+use crate::common::{Body, Limits, Repeat, bytes_of};
+use crate::connect::{Client, Directory, Options, Urls};
+use crate::op::Op;
+use crate::txn::Destination;
+use crate::{AsKey, Decode, Encode, Error, KeyFor};
 
-/// Compare-and-swap loops, an STM and locks on one Redis.
+/// Transactions, compare-and-swap loops, an STM and locks, on one Redis, under sentinels, or on a cluster.
+///
+/// A store says `Ok` to a write only once the replicas have it, and follows a failover by itself. A
+/// write that they do not confirm by the deadline is [`Unknown`](crate::Outcome::Unknown).
 ///
 /// A loop backs off on conflict, ends at its deadline with [`Contended`](crate::ErrorKind::Contended),
-/// keeps the TTL of each key that it puts, and stops at a write whose outcome is
-/// [`Unknown`](crate::Outcome::Unknown). Every call may be dropped at any point.
+/// keeps the TTL of each key that it puts, and stops at a write whose outcome is unknown. Every call
+/// may be dropped at any point.
 ///
-/// Clones are cheap. Together they use one connection, and a second if a lock's renewal is slow.
+/// Clones are cheap. Together they use one connection to each primary, and a second to renew locks.
 /// [`stm`](Store::stm) uses up to eight more, unless its calls nest or their closures hang.
 #[derive(Clone)]
 pub struct Store {
-    conn: Arc<Shared>,
-    /// For renewals that `conn` is slow to answer. It is opened when the first one is.
-    spare: Arc<Shared>,
-    limits: Limits,
+    client: Client,
     pool: Arc<Pool>,
-    updates: Arc<KeyQueues<Option<Stored>>>,
+    updates: Arc<update::Turns>,
 }
-
-/// What a key holds, if it exists.
-type Stored = Option<Vec<u8>>;
 
 impl Store {
     /// Connects to a URL such as `redis://127.0.0.1:6379`, and again whenever the connection breaks,
     /// stays silent for a whole timeout, or leads to a server that cannot take writes.
+    ///
+    /// For a node of a cluster, this is [`cluster`](Store::cluster). A sentinel is refused.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -54,46 +58,104 @@ impl Store {
     /// let store = Store::connect(url).await?.with_deadline(Duration::from_secs(5));
     /// # Ok(()) }
     /// ```
-    pub async fn connect(url: impl redis::IntoConnectionInfo) -> Result<Store, Error> {
-        let client = redis::Client::open(url).map_err(failure::error)?;
-        let (limits, conn) = (Limits::default(), Arc::new(Shared::new(client.clone())));
-        limits
-            .start()
-            .once(conn.send(limits.timeout, |_| async { Ok(()) }))
-            .await
-            .map_err(Error::into_not_executed)?;
-        Ok(Store {
-            conn,
-            spare: Arc::new(Shared::new(client.clone())),
-            limits,
-            pool: Arc::new(Pool::new(client)),
+    pub async fn connect(url: impl IntoConnectionInfo) -> Result<Store, Error> {
+        Directory::connect(url).await.map(Store::new)
+    }
+
+    /// Connects to the primary that the sentinels at `urls` monitor under `name`, and to each one
+    /// that they name later. It succeeds while any sentinel answers.
+    ///
+    /// ```no_run
+    /// # async fn start() -> Result<(), txn_redis::Error> {
+    /// let urls = ["redis://sentinel-1:26379", "redis://sentinel-2:26379", "redis://sentinel-3:26379"];
+    /// let store = txn_redis::Store::sentinel(urls, "mymaster").await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn sentinel(
+        urls: impl IntoIterator<Item: IntoConnectionInfo>,
+        name: impl AsRef<str>,
+    ) -> Result<Store, Error> {
+        Store::sentinel_with(urls, name, Options::new()).await
+    }
+
+    /// Like [`sentinel`](Store::sentinel), with the primary's login, database and TLS. [`Options`]
+    /// has an example.
+    pub async fn sentinel_with(
+        urls: impl IntoIterator<Item: IntoConnectionInfo>,
+        name: impl AsRef<str>,
+        options: Options,
+    ) -> Result<Store, Error> {
+        let directory = Directory::sentinel(Urls::parse(urls)?, name.as_ref(), &options);
+        directory.await.map(Store::new)
+    }
+
+    /// Connects to the cluster that has a node at each of `urls`. It succeeds while any of them
+    /// answers. The login and the TLS of the first serve for the other nodes.
+    ///
+    /// All keys of one call must be in one slot, so give them a hash tag. A lock's name needs none.
+    ///
+    /// ```no_run
+    /// # use txn_redis::*;
+    /// # async fn start(id: u64) -> Result<(), Error> {
+    /// let store = Store::cluster(["redis://node-1:6379", "redis://node-2:6379"]).await?;
+    /// txn! { put "{{user:{id}}}:name" = "Ann", delete "{{user:{id}}}:draft" }.commit(&store).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn cluster(
+        urls: impl IntoIterator<Item: IntoConnectionInfo>,
+    ) -> Result<Store, Error> {
+        Store::cluster_with(urls, Options::new()).await
+    }
+
+    /// Like [`cluster`](Store::cluster), with a login and TLS for all nodes. [`Options`] has an example.
+    pub async fn cluster_with(
+        urls: impl IntoIterator<Item: IntoConnectionInfo>,
+        options: Options,
+    ) -> Result<Store, Error> {
+        let directory = Directory::cluster(Urls::parse(urls)?, &options);
+        directory.await.map(Store::new)
+    }
+
+    fn new(directory: Directory) -> Store {
+        Store {
+            client: Client::new(directory),
+            pool: Arc::default(),
             updates: Arc::default(),
-        })
+        }
+    }
+
+    /// Says `Ok` to a write as soon as the primary has it. A failover can then lose the write, or give
+    /// a lock to two holders. The store needs no right to run `WAIT` or `INFO`.
+    ///
+    /// ```
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// let statistics = store.clone().without_replica_wait();
+    /// statistics.update("hits", |old: Option<u64>| old.unwrap_or(0) + 1).await?;
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn without_replica_wait(mut self) -> Store {
+        self.client.waits_for_replicas = false;
+        self
     }
 
     /// Sets how long each request may wait for its reply. The default is 5 seconds.
     #[must_use]
-    pub fn with_timeout(self, timeout: Duration) -> Store {
-        Store {
-            limits: Limits {
-                timeout,
-                ..self.limits
-            },
-            ..self
-        }
+    pub fn with_timeout(mut self, timeout: Duration) -> Store {
+        self.client.limits.timeout = timeout;
+        self
     }
 
-    /// Sets how long each call may go on trying. No request starts after that. The default is 30
-    /// seconds, and zero means one attempt.
+    /// Sets how long each call may go on trying, or waiting for replicas. No request starts after
+    /// that. The default is 30 seconds, and zero means one attempt.
     #[must_use]
-    pub fn with_deadline(self, deadline: Duration) -> Store {
-        Store {
-            limits: Limits {
-                deadline,
-                ..self.limits
-            },
-            ..self
-        }
+    pub fn with_deadline(mut self, deadline: Duration) -> Store {
+        self.client.limits.deadline = deadline;
+        self
     }
 
     /// Replaces the value of `key` by what `change` makes of it, and returns that. `change` may run
@@ -117,7 +179,7 @@ impl Store {
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
         let key = bytes_of(&key).to_vec();
-        self.swap(&key, |old| {
+        update::swap(&self.client, &self.updates, &key, |old| {
             let new = change(old);
             Ok((Some(encode(&key, &new)?), new))
         })
@@ -149,60 +211,11 @@ impl Store {
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
         let key = bytes_of(&key).to_vec();
-        self.swap(&key, |old| {
+        update::swap(&self.client, &self.updates, &key, |old| {
             let new = change(old)?;
             Ok((new.as_ref().map(|new| encode(&key, new)).transpose()?, new))
         })
         .await
-    }
-
-    async fn swap<V: Decode, T, E: From<Error>>(
-        &self,
-        key: &[u8],
-        mut change: impl FnMut(Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
-    ) -> Result<T, E> {
-        let (budget, mut attempts) = (self.limits.start().for_queue(), Attempts::default());
-        let mut permit = self.updates.acquire(key, &budget).await?;
-        let mut fresh = None;
-        attempts.begin(&budget).await?;
-        loop {
-            // What the call ahead wrote saves a read. It may be out of date, so it is no ground for an error.
-            let remembered = permit.state.take();
-            let is_remembered = remembered.is_some();
-            let seen = match remembered.or(fresh.take()) {
-                Some(seen) => seen,
-                None => {
-                    let read = self.send(&budget, Repeat::Idempotent, txn! { get key }, |_| false);
-                    read.await
-                        .map_err(|error| attempts.explain(error.into_not_executed()))?
-                }
-            };
-            let old = seen.clone().map(|bytes| decode(key, bytes, "")).transpose();
-            let (new, answer) = match old
-                .map_err(|error| error.into_not_executed().into())
-                .and_then(&mut change)
-            {
-                Err(_) if is_remembered => continue,
-                decided => decided?,
-            };
-            let swap = txn! {
-                if match &seen { Some(seen) => { key value == seen }, None => { key absent } }
-                    => match &new { Some(new) => { put key = new keep ttl }, None => { delete key } };
-                else => get key
-            };
-            let swapped = self
-                .send(&budget, Repeat::AtMostOnce, swap, Branch::succeeded)
-                .await;
-            match swapped.map_err(|error| attempts.explain(error.into_unknown_if_executed()))? {
-                Branch::Then(()) => {
-                    permit.state = Some(new);
-                    return Ok(answer);
-                }
-                Branch::Else(current) => fresh = Some(current),
-            }
-            attempts.begin(&budget).await?;
-            permit.regain(&budget).await?;
-        }
     }
 
     /// Runs `body`, and commits its writes if nothing that it touched has changed. Otherwise `body`
@@ -233,36 +246,70 @@ impl Store {
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
-        stm::run(&self.pool, self.limits.start().for_queue(), body).await
+        stm::run(&self.pool, &self.client, body).await
     }
 
-    /// Commits `txn`. It is sent again as `repeat` allows.
-    /// `wrote` is as for [`primary::checked`].
-    async fn send<R>(
-        &self,
-        budget: &Budget,
-        repeat: Repeat,
-        txn: Txn<R>,
-        wrote: fn(&R) -> bool,
-    ) -> Result<R, Error> {
-        let commit = |conn| {
-            let txn = txn.clone();
-            primary::checked(conn, wrote, |mut conn| async move {
-                txn.commit(&mut conn).await
-            })
-        };
-        budget
-            .retry(repeat, || self.conn.send(self.limits.timeout, commit))
+    /// Waits for the lock `name`, which expires `ttl` after its holder dies. Waiters poll, in no
+    /// order. The deadline does not apply while another holds the lock.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// let guard = store.lock("locks:report", Duration::from_secs(10)).await?;
+    /// assert!(txn! { if guard.held() => put "report" = "done" }.commit(&store).await?.succeeded());
+    /// guard.unlock().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, a lock that it has taken is released in the background.
+    pub async fn lock(&self, name: impl AsKey, ttl: Duration) -> Result<Guard, Error> {
+        Claim::new(Lock::new(&self.client, bytes_of(&name), ttl)?)
+            .wait()
             .await
+    }
+
+    /// Takes the lock `name` if nobody holds it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use txn_redis::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let server = support::redis::TestRedis::start().await;
+    /// # let store = Store::connect(server.url()).await?;
+    /// let ttl = Duration::from_secs(10);
+    /// let guard = store.try_lock("locks:report", ttl).await?;
+    /// assert!(guard.is_some() && store.try_lock("locks:report", ttl).await?.is_none());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, a lock that it has taken is released in the background.
+    pub async fn try_lock(&self, name: impl AsKey, ttl: Duration) -> Result<Option<Guard>, Error> {
+        let claim = Claim::new(Lock::new(&self.client, bytes_of(&name), ttl)?);
+        claim.acquire().await
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Destination for Store {
+    fn run_plan(&self, body: &Body<Op>) -> impl Future<Output = Result<Vec<Value>, Error>> + Send {
+        commit::confirmed(&self.client, Repeat::AtMostOnce, body)
     }
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Limits { timeout, deadline } = self.limits;
+        let Limits { timeout, deadline } = self.client.limits;
         f.debug_struct("Store")
             .field("timeout", &timeout)
             .field("deadline", &deadline)
+            .field("waits_for_replicas", &self.client.waits_for_replicas)
             .finish_non_exhaustive()
     }
 }

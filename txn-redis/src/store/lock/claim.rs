@@ -9,18 +9,24 @@
 //! 3. A late request lists only owners older than its own, so it cannot take over from the guard.
 //! 4. A request says when its sender gives up, by the server's clock. After that it takes nothing,
 //!    since nobody might be left to release it.
+//! 5. A guard is handed out only once the replicas have the lock. A request that they do not confirm
+//!    counts as one with no reply.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
 use tokio::runtime::Handle;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use super::Guard;
+use super::guard::Guard;
 use super::requests::Lock;
-use crate::common::{KeepAlive, Repeat, after, described, locked};
-use crate::store::{Store, primary};
+use crate::command::effects::Writes;
+use crate::common::{Budget, KeepAlive, Repeat, after, described, jitter, locked};
+use crate::connect::{Client, Conn};
 use crate::{Error, ErrorKind, Outcome};
+
+/// The longest pause between two tries for a lock that is held.
+const MAX_POLL: Duration = Duration::from_millis(50);
 
 /// Dropping it releases, in the background, whatever its requests took and no guard got.
 pub(crate) struct Claim {
@@ -46,30 +52,43 @@ impl Claim {
         }
     }
 
-    /// Takes the lock, unless another holds it.
-    pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
-        let Store { conn, limits, .. } = &self.lock.store;
-        let budget = limits.start().for_ttl(self.lock.ttl);
-        let send = || {
-            let give_up = after(budget.timeout);
-            let take = move |conn| {
-                primary::checked(conn, Option::is_some, move |conn| self.take(give_up, conn))
-            };
-            let answer = conn.send(limits.timeout, take);
-            async { answer.await?.map(|taken| self.unexpired(taken)).transpose() }
-        };
-        Ok(budget
-            .retry(Repeat::Idempotent, send)
-            .await?
-            .map(|taken| self.guard(taken)))
+    /// Tries until it has the lock.
+    pub(crate) async fn wait(self) -> Result<Guard, Error> {
+        let mut tries = 0;
+        loop {
+            if let Some(guard) = self.acquire().await? {
+                return Ok(guard);
+            }
+            tries += 1;
+            sleep(jitter(tries, MAX_POLL)).await;
+        }
     }
 
-    /// Sends one request.
-    async fn take(
-        &self,
-        give_up: Instant,
-        conn: MultiplexedConnection,
-    ) -> Result<Option<Taken>, Error> {
+    /// Takes the lock, unless another holds it.
+    pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
+        let budget = self.lock.client.limits.start().for_ttl(self.lock.ttl);
+        let taken = Client::retry(&budget, Repeat::Idempotent, || self.attempt(&budget)).await?;
+        Ok(taken.map(|taken| self.guard(taken)))
+    }
+
+    /// Sends one request, and waits for the replicas if it took the lock.
+    async fn attempt(&self, budget: &Budget) -> Result<Option<Taken>, Error> {
+        let Lock {
+            client, slot, ttl, ..
+        } = &self.lock;
+        let (request, give_up) = (client.request(*slot, Writes::Maybe), after(budget.timeout));
+        let take = |conn| self.take(give_up, conn);
+        let (Some(taken), receipt) = client.send(budget, request, take, Option::is_some).await?
+        else {
+            return Ok(None);
+        };
+        receipt
+            .confirmed(client.wait_limit(budget).min(taken.sent + *ttl))
+            .await?;
+        self.unexpired(taken).map(Some)
+    }
+
+    async fn take(&self, give_up: Instant, conn: Conn) -> Result<Option<Taken>, Error> {
         let (owner, earlier) = (new_owner()?, locked(&self.owners).clone());
         locked(&self.owners).push(owner.clone());
         let sent = Instant::now();

@@ -3,14 +3,15 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use redis::aio::MultiplexedConnection;
 use tokio::time::{Instant, sleep};
 
+use crate::command::effects::Writes;
 use crate::common::ttl_millis;
-use crate::common::{Literal, Renewal, Repeat, invalid, refused};
+use crate::common::{Literal, Renewal, Repeat, after, invalid, refused};
+use crate::connect::{Client, Conn, Lane, Request, Slot, key_beside};
 use crate::send::Script;
-use crate::store::{Store, primary};
-use crate::{Branch, Error, ErrorKind, cond, failure, txn};
+use crate::store::commit;
+use crate::{Error, ErrorKind, cond, failure, txn};
 
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
 static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("renew.lua")));
@@ -21,14 +22,17 @@ const TOKEN_SUFFIX: &str = ":txn-fence";
 /// A valid name and TTL, and the store that they are used on.
 #[derive(Clone)]
 pub(crate) struct Lock {
-    pub store: Store,
+    pub client: Client,
     pub name: Vec<u8>,
+    pub slot: Option<Slot>,
+    /// The key of its last token.
+    tokens: Vec<u8>,
     pub ttl: Duration,
     millis: u64,
 }
 
 impl Lock {
-    pub(crate) fn new(store: &Store, name: &[u8], ttl: Duration) -> Result<Lock, Error> {
+    pub(crate) fn new(client: &Client, name: &[u8], ttl: Duration) -> Result<Lock, Error> {
         if name.is_empty() {
             return Err(invalid("the name of a lock is empty"));
         }
@@ -38,8 +42,15 @@ impl Lock {
                 "{name} cannot name a lock: `{TOKEN_SUFFIX}` marks the key of a lock's token"
             )));
         }
+        let tokens = if client.directory.is_cluster() {
+            key_beside(name, TOKEN_SUFFIX.as_bytes())
+        } else {
+            [name, TOKEN_SUFFIX.as_bytes()].concat()
+        };
         Ok(Lock {
-            store: store.clone(),
+            client: client.clone(),
+            slot: client.directory.slot(|| [name])?,
+            tokens,
             name: name.to_vec(),
             ttl,
             millis: ttl_millis(name, ttl)?,
@@ -54,9 +65,8 @@ impl Lock {
         owner: &str,
         earlier: &[String],
         give_up: Instant,
-        mut conn: MultiplexedConnection,
+        mut conn: Conn,
     ) -> Result<Option<u64>, Error> {
-        let tokens = [&self.name, TOKEN_SUFFIX.as_bytes()].concat();
         // Our clock is a guess at the server's. If that is ahead, its first answer corrects us.
         let mut clock = SystemTime::now()
             .duration_since(UNIX_EPOCH)
@@ -68,14 +78,14 @@ impl Lock {
                 command.arg(too_late.as_micros()).arg(earlier);
             };
             let answer: Option<i64> = ACQUIRE
-                .run(&[&self.name, &tokens], arguments, &mut conn)
+                .run(&[&self.name, &self.tokens], arguments, &mut conn)
                 .await
                 .map_err(|error| failure::keyed_error(error, |_| Some(&self.name)))?;
             match answer {
                 Some(0) => {
                     return Err(invalid(format!(
                         "the lock keeps its token at {}, which holds something else",
-                        Literal(&tokens)
+                        Literal(&self.tokens)
                     )));
                 }
                 Some(time @ ..0) => clock = Duration::from_micros(time.unsigned_abs()),
@@ -86,31 +96,33 @@ impl Lock {
         Err(refused(ErrorKind::Timeout, late))
     }
 
-    /// Restarts the TTL, if `owner` has the lock.
+    /// Restarts the TTL, if `owner` has the lock, and waits for the replicas.
     pub(crate) async fn renew(self, owner: String) -> Result<Renewal, Error> {
-        let Store {
-            conn,
-            spare,
-            limits,
-            ..
-        } = &self.store;
-        let renew =
-            |conn| primary::checked(conn, |renewed| *renewed, |conn| self.extend(&owner, conn));
-        // A silent connection is replaced only after the store's timeout, which a short lock does
-        // not outlive. It may also be merely slow, so the spare races it and does not replace it.
+        // A short lock does not outlive the store's timeout, so the renewals' connection is replaced
+        // sooner than that. It may also be merely slow, so a request on the main one races it.
         let patience = self.ttl / 8;
-        let on_the_spare = async {
+        let main = self.client.request(self.slot, Writes::Maybe);
+        let own = Request {
+            lane: Lane::Renewals,
+            patience,
+            ..main
+        };
+        let on_the_main = async {
             sleep(patience).await;
-            spare.send(patience, renew).await
+            self.renew_by(main, &owner).await
         };
-        let on_the_usual = conn.send(limits.timeout, renew);
-        let first_answer = async {
-            tokio::select! {
-                result = on_the_usual => result,
-                Ok(renewed) = on_the_spare => Ok(renewed),
-            }
-        };
-        let is_renewed = limits.start().once(first_answer).await?;
+        tokio::select! {
+            result = self.renew_by(own, &owner) => result,
+            Ok(renewal) = on_the_main => Ok(renewal),
+        }
+    }
+
+    async fn renew_by(&self, request: Request, owner: &str) -> Result<Renewal, Error> {
+        let budget = self.client.limits.start();
+        let give_up = after(self.ttl.min(budget.timeout));
+        let extend = |conn| self.extend(owner, conn);
+        let (is_renewed, receipt) = self.client.send(&budget, request, extend, |is| *is).await?;
+        receipt.confirmed(give_up).await?;
         Ok(if is_renewed {
             Renewal::Confirmed
         } else {
@@ -118,7 +130,7 @@ impl Lock {
         })
     }
 
-    async fn extend(&self, owner: &str, mut conn: MultiplexedConnection) -> Result<bool, Error> {
+    async fn extend(&self, owner: &str, mut conn: Conn) -> Result<bool, Error> {
         let arguments = |command: &mut redis::Cmd| {
             command.arg(owner).arg(self.millis);
         };
@@ -132,9 +144,8 @@ impl Lock {
     pub(crate) async fn release(self, owners: Vec<String>) -> Result<(), Error> {
         let not_ours = cond! { for owner in &owners { !(self.name value == owner) } };
         let release = txn! { if !(not_ours) => delete self.name };
-        let budget = self.store.limits.start();
-        self.store
-            .send(&budget, Repeat::Idempotent, release, Branch::succeeded)
+        let body = release.plan.validate()?;
+        commit::confirmed(&self.client, Repeat::Idempotent, &body)
             .await
             .map(drop)
     }

@@ -7,13 +7,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use redis::aio::MultiplexedConnection;
 use redis::{Pipeline, Value};
 
-use super::conflict;
 use super::pool::Watched;
-use super::watch::Watch;
+use super::watch::{Watch, conflict};
 use crate::common::{Pending, SetOutcome, mismatch, refused};
+use crate::connect::{Conn, Receipt};
 use crate::{Cond, Error, ErrorKind, command, cond, failure, send, txn};
 
 /// The most keys that a commit watches only to check their type.
@@ -45,7 +44,7 @@ impl Attempt {
     }
 
     /// Writes all or nothing. The error is `Contended` if the attempt should run again.
-    pub(crate) async fn commit(&mut self) -> Result<(), Error> {
+    pub(crate) async fn commit(&mut self) -> Result<Receipt, Error> {
         let unread: Vec<&[u8]> = self
             .writes
             .keys()
@@ -61,9 +60,21 @@ impl Attempt {
         self.commit_by_commands().await
     }
 
-    async fn commit_by_commands(&mut self) -> Result<(), Error> {
+    /// `MULTI`, and in a cluster a use of the anchor. `watch.rs` says why.
+    fn begin(&self) -> Pipeline {
         let mut commands = redis::pipe();
         commands.cmd("MULTI");
+        if let Some(anchor) = &self.watch.anchor
+            && self.watch.checkout.client.directory.is_cluster()
+        {
+            commands.cmd("STRLEN").arg(anchor);
+        }
+        commands
+    }
+
+    async fn commit_by_commands(&mut self) -> Result<Receipt, Error> {
+        let receipt = self.watch.checkout.prepare().await?;
+        let mut commands = self.begin();
         for (key, write) in &self.writes {
             match write {
                 Pending::Put(value) => commands.cmd("SET").arg(key).arg(value).arg("KEEPTTL"),
@@ -82,10 +93,10 @@ impl Attempt {
         // `EXEC` ends the watches, whatever it answers.
         self.watch.seen.clear();
         let committed = self.watch.checkout.send(commit).await?;
-        committed.map(drop).ok_or_else(conflict)
+        committed.map(|_| receipt).ok_or_else(conflict)
     }
 
-    async fn commit_by_script(&mut self) -> Result<(), Error> {
+    async fn commit_by_script(&mut self) -> Result<Receipt, Error> {
         let fences = cond! { for fence in &self.fences { fence } };
         let write = txn! {
             if fences => for (key, write) in &self.writes {
@@ -97,48 +108,68 @@ impl Attempt {
             }
         };
         let body = write.plan.validate()?;
-        let (eval, read) = command::eval(&body, &write.reader);
-        let mut commands = redis::pipe();
-        commands.cmd("MULTI").add_command(eval).cmd("EXEC");
+        let slot = self.watch.slot(command::keys(&body))?;
+        let (eval, read) = command::eval(&body);
+        let mut commands = self.begin();
+        commands.add_command(eval).cmd("EXEC");
 
         let Watch { checkout, seen, .. } = &mut self.watch;
         if seen.is_empty() {
             // An idle connection may have broken. Finding that out with the write would be `Unknown`.
+            let key = slot.and_then(|_| command::keys(&body).next());
             checkout
-                .read(Watched::Nothing, |_| async { Ok(()) })
+                .read(Watched::Nothing, slot, |conn| reach(key, conn))
                 .await?;
         }
+        let receipt = if self.writes.is_empty() {
+            Receipt::default()
+        } else {
+            checkout.prepare().await?
+        };
         seen.clear();
         let commit = |conn| async {
             let results = exec(&commands, conn).await?;
-            let only = |mut results: Vec<Value>| read(results.pop().ok_or_else(mismatch)?);
-            results.map(only).transpose()
+            let last = |mut results: Vec<Value>| {
+                write
+                    .reader
+                    .read_all(&mut read(results.pop().ok_or_else(mismatch)?)?)
+            };
+            results.map(last).transpose()
         };
         match checkout
             .send(commit)
             .await
             .map_err(Error::into_unknown_if_executed)?
         {
-            Some(branch) if branch.succeeded() => Ok(()),
+            Some(branch) if branch.succeeded() => Ok(receipt),
             Some(_) => Err(fenced(&fences)),
             None if self.fences.is_empty() => Err(conflict()),
             // A fence that fails ends the call, even though a read has changed too.
             None => {
                 let fences = &fences;
-                let test = |mut conn| async move { txn! { if fences }.commit(&mut conn).await };
-                let held = checkout.read(Watched::Nothing, test).await?.succeeded();
+                let test = |conn: Conn| async move { txn! { if fences }.commit(&conn).await };
+                let held = checkout
+                    .read(Watched::Nothing, slot, test)
+                    .await?
+                    .succeeded();
                 Err(if held { conflict() } else { fenced(fences) })
             }
         }
     }
 }
 
+/// Asks about `key`, if there is one, so that a cluster's node says where it is.
+async fn reach(key: Option<&[u8]>, mut conn: Conn) -> Result<(), Error> {
+    let Some(key) = key else {
+        return Ok(());
+    };
+    let answer = redis::cmd("STRLEN").arg(key).exec_async(&mut conn).await;
+    answer.map_err(|error| failure::keyed_error(error, |_| Some(key)))
+}
+
 /// Sends `commands`, from `MULTI` to `EXEC`. Gives the results of those between, or `None` if a
 /// watched key had changed.
-async fn exec(
-    commands: &Pipeline,
-    mut conn: MultiplexedConnection,
-) -> Result<Option<Vec<Value>>, Error> {
+async fn exec(commands: &Pipeline, mut conn: Conn) -> Result<Option<Vec<Value>>, Error> {
     let replies = send::replies(commands, &mut conn).await;
     let mut replies = replies.map_err(failure::error)?;
     let first_error = replies.iter().find_map(|reply| match reply {

@@ -4,6 +4,7 @@
 //! 2. Its closure runs (`tx.rs`). Each key that it reads is watched (`watch.rs`).
 //! 3. It waits for the store's other calls that write the same keys, so that they take turns.
 //! 4. It commits (`commit.rs`). If a watched key has changed, it keeps its turn and goes back to 2.
+//! 5. It gives up its connection and its turns, and waits for the replicas.
 
 mod commit;
 mod pool;
@@ -11,15 +12,13 @@ mod tier;
 mod tx;
 mod watch;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use pool::Pool;
 pub use tx::Tx;
 
-use crate::common::{
-    Attempts, Budget, KeyPermits, after, is_past_deadline, is_transient, jitter, refused,
-};
+use crate::common::{Attempts, KeyPermits, after, is_past_deadline, is_transient, jitter};
+use crate::connect::{Client, Receipt};
 use crate::{Error, ErrorKind, Outcome};
 
 /// The longest pause after an attempt that Redis could not serve. Each such attempt costs a connection.
@@ -27,12 +26,13 @@ const MAX_OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
 /// Runs `body` until an attempt commits.
 pub(crate) async fn run<T, E: From<Error>>(
-    pool: &Arc<Pool>,
-    budget: Budget,
+    pool: &Pool,
+    client: &Client,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
 ) -> Result<T, E> {
+    let budget = client.limits.start().for_queue();
     let mut attempts = Attempts::default();
-    let mut checkout = pool.checkout(budget.clone()).await?;
+    let mut checkout = pool.checkout(client, budget.clone()).await?;
     let mut permits = KeyPermits::new(&pool.queues);
     let (mut outage, mut outages) = (None, 0);
     loop {
@@ -48,7 +48,7 @@ pub(crate) async fn run<T, E: From<Error>>(
         let ended = match attempt.failure.take() {
             Some(error) => Err(error),
             // What was read held at one moment of this call, so an error or a read needs no commit.
-            None if answer.is_err() || attempt.only_reads() => Ok(()),
+            None if answer.is_err() || attempt.only_reads() => Ok(Receipt::default()),
             None => {
                 let written = attempt.writes.keys().cloned().collect();
                 permits.acquire_all(&written, &budget).await?;
@@ -73,17 +73,11 @@ pub(crate) async fn run<T, E: From<Error>>(
                     .await;
             }
             ended => {
-                checkout.put_back();
-                return answer.and_then(|answer| Ok(ended.map(|()| answer)?));
+                drop((checkout, permits));
+                let answer = answer?;
+                ended?.confirmed(client.wait_limit(&budget)).await?;
+                return Ok(answer);
             }
         }
     }
-}
-
-/// The error that restarts an attempt.
-fn conflict() -> Error {
-    refused(
-        ErrorKind::Contended,
-        "a key that this attempt read has changed, so it will run again",
-    )
 }

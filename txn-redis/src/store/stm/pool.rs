@@ -7,18 +7,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use redis::aio::MultiplexedConnection;
-use tokio::runtime::{self, Handle};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use super::tier::{self, Tier};
+use super::tier::Tier;
 use crate::common::{Budget, KeyQueues, Repeat, SetOutcome, locked, refused};
-use crate::store::{connection, primary};
+use crate::connect::{Client, Conn, Link, Receipt, Route, Slot};
 use crate::{Error, ErrorKind, failure};
-
-/// How many connections stay open between calls: enough for calls that nest once.
-const MAX_IDLE: usize = 2 * tier::SIZE;
 
 tokio::task_local! {
     /// The tier of the call whose closure is being polled.
@@ -31,11 +26,9 @@ pub(crate) fn inside<F: Future>(depth: usize, closure: F) -> impl Future<Output 
 }
 
 /// What the `stm` calls of one store share.
+#[derive(Default)]
 pub(crate) struct Pool {
-    client: redis::Client,
     tiers: Mutex<Vec<Arc<Tier>>>,
-    /// None of these is watching a key. Each works only while the runtime that opened it runs.
-    idle: Mutex<Vec<(runtime::Id, MultiplexedConnection)>>,
     /// The queues in which calls take turns at each key.
     pub queues: KeyQueues<()>,
 }
@@ -49,50 +42,51 @@ pub(crate) enum Watched {
 
 /// One call's right to a connection. Dropping it closes the connection, whatever state that is in.
 pub(crate) struct Checkout {
-    pool: Arc<Pool>,
+    pub client: Client,
     tier: Arc<Tier>,
     depth: usize,
     budget: Budget,
-    /// Absent before the first use, and after any failure.
-    conn: Option<MultiplexedConnection>,
+    /// Absent before an attempt's first request, and after any failure.
+    held: Option<Held>,
     _permit: OwnedSemaphorePermit,
 }
 
-impl Pool {
-    pub(crate) fn new(client: redis::Client) -> Pool {
-        Pool {
-            client,
-            tiers: Mutex::default(),
-            idle: Mutex::default(),
-            queues: KeyQueues::default(),
-        }
-    }
+/// A connection, and where it leads.
+#[derive(Clone)]
+struct Held {
+    route: Route,
+    link: Arc<Link>,
+}
 
+impl Held {
+    fn conn(&self) -> Conn {
+        self.link.conn.asking(self.route.is_asking)
+    }
+}
+
+impl Pool {
     /// Waits for the right to a connection.
-    pub(crate) async fn checkout(self: &Arc<Self>, budget: Budget) -> Result<Checkout, Error> {
+    pub(crate) async fn checkout(
+        &self,
+        client: &Client,
+        budget: Budget,
+    ) -> Result<Checkout, Error> {
         let began = Instant::now();
         let mut depth = DEPTH.try_with(|outer| outer + 1).unwrap_or(0);
         loop {
             let tier = self.tier(depth);
             if let Some(permit) = tier.enter(began, &budget).await? {
-                let conn = self.take_idle();
                 return Ok(Checkout {
-                    pool: Arc::clone(self),
+                    client: client.clone(),
                     tier,
                     depth,
                     budget,
-                    conn,
+                    held: None,
                     _permit: permit,
                 });
             }
             depth += 1;
         }
-    }
-
-    fn take_idle(&self) -> Option<MultiplexedConnection> {
-        let (mut idle, ours) = (locked(&self.idle), Handle::current().id());
-        let position = idle.iter().rposition(|(runtime, _)| *runtime == ours)?;
-        Some(idle.remove(position).1)
     }
 
     fn tier(&self, depth: usize) -> Arc<Tier> {
@@ -102,20 +96,16 @@ impl Pool {
         }
         Arc::clone(&tiers[depth])
     }
+}
 
-    /// A connection that may use `MULTI`. Where that is refused, the writes behind it run unguarded.
-    async fn open(&self) -> Result<MultiplexedConnection, Error> {
-        let mut conn = connection::open(&self.client).await?;
-        let probe = redis::pipe()
-            .cmd("MULTI")
-            .cmd("EXEC")
-            .exec_async(&mut conn)
-            .await;
-        probe
-            .map_err(failure::error)
-            .map_err(Error::into_not_executed)?;
-        Ok(conn)
-    }
+/// A new link that may use `MULTI`. Where that is refused, the writes behind it run unguarded.
+async fn open(route: &Route) -> Result<Arc<Link>, Error> {
+    let link = route.node.open().await?;
+    let mut probe = redis::pipe();
+    probe.cmd("MULTI").cmd("EXEC");
+    let answer = probe.exec_async(&mut link.conn.clone()).await;
+    answer.map_err(|error| failure::error(error).into_not_executed())?;
+    Ok(link)
 }
 
 impl Checkout {
@@ -124,63 +114,79 @@ impl Checkout {
         self.depth
     }
 
-    /// Sends a `request` that writes nothing.
+    /// Sends a `request` that writes nothing, and whose keys are in `slot`.
     ///
-    /// While nothing is watched, it also makes sure that the server is no replica, and is sent again
-    /// on a new connection if need be. Later it is not, as that connection would watch nothing.
+    /// While nothing is watched, it finds the primary for that slot, and is sent again on a new
+    /// connection if need be. Later it is not, as that connection would watch nothing.
     pub(crate) async fn read<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
         watched: Watched,
-        request: impl Fn(MultiplexedConnection) -> F,
+        slot: Option<Slot>,
+        request: impl Fn(Conn) -> F,
     ) -> Result<T, Error> {
         if watched == Watched::Keys {
             return self.send(request).await.map_err(Error::into_not_executed);
         }
-        let mut kept = self.conn.take();
-        let (pool, request) = (&self.pool, &request);
-        let send = || {
-            let kept = kept.take();
-            self.tier.observe(async move {
-                let conn = match kept {
-                    Some(conn) => conn,
-                    None => pool.open().await?,
+        self.put_back();
+        let (client, budget, tier, request) = (&self.client, &self.budget, &self.tier, &request);
+        let mut is_first_try = true;
+        let attempt = || {
+            // What broke one idle connection has probably broken the others.
+            let may_reuse = std::mem::take(&mut is_first_try);
+            tier.observe(client.routed(budget, slot, move |route| async move {
+                let link = match may_reuse.then(|| route.node.take_idle()).flatten() {
+                    Some(link) => link,
+                    None => open(&route).await?,
                 };
-                Ok((
-                    primary::checked(conn.clone(), |_| false, request).await?,
-                    conn,
-                ))
-            })
+                let held = Held { route, link };
+                let reply = client
+                    .if_primary(&held.link, |_| false, request(held.conn()))
+                    .await?;
+                Ok((reply, held))
+            }))
         };
-        let (reply, conn) = self
-            .budget
-            .retry(Repeat::Idempotent, send)
-            .await
-            .map_err(Error::into_not_executed)?;
-        self.conn = Some(conn);
+        let answer = Client::retry(budget, Repeat::Idempotent, attempt).await;
+        let (reply, held) = answer.map_err(Error::into_not_executed)?;
+        self.held = Some(held);
         Ok(reply)
     }
 
     /// Sends `request` once, on the connection that the attempt's earlier requests used.
     pub(crate) async fn send<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
-        request: impl FnOnce(MultiplexedConnection) -> F,
+        request: impl FnOnce(Conn) -> F,
+    ) -> Result<T, Error> {
+        self.on_held(|held| request(held.conn())).await
+    }
+
+    /// Gets the attempt's connection ready for a write, and gives the receipt for it.
+    pub(crate) async fn prepare(&mut self) -> Result<Receipt, Error> {
+        let client = self.client.clone();
+        let prepare = |held: Held| async move { client.prepare(&held.route, &held.link).await };
+        self.on_held(prepare)
+            .await
+            .map_err(Error::into_not_executed)
+    }
+
+    async fn on_held<T, F: Future<Output = Result<T, Error>>>(
+        &mut self,
+        request: impl FnOnce(Held) -> F,
     ) -> Result<T, Error> {
         let lost = || refused(ErrorKind::Unavailable, "the attempt's connection was lost");
-        let conn = self.conn.take().ok_or_else(lost)?;
-        let reply = self
+        let held = self.held.take().ok_or_else(lost)?;
+        let answer = self
             .tier
-            .observe(self.budget.once(request(conn.clone())))
-            .await?;
-        self.conn = Some(conn);
+            .observe(self.budget.once(request(held.clone())))
+            .await;
+        let reply = answer.map_err(|error| self.client.directory.failed(error))?;
+        self.held = Some(held);
         Ok(reply)
     }
 
-    /// Keeps the connection for another call. It must not be watching a key.
-    pub(crate) fn put_back(self) {
-        let mut idle = locked(&self.pool.idle);
-        idle.extend(self.conn.map(|conn| (Handle::current().id(), conn)));
-        if idle.len() > MAX_IDLE {
-            idle.remove(0);
+    /// Keeps the connection for another attempt or call. It must not be watching a key.
+    pub(crate) fn put_back(&mut self) {
+        if let Some(Held { route, link }) = self.held.take() {
+            route.node.put_back(link);
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::common::{Budget, SetOutcome, after, is_transient, locked, refused};
 use crate::{Error, ErrorKind};
 
 /// How many calls of one tier run at once.
-pub(crate) const SIZE: usize = 8;
+const SIZE: usize = 8;
 
 /// How long a full tier may send nothing before its waiters give up on it.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -4,16 +4,20 @@
 //! first few keys are simply read again. Doing that for all would take quadratic time, so for the
 //! rest `CLIENT INFO` says whether a watched key was written. It does not show a key that has
 //! expired and is not yet deleted, so keys with a TTL are read again too.
+//!
+//! In a cluster, a key that was missing can be made on the node to which its slot is migrating, where
+//! our `WATCH` does not reach. A node refuses a request with a missing key of such a slot. So one key
+//! that was missing, the *anchor*, goes along with each later request. If none was, any key that was
+//! read is the anchor: on the importing node, it makes a request fail unless all its keys are there.
 
 use std::collections::BTreeMap;
 
-use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, Pipeline, Value};
 
-use super::conflict;
 use super::pool::{Checkout, Watched};
-use crate::common::{invalid, mismatch};
-use crate::{Error, failure, send};
+use crate::common::{invalid, mismatch, refused};
+use crate::connect::{Conn, Slot};
+use crate::{Error, ErrorKind, failure, send};
 
 /// How many keys an attempt may read. Each `WATCH` makes the server walk all the earlier ones.
 const MAX_READS: usize = 10_000;
@@ -30,6 +34,8 @@ pub(crate) struct Watch {
     pub seen: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     /// The first read that failed. The closure may have ignored it, but we do not.
     pub failure: Option<Error>,
+    /// The first key that was missing, or else the first that was read.
+    pub anchor: Option<Vec<u8>>,
     /// The keys that each later read gets again.
     reread: Vec<Vec<u8>>,
     /// False once the server has refused `CLIENT INFO`, as an ACL may. All keys are then read again.
@@ -42,6 +48,7 @@ impl Watch {
             checkout,
             seen: BTreeMap::new(),
             failure: None,
+            anchor: None,
             reread: Vec::new(),
             may_ask: true,
         }
@@ -67,8 +74,16 @@ impl Watch {
         let value = reply.values.pop().flatten();
         let earlier = self.reread.iter().filter_map(|key| self.seen.get(key));
         let consistent = reply.written != Some(true) && earlier.eq(&reply.values);
+        let anchor_exists = |anchor| self.seen.get(anchor).is_some_and(Option::is_some);
+        let is_anchor = self
+            .anchor
+            .as_ref()
+            .is_none_or(|anchor| value.is_none() && anchor_exists(anchor));
         self.seen.insert(key.to_vec(), value.clone());
-        if reply.may_expire {
+        if is_anchor {
+            self.anchor = Some(key.to_vec());
+        }
+        if reply.may_expire || is_anchor {
             self.reread.push(key.to_vec());
         }
         if consistent {
@@ -86,7 +101,9 @@ impl Watch {
             commands.cmd("PTTL").arg(key).cmd("CLIENT").arg("INFO");
         }
         let fetch = |conn| Reply::to(&commands, key, conn);
-        self.checkout.read(self.watched(), fetch).await
+        self.checkout
+            .read(self.watched(), self.slot([key])?, fetch)
+            .await
     }
 
     /// Watches `keys` without reading them, and fails unless each is a string or missing.
@@ -94,7 +111,18 @@ impl Watch {
         let commands = &watching(keys.iter().copied())?;
         let error = |error| failure::keyed_error(error, |position| keys.get(position / 2).copied());
         let watch = |mut conn| async move { commands.exec_async(&mut conn).await.map_err(error) };
-        self.checkout.read(self.watched(), watch).await
+        self.checkout
+            .read(self.watched(), self.slot(keys.iter().copied())?, watch)
+            .await
+    }
+
+    /// The slot of `keys`. It is an error if they are not in that of the keys read so far.
+    pub(crate) fn slot<'a>(
+        &'a self,
+        keys: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<Option<Slot>, Error> {
+        let all = || self.anchor.as_deref().into_iter().chain(keys);
+        self.checkout.client.directory.slot(all)
     }
 
     fn watched(&self) -> Watched {
@@ -108,7 +136,7 @@ impl Watch {
     /// The checkout, with no key watched. If `UNWATCH` fails, the checkout has dropped its connection.
     pub(crate) async fn end(mut self) -> Checkout {
         if !self.seen.is_empty() {
-            let unwatch = |mut conn| async move {
+            let unwatch = |mut conn: Conn| async move {
                 redis::cmd("UNWATCH")
                     .exec_async(&mut conn)
                     .await
@@ -116,8 +144,17 @@ impl Watch {
             };
             let _ = self.checkout.send(unwatch).await;
         }
+        self.checkout.put_back();
         self.checkout
     }
+}
+
+/// The error that restarts an attempt.
+pub(crate) fn conflict() -> Error {
+    refused(
+        ErrorKind::Contended,
+        "a key that this attempt read has changed, so it will run again",
+    )
 }
 
 /// What [`Watch::fetch`] learns.
@@ -131,11 +168,7 @@ struct Reply {
 }
 
 impl Reply {
-    async fn to(
-        commands: &Pipeline,
-        key: &[u8],
-        mut conn: MultiplexedConnection,
-    ) -> Result<Reply, Error> {
+    async fn to(commands: &Pipeline, key: &[u8], mut conn: Conn) -> Result<Reply, Error> {
         let replies = send::replies(commands, &mut conn).await;
         let mut replies = replies.map_err(failure::error)?.into_iter();
         let mut next = || {

@@ -1,0 +1,161 @@
+//! A store under real sentinels.
+
+use std::time::Duration;
+
+use support::redis_sentinel::{NAME, RedisSentinels};
+use support::{TestResult, assert_fails, assert_invalid, eventually, waits, within};
+use txn_redis::ErrorKind::{Auth, Timeout, Unavailable};
+use txn_redis::Outcome::{NotExecuted, Unknown};
+use txn_redis::{Options, Store, txn};
+
+use crate::load::Load;
+use crate::{add_by_stm, increment};
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
+
+async fn under_load(replicas: usize) -> (RedisSentinels, Load) {
+    let servers = RedisSentinels::start(replicas).await;
+    let load = Load::start(async || Store::sentinel(servers.urls(), NAME).await).await;
+    (servers, load)
+}
+
+#[tokio::test]
+async fn a_planned_failover_loses_nothing_that_was_confirmed() {
+    let (servers, load) = under_load(2).await;
+    servers.fail_over().await;
+    servers.successor().await;
+    load.check().await;
+}
+
+#[tokio::test]
+async fn a_killed_primary_loses_nothing_that_was_confirmed() {
+    let (mut servers, load) = under_load(1).await;
+    servers.primary.stop();
+    servers.successor().await;
+    load.check().await;
+}
+
+#[tokio::test]
+async fn a_frozen_primary_loses_nothing_that_was_confirmed() {
+    let (servers, mut load) = under_load(2).await;
+    servers.primary.freeze();
+    servers.successor().await;
+    load.goes_on().await;
+    servers.primary.thaw();
+    load.check().await;
+}
+
+#[tokio::test]
+async fn a_superseded_primary_confirms_nothing_though_no_sentinel_says_so() -> TestResult {
+    let servers = RedisSentinels::start(2).await;
+    let store = Store::sentinel(servers.urls(), NAME).await?;
+    servers
+        .sentinels
+        .iter()
+        .for_each(|sentinel| sentinel.freeze());
+    store.update("n", increment).await?;
+
+    servers.replicas[0].run::<()>("REPLICAOF NO ONE").await;
+    // A replica that is healthy is not left out after a timeout.
+    let store = store.with_timeout(2 * SECOND).with_deadline(4 * SECOND);
+    let (update, stm, lock) = tokio::join!(
+        store.update("n", increment),
+        add_by_stm(&store, "m"),
+        store.try_lock("lock", HOUR)
+    );
+    assert_fails(update, Timeout, Unknown, "of 2 replicas");
+    assert_fails(stm, Timeout, Unknown, "of 2 replicas");
+    assert_fails(lock, Timeout, Unknown, "of 2 replicas");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_dead_replica_delays_writes_only_until_the_sentinels_say_so() -> TestResult {
+    let mut servers = RedisSentinels::start(2).await;
+    let store = Store::sentinel(servers.urls(), NAME).await?;
+    let store = store.with_timeout(HOUR).with_deadline(HOUR);
+    store.update("n", increment).await?;
+    servers.replicas[0].stop();
+    servers.replicas[1].freeze();
+    let mut update = std::pin::pin!(store.update("n", increment));
+    assert!(waits(&mut update).await);
+    assert_eq!(within(update).await?, 2);
+    assert!(
+        servers
+            .primary
+            .says("INFO replication", "state=online")
+            .await
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_store_that_only_reads_follows_a_failover_with_one_sentinel_frozen() -> TestResult {
+    let servers = RedisSentinels::start(1).await;
+    servers.sentinels[2].freeze();
+    let store = Store::sentinel(servers.urls().into_iter().rev(), NAME).await?;
+    servers.fail_over().await;
+    let successor = &servers.replicas[0];
+    eventually("it is promoted", async || {
+        successor.says("INFO replication", "role:master").await
+    })
+    .await;
+    successor.run::<()>("SET k new").await;
+    let read = async || txn! { get "k" }.commit(&store).await.unwrap().is_some();
+    eventually("the store reads the new primary", read).await;
+    assert!(!servers.primary.run::<bool>("EXISTS k").await);
+    Ok(())
+}
+
+#[tokio::test]
+async fn connecting_takes_options_and_names_each_mistake() -> TestResult {
+    let mut servers = RedisSentinels::start(0).await;
+    let (urls, primary) = (servers.urls(), &servers.primary);
+    assert_invalid(Store::connect(&*urls[0]).await, "`Store::sentinel");
+    assert_invalid(
+        Store::sentinel(urls.clone(), "mian").await,
+        "no primary named \"mian\"",
+    );
+    assert_invalid(
+        Store::sentinel([primary.url()], NAME).await,
+        "not a sentinel",
+    );
+    assert_invalid(
+        Store::cluster([primary.url()]).await,
+        "not a node of a cluster",
+    );
+    assert_invalid(Store::cluster(urls.clone()).await, "`Store::sentinel`");
+    assert_invalid(Store::sentinel([""; 0], NAME).await, "empty");
+    let with_database = [format!("{}/2", urls[0])];
+    assert_invalid(Store::sentinel(with_database, NAME).await, "with_database");
+
+    let mut admin = primary.conn().await;
+    primary
+        .run::<()>("ACL SETUSER shop on >s3cret ~* +@all")
+        .await;
+    primary.run::<()>("CONFIG SET requirepass other").await;
+    let refused = Store::sentinel(urls.clone(), NAME).await;
+    assert_fails(refused, Auth, NotExecuted, "`Store::sentinel_with`");
+    Store::sentinel_with(urls.clone(), NAME, Options::new().with_password("other")).await?;
+
+    servers.sentinels[0].stop();
+    let options = Options::new().with_user("shop", "s3cret").with_database(2);
+    assert!(!format!("{options:?}").contains("s3cret"));
+    let store = Store::sentinel_with(urls.clone(), NAME, options).await?;
+    store.update("n", increment).await?;
+    txn_redis::redis::cmd("SELECT")
+        .arg(2)
+        .exec_async(&mut admin)
+        .await?;
+    assert_eq!(txn! { get "n" as u8 }.commit(&admin).await?, Some(1));
+
+    servers.sentinels.clear();
+    assert_fails(
+        Store::sentinel(urls, NAME).await,
+        Unavailable,
+        NotExecuted,
+        "listening",
+    );
+    Ok(())
+}
