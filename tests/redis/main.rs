@@ -14,6 +14,7 @@ mod locks;
 mod loops;
 mod migrations;
 mod queues;
+mod records;
 mod replicas;
 mod sentinels;
 mod sizes;

@@ -17,7 +17,7 @@ pub use stm::Tx;
 use lock::{Claim, Lock};
 use stm::Pool;
 
-use crate::common::codec::encode;
+use crate::common::codec::encode_over;
 use crate::common::{Body, Limits, Repeat, bytes_of};
 use crate::connect::{Client, Directory, Options, Urls};
 use crate::op::Op;
@@ -72,7 +72,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub async fn sentinel(
-        urls: impl IntoIterator<Item: IntoConnectionInfo>,
+        urls: impl IntoIterator<Item: AsRef<str>>,
         name: impl AsRef<str>,
     ) -> Result<Store, Error> {
         Store::sentinel_with(urls, name, Options::new()).await
@@ -81,7 +81,7 @@ impl Store {
     /// Like [`sentinel`](Store::sentinel), with the primary's login, database and TLS. [`Options`]
     /// has an example.
     pub async fn sentinel_with(
-        urls: impl IntoIterator<Item: IntoConnectionInfo>,
+        urls: impl IntoIterator<Item: AsRef<str>>,
         name: impl AsRef<str>,
         options: Options,
     ) -> Result<Store, Error> {
@@ -101,15 +101,13 @@ impl Store {
     /// txn! { put "{{user:{id}}}:name" = "Ann", delete "{{user:{id}}}:draft" }.commit(&store).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn cluster(
-        urls: impl IntoIterator<Item: IntoConnectionInfo>,
-    ) -> Result<Store, Error> {
+    pub async fn cluster(urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Store, Error> {
         Store::cluster_with(urls, Options::new()).await
     }
 
     /// Like [`cluster`](Store::cluster), with a login and TLS for all nodes. [`Options`] has an example.
     pub async fn cluster_with(
-        urls: impl IntoIterator<Item: IntoConnectionInfo>,
+        urls: impl IntoIterator<Item: AsRef<str>>,
         options: Options,
     ) -> Result<Store, Error> {
         let directory = Directory::cluster(Urls::parse(urls)?, &options);
@@ -160,6 +158,8 @@ impl Store {
 
     /// Replaces the value of `key` by what `change` makes of it, and returns that. `change` may run
     /// several times, so it should have no effects of its own.
+    /// What `V` does not know of the stored value, such as a newer program's members of a `Json`, is
+    /// [kept](Encode::merge).
     ///
     /// ```
     /// # use txn_redis::*;
@@ -179,9 +179,9 @@ impl Store {
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
         let key = bytes_of(&key).to_vec();
-        update::swap(&self.client, &self.updates, &key, |old| {
+        update::swap(&self.client, &self.updates, &key, |stored, old| {
             let new = change(old);
-            Ok((Some(encode(&key, &new)?), new))
+            Ok((Some(encode_over(&key, stored, &new)?), new))
         })
         .await
     }
@@ -211,9 +211,10 @@ impl Store {
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
         let key = bytes_of(&key).to_vec();
-        update::swap(&self.client, &self.updates, &key, |old| {
+        update::swap(&self.client, &self.updates, &key, |stored, old| {
             let new = change(old)?;
-            Ok((new.as_ref().map(|new| encode(&key, new)).transpose()?, new))
+            let encode = |new| encode_over(&key, stored, new);
+            Ok((new.as_ref().map(encode).transpose()?, new))
         })
         .await
     }

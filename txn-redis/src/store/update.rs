@@ -17,7 +17,7 @@ pub(super) async fn swap<V: Decode, T, E: From<Error>>(
     client: &Client,
     turns: &Turns,
     key: &[u8],
-    mut change: impl FnMut(Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
+    mut change: impl FnMut(Option<&[u8]>, Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
 ) -> Result<T, E> {
     let (budget, mut attempts) = (client.limits.start().for_queue(), Attempts::default());
     let mut permit = turns.acquire(key, &budget).await?;
@@ -41,7 +41,7 @@ pub(super) async fn swap<V: Decode, T, E: From<Error>>(
         let old = seen.clone().map(|bytes| decode(key, bytes, "")).transpose();
         let (new, answer) = match old
             .map_err(|error| error.into_not_executed().into())
-            .and_then(&mut change)
+            .and_then(|old| change(seen.as_deref(), old))
         {
             Err(_) if is_remembered => continue,
             decided => decided?,
