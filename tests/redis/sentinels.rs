@@ -114,7 +114,7 @@ async fn connecting_takes_options_and_names_each_mistake() -> TestResult {
     let (urls, primary) = (servers.urls(), &servers.primary);
     assert_invalid(Store::connect(&*urls[0]).await, "`Store::sentinel");
     assert_invalid(
-        Store::sentinel(urls.clone(), "mian").await,
+        Store::sentinel(&urls, "mian").await,
         "no primary named \"mian\"",
     );
     assert_invalid(
@@ -125,7 +125,7 @@ async fn connecting_takes_options_and_names_each_mistake() -> TestResult {
         Store::cluster([primary.url()]).await,
         "not a node of a cluster",
     );
-    assert_invalid(Store::cluster(urls.clone()).await, "`Store::sentinel`");
+    assert_invalid(Store::cluster(&urls).await, "`Store::sentinel`");
     assert_invalid(Store::sentinel([""; 0], NAME).await, "empty");
     let with_database = [format!("{}/2", urls[0])];
     assert_invalid(Store::sentinel(with_database, NAME).await, "with_database");
@@ -135,14 +135,20 @@ async fn connecting_takes_options_and_names_each_mistake() -> TestResult {
         .run::<()>("ACL SETUSER shop on >s3cret ~* +@all")
         .await;
     primary.run::<()>("CONFIG SET requirepass other").await;
-    let refused = Store::sentinel(urls.clone(), NAME).await;
+    let refused = Store::sentinel(&urls, NAME).await;
     assert_fails(refused, Auth, NotExecuted, "`Store::sentinel_with`");
-    Store::sentinel_with(urls.clone(), NAME, Options::new().with_password("other")).await?;
+    Store::sentinel_with(&urls, NAME, Options::new().with_password("other")).await?;
 
+    let rights =
+        "+sentinel|master +sentinel|get-master-addr-by-name +sentinel|replicas +sentinel|sentinels";
+    servers.sentinels[1]
+        .run::<()>(&format!("ACL SETUSER least on >password {rights}"))
+        .await;
+    let least = urls[1].replace("//", "//least:password@");
     servers.sentinels[0].stop();
     let options = Options::new().with_user("shop", "s3cret").with_database(2);
     assert!(!format!("{options:?}").contains("s3cret"));
-    let store = Store::sentinel_with(urls.clone(), NAME, options).await?;
+    let store = Store::sentinel_with([&urls[0], &least], NAME, options).await?;
     store.update("n", increment).await?;
     txn_redis::redis::cmd("SELECT")
         .arg(2)

@@ -139,9 +139,14 @@ fn unconnected(source: &RedisError) -> Option<(ErrorKind, &'static str)> {
             Some((Unavailable, "no Redis is listening at that address"))
         }
         redis::ErrorKind::AuthenticationFailed => Some((Auth, BAD_LOGIN)),
-        redis::ErrorKind::InvalidClientConfig => {
-            Some((Invalid, "the Redis URL or its settings cannot be used"))
-        }
+        redis::ErrorKind::InvalidClientConfig if source.to_string().contains("TLS") => Some((
+            Invalid,
+            "for TLS, depend on the `redis` crate with a feature such as `tokio-rustls-comp`",
+        )),
+        redis::ErrorKind::InvalidClientConfig => Some((
+            Invalid,
+            "the Redis URL or its settings cannot be used; a URL looks like `redis://host:6379`",
+        )),
         _ => None,
     }
 }

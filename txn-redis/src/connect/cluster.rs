@@ -83,8 +83,11 @@ impl Cluster {
     }
 
     fn node_in(&self, view: &mut View, address: Address) -> Arc<Node> {
-        let node = view.nodes.entry(address);
-        Arc::clone(node.or_insert_with_key(|address| Node::at(address, &self.model)))
+        let new = |address: &Address| {
+            let seed = self.seeds.iter().find(|seed| seed.address == *address);
+            seed.map_or_else(|| Node::at(address, &self.model), Arc::clone)
+        };
+        Arc::clone(view.nodes.entry(address).or_insert_with_key(new))
     }
 
     /// Every node once: first the primaries, to which calls connect anyway.

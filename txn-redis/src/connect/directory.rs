@@ -252,10 +252,10 @@ pub(crate) struct Urls {
 }
 
 impl Urls {
-    pub(crate) fn parse(urls: impl IntoIterator<Item: IntoConnectionInfo>) -> Result<Urls, Error> {
+    pub(crate) fn parse(urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Urls, Error> {
         let all = urls
             .into_iter()
-            .map(IntoConnectionInfo::into_connection_info);
+            .map(|url| url.as_ref().into_connection_info());
         let all = all
             .collect::<RedisResult<Vec<_>>>()
             .map_err(failure::error)?;

@@ -115,7 +115,7 @@ impl Options {
 
     fn secured(&self, url: ConnectionInfo) -> ConnectionInfo {
         let addr = Address::of(&url).like(match &self.tls {
-            // A plain `with_tls` does not take away certificates that came with the URL.
+            // A plain `with_tls` keeps what a `rediss://` URL says, such as `#insecure`.
             Some(ConnectionAddr::TcpTls {
                 tls_params: None, ..
             }) if is_tls(url.addr()) => return url,

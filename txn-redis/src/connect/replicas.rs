@@ -12,6 +12,7 @@
 //!
 //! A replica that answers always counts, and one that is fetching a full copy never does.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -80,11 +81,25 @@ impl Survey {
                 .unwrap_or("")
                 .to_owned(),
             offset: offset.and_then(|text| text.parse().ok()).unwrap_or(0),
-            connected: fields.values().filter_map(replica).collect(),
+            connected: told_apart(fields.values().filter_map(replica).collect()),
             asked,
             follows_failed_wait: false,
         })
     }
+}
+
+/// Behind NAT, several replicas can have one address. The one that is furthest along keeps it, and
+/// the others get a mark after it.
+fn told_apart(mut replicas: Vec<(Address, Option<u64>)>) -> HashMap<Address, Option<u64>> {
+    replicas.sort_by_key(|(_, confirmed)| Reverse(*confirmed));
+    let mut distinct = HashMap::new();
+    for (mut address, confirmed) in replicas {
+        while distinct.contains_key(&address) {
+            address.host.push('+');
+        }
+        distinct.insert(address, confirmed);
+    }
+    distinct
 }
 
 /// What is known of one replica.
@@ -222,9 +237,8 @@ mod tests {
         /// How many are needed after a failed wait, and `later` than the first survey.
         fn needs(&mut self, later: Duration, connected: &[(u16, &str, u64)]) -> usize {
             let mut info = "role:master\r\nmaster_repl_offset:100\r\n".to_owned();
-            for (port, state, offset) in connected {
-                info +=
-                    &format!("slave{port}:ip=::1,port={port},state={state},offset={offset}\r\n");
+            for (n, (port, state, offset)) in connected.iter().enumerate() {
+                info += &format!("slave{n}:ip=::1,port={port},state={state},offset={offset}\r\n");
             }
             let mut survey = Survey::parse(&info, Instant::now() + later).unwrap();
             survey.follows_failed_wait = true;
@@ -281,6 +295,16 @@ mod tests {
         let mut primary = Primary::listed(&[(1, Healthy)]);
         assert_eq!(primary.needs(NOW, &[(1, "online", 100)]), 1);
         assert_eq!(primary.needs(TIMEOUT, &[(3, "online", 100)]), 2);
+    }
+
+    #[test]
+    fn replicas_with_one_address_all_count() {
+        let both = [(1, "online", 50), (1, "online", 100)];
+        let mut primary = Primary::default();
+        assert_eq!(
+            [NOW, TIMEOUT].map(|later| primary.needs(later, &both)),
+            [2, 1]
+        );
     }
 
     #[test]
