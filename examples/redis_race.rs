@@ -25,10 +25,7 @@ async fn main() -> Result<(), BoxError> {
             .await
             .into_iter()
             .collect::<Result<(), BoxError>>()?;
-        let total = txn! { get way as u32 }
-            .commit(&mut conn)
-            .await?
-            .unwrap_or(0);
+        let total = txn! { get way as u32 }.commit(&conn).await?.unwrap_or(0);
         println!("{way:>12}: {total} of {TASKS} increments survived");
     }
     Ok(())
@@ -51,7 +48,7 @@ async fn add_one(key: &str, mut conn: MultiplexedConnection, store: Store) -> Re
                     if match seen { Some(n) => { key value == n }, None => { key absent } } => put key = next(seen);
                     else => get key as u32
                 };
-                match swap.commit(&mut conn).await? {
+                match swap.commit(&conn).await? {
                     Then(()) => break,
                     Else(now) => seen = now,
                 }
@@ -72,7 +69,7 @@ async fn add_one(key: &str, mut conn: MultiplexedConnection, store: Store) -> Re
             let guard = store.lock("mutex", Duration::from_secs(10)).await?;
             let old = conn.get(key).await?;
             let write = txn! { if guard.held() => put key = next(old) }
-                .commit(&mut conn)
+                .commit(&conn)
                 .await?;
             write.into_result().map_err(|()| "the lock was lost")?;
             guard.unlock().await?;

@@ -130,7 +130,7 @@ async fn on_a_connection() {
             let holder: Option<String> = if is_ours {
                 let claim = txn! { if key absent => put key = "me"; else => get key as String };
                 claim
-                    .commit(&mut conn)
+                    .commit(&conn)
                     .await
                     .unwrap()
                     .into_result()
@@ -157,13 +157,13 @@ async fn on_a_connection() {
     );
 
     let script = redis::Script::new(SWAP);
-    txn! { put "k" = n }.commit(&mut conn).await.unwrap();
+    txn! { put "k" = n }.commit(&conn).await.unwrap();
     let figures = interleave(601, async |is_ours| {
         let start = Instant::now();
         for _ in 0..BATCH {
             let swapped = if is_ours {
                 let swap = txn! { if "k" value == n && "frozen" absent => put "k" = n + 1; else => get "k" as u32 };
-                swap.commit(&mut conn).await.unwrap().succeeded()
+                swap.commit(&conn).await.unwrap().succeeded()
             } else {
                 script
                     .key("k")

@@ -58,7 +58,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             } else {
                 writeln!(
                     tests,
-                    "{server}!({name}_line_{number}, [client, store, conn, url], {{\n{block}\n}});"
+                    "{server}!({name}_line_{number}, [client, store, url], {{\n{block}\n}});"
                 )?;
             }
         }

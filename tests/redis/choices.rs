@@ -17,8 +17,8 @@ async fn a_chain_yields_an_option_only_if_an_arm_is_silent_or_missing() -> TestR
             when wants_old { get "missing" as u8 } else { get "k" as u8 }
         }
     };
-    assert_eq!(set(1, false).commit(&mut conn).await?, (None, Some(1)));
-    assert_eq!(set(2, true).commit(&mut conn).await?, (Some(Some(1)), None));
+    assert_eq!(set(1, false).commit(&conn).await?, (None, Some(1)));
+    assert_eq!(set(2, true).commit(&conn).await?, (Some(Some(1)), None));
     Ok(())
 }
 
@@ -28,22 +28,22 @@ async fn a_guard_is_added_to_a_callers_conditional() -> TestResult {
     let create = txn! { if "k" absent => put "k" = "v"; else => get "k" as String };
     let fence = cond! { "leader" value == "me" };
     assert_eq!(
-        create.clone().guarded_by(&fence).commit(&mut conn).await?,
+        create.clone().guarded_by(&fence).commit(&conn).await?,
         Else(None)
     );
-    txn! { put "leader" = "me" }.commit(&mut conn).await?;
+    txn! { put "leader" = "me" }.commit(&conn).await?;
     assert_eq!(
         txn! { run &create }
             .guarded_by(&fence)
-            .commit(&mut conn)
+            .commit(&conn)
             .await?,
         Then(())
     );
-    assert_eq!(value(&mut conn, "k").await.unwrap(), "v");
+    assert_eq!(value(&conn, "k").await.unwrap(), "v");
 
     let escapes = txn! { if "k" absent => (); else => delete "k" }.guarded_by(fence);
     assert_invalid(
-        escapes.commit(&mut conn).await,
+        escapes.commit(&conn).await,
         "also runs when the guard fails",
     );
     Ok(())
@@ -60,9 +60,9 @@ async fn a_claim_with_a_ttl_has_the_same_text_on_etcd() -> TestResult {
     }
     let ((_etcd, mut client), (_redis, mut conn)) = (support::etcd().await, crate::redis().await);
 
-    assert_eq!(claim!(txn_redis, "ann").commit(&mut conn).await?, Then(()));
+    assert_eq!(claim!(txn_redis, "ann").commit(&conn).await?, Then(()));
     assert_eq!(
-        claim!(txn_redis, "bob").commit(&mut conn).await?,
+        claim!(txn_redis, "bob").commit(&conn).await?,
         Else(Some("ann".to_owned()))
     );
     let seconds: i64 = redis::cmd("TTL")

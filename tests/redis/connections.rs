@@ -7,7 +7,7 @@ use support::redis::TestRedis;
 use support::{TestResult, assert_fails};
 use txn_redis::ErrorKind::{Auth, Invalid, Unavailable};
 use txn_redis::Outcome::NotExecuted;
-use txn_redis::Store;
+use txn_redis::{Error, SendsOnce, Store, txn};
 
 use crate::{behind_a_proxy, increment, redis};
 
@@ -123,5 +123,21 @@ fn calls_work_while_the_runtime_that_connected_is_idle() -> TestResult {
     idle.block_on(crate::add_by_stm(&store, "n"))?;
     assert_eq!(busy.block_on(store.update("n", increment))?, 2);
     busy.block_on(crate::add_by_stm(&store, "n"))?;
+    Ok(())
+}
+
+#[tokio::test]
+#[expect(
+    clippy::unnecessary_mut_passed,
+    reason = "programs for 0.1 pass `&mut`"
+)]
+async fn a_mutable_borrow_of_a_connection_serves_several_commits() -> TestResult {
+    async fn write_and_read(conn: &mut impl SendsOnce) -> Result<Option<u8>, Error> {
+        txn! { put "k" = 1 }.commit(conn).await?;
+        txn! { get "k" as u8 }.commit(conn).await
+    }
+    let (_server, mut conn) = redis().await;
+    txn! { put "k" = 0 }.commit(&mut conn).await?;
+    assert_eq!(write_and_read(&mut conn).await?, Some(1));
     Ok(())
 }

@@ -91,7 +91,7 @@ fn condition(test: &Cond) -> txn_redis::Cond {
     }
 }
 
-async fn run(program: &Program, conn: &mut MultiplexedConnection) -> Result<Vec<Event>, Error> {
+async fn run(program: &Program, conn: &MultiplexedConnection) -> Result<Vec<Event>, Error> {
     type Arm = Nested<Nested<Nested<()>>>;
     let mut events = Vec::new();
     match program {
@@ -150,7 +150,7 @@ async fn redis_and_etcd_agree() {
         {
             continue;
         }
-        let on_redis = run(&program, &mut conn).await.map_err(|error| error.kind());
+        let on_redis = run(&program, &conn).await.map_err(|error| error.kind());
         assert_eq!(
             on_redis,
             on_etcd.map_err(|error| error.kind()),

@@ -19,12 +19,12 @@ async fn a_key_of_the_wrong_type_anywhere_stops_every_write() -> TestResult {
         ($($call:expr),* $(,)?) => { $(assert_invalid($call.await, "\"list\" holds a list");)* };
     }
     refused!(
-        txn! { put "k" = 1, get "list" }.commit(&mut conn),
-        txn! { put "k" = 1, put "list" = 1 }.commit(&mut conn),
-        txn! { put "k" = 1, delete "list" }.commit(&mut conn),
-        txn! { put "k" = 1, { if "list" exists } }.commit(&mut conn),
-        txn! { if "k" absent => put "k" = 1; else => delete "list" }.commit(&mut conn),
-        txn! { if "list" absent => put "list" = 1; else => get "list" }.commit(&mut conn),
+        txn! { put "k" = 1, get "list" }.commit(&conn),
+        txn! { put "k" = 1, put "list" = 1 }.commit(&conn),
+        txn! { put "k" = 1, delete "list" }.commit(&conn),
+        txn! { put "k" = 1, { if "list" exists } }.commit(&conn),
+        txn! { if "k" absent => put "k" = 1; else => delete "list" }.commit(&conn),
+        txn! { if "list" absent => put "list" = 1; else => get "list" }.commit(&conn),
         store.update("list", increment),
         store.try_lock("list", Duration::from_secs(1)),
         store.stm(async |tx| tx.get::<u8>("list").await),
@@ -51,13 +51,13 @@ async fn a_ttl_that_redis_would_refuse_is_caught_before_sending() -> TestResult 
     ] {
         assert_invalid(
             txn! { put "a" = 1, put "k" = 1 ttl ttl }
-                .commit(&mut conn)
+                .commit(&conn)
                 .await,
             "the ttl of \"k\"",
         );
         assert_invalid(
             txn! { if "k" absent => put "k" = 1 ttl ttl; else => get "k" }
-                .commit(&mut conn)
+                .commit(&conn)
                 .await,
             "above zero",
         );
@@ -74,12 +74,12 @@ async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
     let mut managed = txn_redis::redis::Client::open(support::redis::url(proxy.port))?
         .get_connection_manager()
         .await?;
-    txn! { put "n" = 77_700 }.commit(&mut direct).await?;
+    txn! { put "n" = 77_700 }.commit(&direct).await?;
     server.take_calls().await;
 
     proxy.inject(Fault::DropReply, "77701");
     assert_fails(
-        txn! { put "n" = 77_701 }.commit(&mut managed).await,
+        txn! { put "n" = 77_701 }.commit(&managed).await,
         Unavailable,
         Unknown,
         "",
@@ -92,7 +92,7 @@ async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
     assert_eq!(
         (
             server.take_calls().await["set"],
-            value(&mut direct, "n").await.as_deref()
+            value(&direct, "n").await.as_deref()
         ),
         (3, Some("77703"))
     );
@@ -102,9 +102,9 @@ async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
 #[tokio::test]
 async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
     let (server, mut admin) = redis().await;
-    txn! { put "old" = "text" }.commit(&mut admin).await?;
+    txn! { put "old" = "text" }.commit(&admin).await?;
     assert_fails(
-        txn! { get "old" as u8 }.commit(&mut admin).await,
+        txn! { get "old" as u8 }.commit(&admin).await,
         Decode,
         Executed,
         "\"old\" as `u8`",
@@ -124,7 +124,7 @@ async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
         assert_fails(
             write
                 .clone()
-                .commit(&mut support::redis::connect(&url).await)
+                .commit(&support::redis::connect(&url).await)
                 .await,
             Auth,
             NotExecuted,
@@ -152,7 +152,7 @@ async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
         assert_eq!(stm.await.unwrap_err().outcome(), NotExecuted);
     }
     server.run::<()>("CONFIG SET maxmemory 1").await;
-    assert_fails(write.commit(&mut admin).await, NoSpace, NotExecuted, "");
+    assert_fails(write.commit(&admin).await, NoSpace, NotExecuted, "");
     assert_eq!(server.run::<Vec<String>>("KEYS *").await, ["old"]);
     Ok(())
 }
@@ -182,21 +182,21 @@ async fn a_user_who_may_write_only_some_of_the_keys_writes_none() -> TestResult 
         txn! { put "other" = 1, put "mine" = 1 },
         txn! { put "mine" = 1, delete "other" },
     ] {
-        assert_fails(write.commit(&mut conn).await, Auth, NotExecuted, "");
+        assert_fails(write.commit(&conn).await, Auth, NotExecuted, "");
     }
     for flag in ["absent", "present"] {
         let first = txn! { if flag absent => put "mine" = 1; else => put "mine2" = 1 };
         assert_fails(
-            txn! { run first, put "other" = 1 }.commit(&mut conn).await,
+            txn! { run first, put "other" = 1 }.commit(&conn).await,
             Auth,
             NotExecuted,
             "",
         );
-        txn! { put "present" = 1 }.commit(&mut admin).await?;
+        txn! { put "present" = 1 }.commit(&admin).await?;
     }
     assert_eq!(server.run::<Vec<String>>("KEYS *").await, ["present"]);
     Ok(txn! { put "mine" = 1, delete "mine2" }
-        .commit(&mut conn)
+        .commit(&conn)
         .await?)
 }
 
@@ -210,7 +210,7 @@ async fn a_commit_whose_multi_is_refused_is_never_called_not_executed() -> TestR
         Ok(())
     });
     assert_fails(put.await, Auth, Unknown, "");
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("1"));
     Ok(())
 }
 
@@ -227,14 +227,11 @@ async fn an_error_names_its_cause_and_leaves_the_servers_words_to_its_source() -
         ("ACL SETUSER default -evalsha", "ACL"),
     ] {
         server.run::<()>(command).await;
-        errors.push((
-            txn! { put "k" = 1 }.commit(&mut conn).await.unwrap_err(),
-            cause,
-        ));
+        errors.push((txn! { put "k" = 1 }.commit(&conn).await.unwrap_err(), cause));
     }
     server.stop();
     errors.push((
-        txn! { put "k" = 1 }.commit(&mut conn).await.unwrap_err(),
+        txn! { put "k" = 1 }.commit(&conn).await.unwrap_err(),
         "connection",
     ));
     errors.push((Store::connect(server.url()).await.unwrap_err(), "listening"));

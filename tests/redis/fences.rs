@@ -33,7 +33,7 @@ async fn an_attempt_commits_only_while_its_lock_is_held() -> TestResult {
         NotExecuted,
         "\"lock\"",
     );
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("1"));
     Ok(())
 }
 
@@ -68,7 +68,7 @@ async fn a_changed_read_restarts_the_attempt_unless_the_fence_fails_too() -> Tes
     });
     assert_fails(add.await, Fenced, NotExecuted, "\"frozen\" absent");
     assert_eq!(made.into_inner(), 2);
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("20"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("20"));
     Ok(())
 }
 
@@ -88,6 +88,6 @@ async fn a_fenced_commit_that_fails_says_whether_it_ran() -> TestResult {
             .await;
         assert_fails(put(4).await, Auth, NotExecuted, "ACL");
     }
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("77703"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("77703"));
     Ok(())
 }

@@ -17,7 +17,7 @@ async fn of_32_claimants_one_wins_and_each_claim_is_one_set() {
         let mut conn = conn.clone();
         let claim =
             txn! { if "owner" absent => put "owner" = me ttl MINUTE; else => get "owner" as usize };
-        async move { claim.commit(&mut conn).await.unwrap() }
+        async move { claim.commit(&conn).await.unwrap() }
     });
     let claims = claims.await;
     let winner = claims.iter().position(|claim| claim.succeeded());
@@ -48,16 +48,14 @@ async fn any_other_shape_is_one_evalsha_and_survives_a_flush_and_a_restart() -> 
     let near_claim = txn! { if "a" absent => put "a" = 1; else => get "b" as u8 };
     assert_eq!(
         (
-            near_claim.clone().commit(&mut conn).await?,
+            near_claim.clone().commit(&conn).await?,
             scripts(&server).await
         ),
         (Then(()), [1, 1])
     );
     assert_eq!(
         (
-            txn! { put "b" = 2, get "a" as u8 }
-                .commit(&mut conn)
-                .await?,
+            txn! { put "b" = 2, get "a" as u8 }.commit(&conn).await?,
             scripts(&server).await
         ),
         (Some(1), [1, 0])
@@ -65,7 +63,7 @@ async fn any_other_shape_is_one_evalsha_and_survives_a_flush_and_a_restart() -> 
     server.run::<()>("SCRIPT FLUSH").await;
     assert_eq!(
         (
-            near_claim.clone().commit(&mut conn).await?,
+            near_claim.clone().commit(&conn).await?,
             scripts(&server).await
         ),
         (Else(Some(2)), [1, 1])
@@ -80,7 +78,7 @@ async fn any_other_shape_is_one_evalsha_and_survives_a_flush_and_a_restart() -> 
     })
     .await;
     assert_eq!(
-        (near_claim.commit(&mut conn).await?, scripts(&server).await),
+        (near_claim.commit(&conn).await?, scripts(&server).await),
         (Then(()), [1, 1])
     );
     Ok(())
@@ -89,20 +87,20 @@ async fn any_other_shape_is_one_evalsha_and_survives_a_flush_and_a_restart() -> 
 #[tokio::test]
 async fn put_sets_keeps_and_clears_a_ttl() -> TestResult {
     let (server, mut conn) = redis().await;
-    txn! { put "k" = 1 ttl MINUTE }.commit(&mut conn).await?;
+    txn! { put "k" = 1 ttl MINUTE }.commit(&conn).await?;
     assert_eq!(
         txn! { put "k" = 2 keep ttl returning prev as u8 }
-            .commit(&mut conn)
+            .commit(&conn)
             .await?,
         Some(1)
     );
     assert!((1..=60_000).contains(&server.run::<i64>("PTTL k").await));
     txn! { put "k" = 3, put "brief" = 1 ttl &Duration::from_nanos(1) }
-        .commit(&mut conn)
+        .commit(&conn)
         .await?;
     assert_eq!(server.run::<i64>("PTTL k").await, -1);
     support::eventually("the brief key expires", async || {
-        value(&mut conn, "brief").await.is_none()
+        value(&conn, "brief").await.is_none()
     })
     .await;
     Ok(())
@@ -124,14 +122,14 @@ async fn keys_and_values_stay_data() -> TestResult {
         let claim = txn! { if key absent => put key = stored; else => get key };
         assert_eq!(
             (
-                claim.clone().commit(&mut conn).await?,
-                claim.commit(&mut conn).await?
+                claim.clone().commit(&conn).await?,
+                claim.commit(&conn).await?
             ),
             (Then(()), Else(Some(stored.to_vec())))
         );
         let swap = txn! { if key value == stored => put key = key returning prev, get key };
         assert_eq!(
-            swap.commit(&mut conn).await?,
+            swap.commit(&conn).await?,
             Then((Some(stored.to_vec()), Some(key.to_vec())))
         );
     }
@@ -148,10 +146,10 @@ async fn values_are_ordered_by_byte_in_any_locale() -> TestResult {
         "the server's locale should not be C"
     );
     txn! { for n in 0..600_u64 { put "{n}" = BigEndian(n) }, put "text" = "B" }
-        .commit(&mut conn)
+        .commit(&conn)
         .await?;
     let ordered = txn! { if "text" value < "a" && for n in 1..600_u64 { "{n}" value > BigEndian(n - 1) && "{n}" value < BigEndian(n + 1) } };
-    assert_eq!(ordered.commit(&mut conn).await?, Then(()));
+    assert_eq!(ordered.commit(&conn).await?, Then(()));
     Ok(())
 }
 
@@ -168,7 +166,7 @@ async fn outputs_have_the_shapes_that_they_have_on_etcd() -> TestResult {
         { if "a" exists => (); else if cond! { "a" value != "x" } => (); else => get SIZES },
     };
     assert_eq!(
-        output.commit(&mut conn).await?,
+        output.commit(&conn).await?,
         (
             vec![None, Some("[1]".into())],
             Some(None),
@@ -180,43 +178,38 @@ async fn outputs_have_the_shapes_that_they_have_on_etcd() -> TestResult {
 
     let create = |key: &str| txn! { if key absent => put key = key, get key as String; else => get key as String };
     assert_eq!(
-        create("a").and(txn! { if true }).commit(&mut conn).await?,
+        create("a").and(txn! { if true }).commit(&conn).await?,
         Then((Some("a".into()), ()))
     );
     assert_eq!(
-        Txn::all(["b", "a"].map(create)).commit(&mut conn).await?,
+        Txn::all(["b", "a"].map(create)).commit(&conn).await?,
         Else(vec![None, Some("a".into())])
     );
-    assert_eq!(
-        Txn::all([].map(create)).commit(&mut conn).await?,
-        Then(vec![])
-    );
-    Ok(txn! { () }.commit(&mut conn).await?)
+    assert_eq!(Txn::all([].map(create)).commit(&conn).await?, Then(vec![]));
+    Ok(txn! { () }.commit(&conn).await?)
 }
 
 #[tokio::test]
 async fn the_shared_limits_and_refusals_apply() -> TestResult {
     let (server, mut conn) = redis().await;
     assert_invalid(
-        txn! { for _ in 0..2 { put "k" = 1 } }
-            .commit(&mut conn)
-            .await,
+        txn! { for _ in 0..2 { put "k" = 1 } }.commit(&conn).await,
         "\"k\" is put twice",
     );
     assert_invalid(
-        txn! { get String::new() }.commit(&mut conn).await,
+        txn! { get String::new() }.commit(&conn).await,
         "a key is empty",
     );
     assert_invalid(
         txn! { for n in 0..65_537 { delete "{n}" } }
-            .commit(&mut conn)
+            .commit(&conn)
             .await,
         "more than 65536",
     );
     assert!(server.take_calls().await.is_empty());
     assert_eq!(
         txn! { for n in 0..65_536 { put "{n}" = n returning prev } }
-            .commit(&mut conn)
+            .commit(&conn)
             .await?
             .len(),
         65_536

@@ -26,10 +26,10 @@ async fn the_lock_excludes_and_its_tokens_grow() -> TestResult {
             for _ in 0..4 {
                 let guard = store.lock("lock", HOUR).await.unwrap();
                 tokens.lock().unwrap().push(guard.token());
-                let seen = txn! { get "n" as u32 }.commit(&mut conn).await.unwrap();
+                let seen = txn! { get "n" as u32 }.commit(&conn).await.unwrap();
                 assert!(
                     txn! { if guard.held() => put "n" = increment(seen) }
-                        .commit(&mut conn)
+                        .commit(&conn)
                         .await
                         .unwrap()
                         .succeeded()
@@ -38,7 +38,7 @@ async fn the_lock_excludes_and_its_tokens_grow() -> TestResult {
         }
     })
     .await;
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("64"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("64"));
     assert!(tokens.lock().unwrap().is_sorted_by(|a, b| a < b));
     Ok(())
 }
@@ -54,13 +54,13 @@ async fn the_lock_renews_itself_and_stores_an_owner_and_a_token() -> TestResult 
             .is_err()
     );
     assert!(store.try_lock("lock", SECOND).await?.is_none());
-    assert_eq!(value(&mut conn, "lock").await.unwrap().len(), 32);
+    assert_eq!(value(&conn, "lock").await.unwrap().len(), 32);
     let token = guard.token();
     guard.unlock().await?;
     assert_eq!(
         (
-            value(&mut conn, "lock").await,
-            value(&mut conn, "lock:txn-fence").await
+            value(&conn, "lock").await,
+            value(&conn, "lock:txn-fence").await
         ),
         (None, Some(token.to_string()))
     );
@@ -89,14 +89,14 @@ async fn a_dead_holders_lock_expires_and_it_cannot_release_the_next() -> TestRes
     assert!(successor.token() > former.token());
     assert!(
         !txn! { if former.held() => put "k" = "stale" }
-            .commit(&mut conn)
+            .commit(&conn)
             .await?
             .succeeded()
     );
     former.unlock().await?;
     assert!(
         txn! { if successor.held() && "k" absent }
-            .commit(&mut conn)
+            .commit(&conn)
             .await?
             .succeeded()
     );
@@ -111,12 +111,7 @@ async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
     proxy.inject(Fault::DropReply, "lock:txn-fence");
     let guard = within(store.lock("lock", HOUR)).await?;
     assert!(waits(store.lock("lock", HOUR)).await);
-    assert!(
-        txn! { if guard.held() }
-            .commit(&mut conn)
-            .await?
-            .succeeded()
-    );
+    assert!(txn! { if guard.held() }.commit(&conn).await?.succeeded());
     let token = guard.token().to_string();
     guard.unlock().await?;
 
@@ -127,7 +122,7 @@ async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
     eventually("it is released", async || {
         taken_and_released
             .clone()
-            .commit(&mut conn)
+            .commit(&conn)
             .await
             .unwrap()
             .succeeded()
@@ -142,17 +137,12 @@ async fn a_lock_overwrites_no_other_key_and_no_other_lock() -> TestResult {
     let store = Store::connect(server.url()).await?;
     assert_invalid(store.lock("a:txn-fence", HOUR).await, "cannot name a lock");
     for foreign in ["text", "", "-1", "1e3", "9007199254740992"] {
-        txn! { put "a:txn-fence" = foreign }
-            .commit(&mut conn)
-            .await?;
+        txn! { put "a:txn-fence" = foreign }.commit(&conn).await?;
         assert_invalid(
             store.lock("a", HOUR).await,
             "\"a:txn-fence\", which holds something else",
         );
-        assert_eq!(
-            value(&mut conn, "a:txn-fence").await.as_deref(),
-            Some(foreign)
-        );
+        assert_eq!(value(&conn, "a:txn-fence").await.as_deref(), Some(foreign));
     }
     server.run::<()>("RPUSH b:txn-fence x").await;
     assert_invalid(
@@ -161,7 +151,7 @@ async fn a_lock_overwrites_no_other_key_and_no_other_lock() -> TestResult {
     );
     assert!(
         txn! { if "a" absent && "b" absent }
-            .commit(&mut conn)
+            .commit(&conn)
             .await?
             .succeeded()
     );
@@ -183,7 +173,7 @@ async fn a_reply_that_comes_after_the_ttl_hands_out_no_lost_guard() -> TestResul
     Ok(())
 }
 
-async fn is_held(guard: &Guard, conn: &mut MultiplexedConnection) -> bool {
+async fn is_held(guard: &Guard, conn: &MultiplexedConnection) -> bool {
     txn! { if guard.held() }
         .commit(conn)
         .await
@@ -237,8 +227,8 @@ async fn a_late_request_takes_no_lock_and_does_not_revive_a_lost_guard() -> Test
     server.take_calls().await;
     late_request.await;
     assert_eq!(server.take_calls().await["time"], 1, "the late request ran");
-    assert_eq!(value(&mut conn, "lock").await, None);
-    assert!(!is_held(&former, &mut conn).await);
+    assert_eq!(value(&conn, "lock").await, None);
+    assert!(!is_held(&former, &conn).await);
     Ok(())
 }
 
@@ -248,9 +238,9 @@ async fn a_late_request_leaves_a_valid_hold_and_its_token_alone() -> TestResult 
     let (proxy, store) = behind_a_proxy(&server).await;
     let (guard, late_request) = lock_by_a_resend(&proxy, &store).await;
     late_request.await;
-    assert!(is_held(&guard, &mut conn).await);
+    assert!(is_held(&guard, &conn).await);
     assert_eq!(
-        value(&mut conn, "lock:txn-fence").await,
+        value(&conn, "lock:txn-fence").await,
         Some(guard.token().to_string())
     );
     Ok(())
@@ -266,12 +256,12 @@ async fn a_caller_that_was_paused_past_the_ttl_gets_a_live_guard() -> TestResult
     assert!(waits(&mut lock).await);
     proxy.resume();
     // The reply arrives, but the call is not polled until the lock has expired.
-    let mut stored = async |key| value(&mut conn, key).await.is_some();
+    let mut stored = async |key| value(&conn, key).await.is_some();
     eventually("it has expired", async || {
         stored("lock:txn-fence").await && !stored("lock").await
     })
     .await;
-    assert!(is_held(&lock.await?, &mut conn).await);
+    assert!(is_held(&lock.await?, &conn).await);
     Ok(())
 }
 
@@ -288,9 +278,9 @@ async fn a_lock_is_renewed_and_released_at_maxmemory() -> TestResult {
             .await
             .is_err()
     );
-    assert!(is_held(&guard, &mut conn).await);
+    assert!(is_held(&guard, &conn).await);
     guard.unlock().await?;
-    assert_eq!(value(&mut conn, "lock").await, None);
+    assert_eq!(value(&conn, "lock").await, None);
     Ok(())
 }
 
@@ -305,7 +295,7 @@ async fn a_short_lock_outlives_a_silent_connection() -> TestResult {
             .await
             .is_err()
     );
-    assert!(proxy.is_holding() && is_held(&guard, &mut conn).await);
+    assert!(proxy.is_holding() && is_held(&guard, &conn).await);
     Ok(())
 }
 
@@ -322,7 +312,7 @@ async fn a_lock_needs_only_the_rights_that_the_manual_lists() -> TestResult {
             .is_err()
     );
     guard.unlock().await?;
-    assert_eq!(value(&mut conn, "lock").await, None);
+    assert_eq!(value(&conn, "lock").await, None);
     // The redis crate tells newer servers its name as it connects, and ignores a refusal.
     let refusals: Vec<txn_redis::redis::Value> = server.run("ACL LOG").await;
     let is_greeting = |refusal| format!("{refusal:?}").contains("client|setinfo");

@@ -42,7 +42,7 @@ async fn thirty_two_tasks_lose_no_update_on_nine_connections() -> TestResult {
     let mut results = tasks.await.concat();
     results.sort_unstable();
     assert_eq!(results, (1..=640).collect::<Vec<_>>());
-    assert_eq!(value(&mut conn, "b").await.as_deref(), Some("320"));
+    assert_eq!(value(&conn, "b").await.as_deref(), Some("320"));
     assert!(
         server.info("total_connections_received").await - before <= 9 + 1,
         "one is for asking"
@@ -90,8 +90,8 @@ async fn calls_that_are_dropped_midway_harm_no_other() -> TestResult {
         "{finished} finished, {} distinct",
         results.len()
     );
-    assert!((by_stm..=320).contains(&value(&mut conn, "b").await.unwrap().parse()?));
-    assert!((finished..=640).contains(&value(&mut conn, "a").await.unwrap().parse()?));
+    assert!((by_stm..=320).contains(&value(&conn, "b").await.unwrap().parse()?));
+    assert!((finished..=640).contains(&value(&conn, "a").await.unwrap().parse()?));
     support::eventually("dropped calls' connections are closed", async || {
         server.info("connected_clients").await <= 9 + 2
     })
@@ -104,7 +104,7 @@ async fn loops_keep_a_ttl_refuse_and_delete() -> TestResult {
     let (server, mut conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     txn! { for key in ["a", "b"] { put key = 1 ttl Duration::from_secs(60) } }
-        .commit(&mut conn)
+        .commit(&conn)
         .await?;
     assert_eq!((add(&store, false).await, add(&store, true).await), (2, 3));
     assert!(server.run::<i64>("TTL a").await > 0 && server.run::<i64>("TTL b").await > 0);
@@ -138,7 +138,7 @@ async fn loops_keep_a_ttl_refuse_and_delete() -> TestResult {
         (
             recreate.await?,
             server.run::<i64>("TTL b").await,
-            value(&mut conn, "a").await
+            value(&conn, "a").await
         ),
         (Some(7), -1, None)
     );
@@ -155,7 +155,7 @@ async fn an_attempt_never_sees_a_mix_of_states_or_commits_after_losing_its_watch
         let attempt = made.fetch_add(1, Relaxed);
         let rival = async || {
             txn! { put "a" = attempt, put "b" = attempt }
-                .commit(&mut conn.clone())
+                .commit(&conn.clone())
                 .await
         };
         match attempt {
@@ -191,13 +191,13 @@ async fn an_attempt_that_gave_up_on_a_read_does_not_commit_unwatched() -> TestRe
             proxy.silence("");
             assert!(support::waits(tx.get::<u32>("b")).await);
             proxy.resume();
-            txn! { put "a" = 10 }.commit(&mut conn.clone()).await?;
+            txn! { put "a" = 10 }.commit(&conn.clone()).await?;
         }
         tx.put("a", increment(a));
         Ok::<_, Error>(())
     });
     add.await?;
-    assert_eq!(value(&mut conn, "a").await.as_deref(), Some("11"));
+    assert_eq!(value(&conn, "a").await.as_deref(), Some("11"));
     Ok(())
 }
 
@@ -206,7 +206,7 @@ async fn a_call_that_only_read_leaves_no_watch_behind() -> TestResult {
     let (server, mut conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     store.stm(async |tx| tx.get::<u8>("read").await).await?;
-    txn! { put "read" = 1 }.commit(&mut conn).await?;
+    txn! { put "read" = 1 }.commit(&conn).await?;
     server.take_calls().await;
     add(&store, true).await;
     assert_eq!(server.take_calls().await["exec"], 1);
@@ -221,7 +221,7 @@ async fn an_attempt_that_always_loses_ends_as_contended() -> TestResult {
         .with_deadline(Duration::from_millis(100));
     let loser = store.stm(async |tx| {
         tx.put("a", increment(tx.get("a").await?));
-        txn! { put "a" = 0 }.commit(&mut conn.clone()).await
+        txn! { put "a" = 0 }.commit(&conn.clone()).await
     });
     assert_fails(
         loser.await,

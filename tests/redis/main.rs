@@ -39,7 +39,7 @@ async fn behind_a_proxy(server: &TestRedis) -> (Proxy, Store) {
     (proxy, store)
 }
 
-async fn value(conn: &mut MultiplexedConnection, key: &str) -> Option<String> {
+async fn value(conn: &MultiplexedConnection, key: &str) -> Option<String> {
     txn! { get key as String }.commit(conn).await.unwrap()
 }
 

@@ -22,16 +22,16 @@ async fn a_transaction_that_uses_a_key_after_deleting_it_is_whole_in_a_migrating
     let cluster = RedisCluster::of_primaries(2).await;
     let (source, mut conn) = (&cluster.primaries[0], cluster.primaries[0].conn().await);
     for key in ["{b}1", "{b}2", "{b}3", B] {
-        txn! { put key = 0 }.commit(&mut conn).await?;
+        txn! { put key = 0 }.commit(&conn).await?;
     }
     let _migration = cluster.migrate(B, 0, 1).await;
 
     let read = txn! { delete "{{b}}1", get "{{b}}1" as u8, put B = 1 };
-    assert_eq!(read.commit(&mut conn).await?, None);
+    assert_eq!(read.commit(&conn).await?, None);
     let twice = txn! { delete "{{b}}2", delete "{{b}}2", put B = 2, get B as u8 };
-    assert_eq!(twice.commit(&mut conn).await?, Some(2));
+    assert_eq!(twice.commit(&conn).await?, Some(2));
     let prev = txn! { for _ in 0..2 { delete "{{b}}3" returning prev as u8 }, put B = 3 };
-    assert_eq!(prev.commit(&mut conn).await?, [Some(0), None]);
+    assert_eq!(prev.commit(&conn).await?, [Some(0), None]);
     assert_eq!(source.run::<Vec<String>>("KEYS *").await, [B]);
     assert_eq!(source.run::<u8>("GET {b}b").await, 3);
     Ok(())
@@ -42,9 +42,9 @@ async fn a_clusters_refusals_say_that_nothing_ran_and_whether_to_try_again() -> 
     let cluster = RedisCluster::of_primaries(2).await;
     let (source, mut conn) = (&cluster.primaries[0], cluster.primaries[0].conn().await);
     let both = txn! { put A = 1, put B = 1 };
-    both.clone().commit(&mut conn).await?;
+    both.clone().commit(&conn).await?;
     let apart = txn! { put "b" = 1, put "f" = 1 };
-    assert_invalid(apart.commit(&mut conn).await, "\"{{user:{id}}}:name\"");
+    assert_invalid(apart.commit(&conn).await, "\"{{user:{id}}}:name\"");
 
     // `EXEC` itself is refused here, and not with `EXECABORT`.
     let store = Store::connect(source.url()).await?;
@@ -59,20 +59,20 @@ async fn a_clusters_refusals_say_that_nothing_ran_and_whether_to_try_again() -> 
         Ok::<_, Error>(())
     });
     assert_eq!(stm.await.unwrap_err().outcome(), NotExecuted);
-    let split = both.clone().commit(&mut conn).await;
+    let split = both.clone().commit(&conn).await;
     assert_fails(split, Unavailable, NotExecuted, "migrating");
 
     source.run::<()>("CLUSTER DELSLOTS 0").await;
     let is_down = async || source.says("CLUSTER INFO", "cluster_state:fail").await;
     eventually("the cluster is down", is_down).await;
     let write = txn! { put B = 2 };
-    let down = write.clone().commit(&mut conn).await;
+    let down = write.clone().commit(&conn).await;
     assert_fails(down, Unavailable, NotExecuted, "out of service");
     // The script now starts, and its first write is refused.
     source
         .run::<()>("CONFIG SET cluster-allow-reads-when-down yes")
         .await;
-    let down = write.commit(&mut conn).await;
+    let down = write.commit(&conn).await;
     assert_fails(down, Unavailable, NotExecuted, "out of service");
     assert_eq!(source.run::<u8>("GET {b}b").await, 1);
     Ok(())

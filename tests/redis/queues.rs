@@ -37,7 +37,7 @@ async fn a_burst_on_one_key_takes_two_attempts_a_call() -> TestResult {
         .with_deadline(Duration::MAX);
     let attempts = burst(&store, 10_000).await;
     assert!(attempts < 21_000, "{attempts} attempts");
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("10000"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("10000"));
     Ok(())
 }
 
@@ -48,16 +48,13 @@ async fn a_pause_of_the_server_does_not_break_up_the_queue() -> TestResult {
         .await?
         .with_deadline(Duration::MAX);
     let pause = async {
-        eventually("it has begun", async || {
-            value(&mut conn, "n").await.is_some()
-        })
-        .await;
+        eventually("it has begun", async || value(&conn, "n").await.is_some()).await;
         server.run::<()>("CLIENT PAUSE 2200").await;
     };
     let before = server.info("total_connections_received").await;
     let (attempts, ()) = tokio::join!(burst(&store, 1000), pause);
     assert!(attempts < 2500, "{attempts} attempts");
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1000"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("1000"));
     assert!(server.info("total_connections_received").await - before < 20);
     Ok(())
 }
@@ -86,7 +83,7 @@ async fn calls_that_each_call_stm_do_not_deadlock() -> TestResult {
         });
         results.await.into_iter().collect::<Result<(), _>>()?;
     }
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("208"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("208"));
     Ok(())
 }
 
@@ -103,7 +100,7 @@ async fn closures_that_hang_do_not_block_the_others() -> TestResult {
         });
     }
     burst(&store, 100).await;
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("100"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("100"));
     Ok(())
 }
 
@@ -141,6 +138,6 @@ async fn queued_updates_come_through_a_pause_with_few_more_requests() -> TestRes
     updates.await;
     let requests = server.take_calls().await["evalsha"];
     assert!(requests < 1100, "{requests}");
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1000"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("1000"));
     Ok(())
 }

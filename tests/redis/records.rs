@@ -16,7 +16,7 @@ fn one_more(table: Option<Json<Table>>) -> Json<Table> {
 async fn loops_keep_unknown_members() -> TestResult {
     let (server, mut conn) = redis().await;
     let store = Store::connect(server.url()).await?;
-    txn! { put "t" = stored(0) }.commit(&mut conn).await?;
+    txn! { put "t" = stored(0) }.commit(&conn).await?;
 
     store.update("t", one_more).await?;
     let change = |table| Ok::<_, Error>(Some(one_more(table)));
@@ -33,7 +33,7 @@ async fn loops_keep_unknown_members() -> TestResult {
         body.await
     };
     by_stm(false).await?;
-    assert_eq!(value(&mut conn, "t").await, Some(stored(3)));
+    assert_eq!(value(&conn, "t").await, Some(stored(3)));
 
     for (edit, words) in BAD_EDITS {
         let change = |table| {
@@ -46,9 +46,9 @@ async fn loops_keep_unknown_members() -> TestResult {
         let stm = store.stm(async |tx| tx.get("t").await.map(|old| tx.put("t", change(old))));
         assert_fails(stm.await, ErrorKind::Encode, Outcome::NotExecuted, words);
     }
-    assert_eq!(value(&mut conn, "t").await, Some(stored(3)));
+    assert_eq!(value(&conn, "t").await, Some(stored(3)));
 
     by_stm(true).await?;
-    assert_eq!(value(&mut conn, "t").await, Some(replaced(4)));
+    assert_eq!(value(&conn, "t").await, Some(replaced(4)));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use support::redis_sentinel::{NAME, RedisSentinels};
+use support::redis_sentinel::{NAME, RedisSentinels, WithTls};
 use support::{TestResult, assert_fails, assert_invalid, eventually, waits, within};
 use txn_redis::ErrorKind::{Auth, Timeout, Unavailable};
 use txn_redis::Outcome::{NotExecuted, Unknown};
@@ -162,6 +162,37 @@ async fn connecting_takes_options_and_names_each_mistake() -> TestResult {
         Unavailable,
         NotExecuted,
         "listening",
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_primary_is_reached_with_the_certificates_of_the_options() -> TestResult {
+    let dir = tempfile::tempdir()?;
+    let servers = WithTls::start(dir.path()).await;
+    let certificates = redis::TlsCertificates {
+        client_tls: None,
+        root_cert: Some(servers.certificate.clone().into_bytes()),
+    };
+    let client = redis::Client::build_with_tls(&*servers.secure_url, certificates)?;
+    let options = Options::new().with_tls_of(&client);
+    for url in [&servers.sentinel.url(), &servers.secure_url] {
+        let store = Store::sentinel_with([url], NAME, options.clone()).await?;
+        store.update("n", increment).await?;
+    }
+    assert_eq!(servers.primary.run::<u8>("GET n").await, 2);
+
+    let trusting_the_system = Options::new().with_tls();
+    let store = Store::sentinel_with([servers.sentinel.url()], NAME, trusting_the_system).await?;
+    let refused = store
+        .with_deadline(SECOND)
+        .update("n", increment)
+        .await
+        .unwrap_err();
+    assert_eq!(refused.outcome(), NotExecuted);
+    assert!(
+        format!("{refused:?}").contains("certificate"),
+        "{refused:?}"
     );
     Ok(())
 }

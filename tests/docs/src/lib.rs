@@ -29,7 +29,7 @@ fn run_program(main: fn() -> support::TestResult) {
 }
 
 macro_rules! on_etcd {
-    ($name:ident, [$client:ident, $store:ident, $conn:ident, $url:ident], $block:block) => {
+    ($name:ident, [$client:ident, $store:ident, $url:ident], $block:block) => {
         #[tokio::test]
         async fn $name() -> support::TestResult {
             use txn_runtime::{Branch::*, *};
@@ -42,12 +42,12 @@ macro_rules! on_etcd {
 }
 
 macro_rules! on_redis {
-    ($name:ident, [$client:ident, $store:ident, $conn:ident, $url:ident], $block:block) => {
+    ($name:ident, [$client:ident, $store:ident, $url:ident], $block:block) => {
         #[tokio::test]
         async fn $name() -> support::TestResult {
             use txn_redis::{Branch::*, *};
             let server = support::redis::TestRedis::start().await;
-            let ($url, mut $conn) = (server.url(), server.conn().await);
+            let $url = server.url();
             $block
             Ok(())
         }

@@ -41,12 +41,12 @@ async fn spawn(port: u16) -> std::io::Result<Process> {
 }
 
 /// A loopback address that no other running process uses, since it holds this one's id.
-fn own_host() -> Ipv4Addr {
+pub(crate) fn own_host() -> Ipv4Addr {
     Ipv4Addr::from_bits(0x7f40_0000 | std::process::id())
 }
 
 /// A port on [`own_host`] that has not been given out before. It is below the ephemeral ports.
-fn own_port() -> u16 {
+pub(crate) fn own_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(21_000);
     NEXT.fetch_add(1, Relaxed)
 }

@@ -1,11 +1,12 @@
 //! A throw-away Redis with replicas, and sentinels for it.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use futures_util::future::join_all;
 
 use crate::eventually;
-use crate::redis::{Role, TestRedis};
+use crate::redis::{Role, TestRedis, own_host, own_port};
 
 /// The name under which the sentinels monitor the primary.
 pub const NAME: &str = "main";
@@ -30,6 +31,43 @@ pub async fn replica_of(primary: &TestRedis) -> TestRedis {
     })
     .await;
     replica
+}
+
+/// A primary and one sentinel, which take TLS on a second port each. The sentinel names that one.
+pub struct WithTls {
+    /// The primary.
+    pub primary: TestRedis,
+    /// The sentinel.
+    pub sentinel: TestRedis,
+    /// The sentinel's `rediss://` URL.
+    pub secure_url: String,
+    /// The certificate of both, which has signed itself.
+    pub certificate: String,
+}
+
+impl WithTls {
+    /// Starts them, with their key in `dir`.
+    pub async fn start(dir: &Path) -> WithTls {
+        let (host, primary_port, sentinel_port) = (own_host(), own_port(), own_port());
+        let made = rcgen::generate_simple_self_signed([host.to_string()]).unwrap();
+        let (certificate, file) = (made.cert.pem(), dir.join("both.pem"));
+        std::fs::write(&file, made.signing_key.serialize_pem() + &certificate).unwrap();
+        let tls = format!(
+            "tls-cert-file {file:?}\ntls-key-file {file:?}\ntls-ca-cert-file {file:?}\n\
+             tls-auth-clients no\ntls-replication yes\ntls-port"
+        );
+        let monitor = format!("sentinel monitor {NAME} {host} {primary_port} 1");
+        WithTls {
+            primary: TestRedis::member(Role::Data, &format!("{tls} {primary_port}")).await,
+            sentinel: TestRedis::member(
+                Role::Sentinel,
+                &format!("{tls} {sentinel_port}\n{monitor}"),
+            )
+            .await,
+            secure_url: format!("rediss://{host}:{sentinel_port}"),
+            certificate,
+        }
+    }
 }
 
 /// A primary, its replicas and three sentinels, which end when this is dropped.
