@@ -8,6 +8,7 @@ mod differential;
 mod failures;
 mod fences;
 mod formats;
+mod keys;
 mod language;
 mod load;
 mod locks;

@@ -18,7 +18,7 @@ use lock::{Claim, Lock};
 use stm::Pool;
 
 use crate::common::codec::encode_over;
-use crate::common::{Body, Limits, Repeat, bytes_of};
+use crate::common::{Body, Limits, Repeat, given};
 use crate::connect::{Client, Directory, Options, Urls};
 use crate::op::Op;
 use crate::txn::Destination;
@@ -178,7 +178,7 @@ impl Store {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
-        let key = bytes_of(&key).to_vec();
+        let key = given(&key).into_key()?.into_owned();
         update::swap(&self.client, &self.updates, &key, |stored, old| {
             let new = change(old);
             Ok((Some(encode_over(&key, stored, &new)?), new))
@@ -210,7 +210,7 @@ impl Store {
         key: impl KeyFor<V>,
         mut change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        let key = bytes_of(&key).to_vec();
+        let key = given(&key).into_key()?.into_owned();
         update::swap(&self.client, &self.updates, &key, |stored, old| {
             let new = change(old)?;
             let encode = |new| encode_over(&key, stored, new);
@@ -269,7 +269,7 @@ impl Store {
     /// # Cancel safety
     /// If the future is dropped, a lock that it has taken is released in the background.
     pub async fn lock(&self, name: impl AsKey, ttl: Duration) -> Result<Guard, Error> {
-        Claim::new(Lock::new(&self.client, bytes_of(&name), ttl)?)
+        Claim::new(Lock::new(&self.client, &name, ttl)?)
             .wait()
             .await
     }
@@ -292,7 +292,7 @@ impl Store {
     /// # Cancel safety
     /// If the future is dropped, a lock that it has taken is released in the background.
     pub async fn try_lock(&self, name: impl AsKey, ttl: Duration) -> Result<Option<Guard>, Error> {
-        let claim = Claim::new(Lock::new(&self.client, bytes_of(&name), ttl)?);
+        let claim = Claim::new(Lock::new(&self.client, &name, ttl)?);
         claim.acquire().await
     }
 }

@@ -6,7 +6,7 @@ use super::line::{FEW, Line, Rule};
 use super::session::Session;
 use super::ticket::Ticket;
 use crate::common::error::{Error, invalid};
-use crate::common::key::{AsKey, bytes_of};
+use crate::common::key::AsKey;
 use crate::common::printing::Literal;
 use crate::common::trace::Span;
 use crate::txn;
@@ -128,7 +128,7 @@ impl Session {
     }
 
     pub(super) fn line(&self, name: &impl AsKey) -> Result<Line, Error> {
-        Line::named(&self.0.store.namespace, bytes_of(name))
+        Line::named(&self.0.store.namespace, name)
     }
 
     pub(super) async fn acquire(

@@ -7,11 +7,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::command::effects::Writes;
 use crate::common::ttl_millis;
-use crate::common::{Literal, Renewal, Repeat, after, invalid, refused};
+use crate::common::{Literal, Renewal, Repeat, after, given, invalid, refused};
 use crate::connect::{Client, Conn, Lane, Request, Slot, key_beside};
 use crate::send::Script;
 use crate::store::commit;
-use crate::{Error, ErrorKind, cond, failure, txn};
+use crate::{AsKey, Error, ErrorKind, cond, failure, txn};
 
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
 static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("renew.lua")));
@@ -32,10 +32,8 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    pub(crate) fn new(client: &Client, name: &[u8], ttl: Duration) -> Result<Lock, Error> {
-        if name.is_empty() {
-            return Err(invalid("the name of a lock is empty"));
-        }
+    pub(crate) fn new(client: &Client, name: &impl AsKey, ttl: Duration) -> Result<Lock, Error> {
+        let name = &*given(name).into_name("the name of a lock")?;
         if name.ends_with(TOKEN_SUFFIX.as_bytes()) {
             let name = Literal(name);
             return Err(invalid(format!(
