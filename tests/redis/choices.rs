@@ -10,7 +10,7 @@ use crate::value;
 
 #[tokio::test]
 async fn a_chain_yields_an_option_only_if_an_arm_is_silent_or_missing() -> TestResult {
-    let (_redis, mut conn) = crate::redis().await;
+    let (_redis, conn) = crate::redis().await;
     let set = |new: u8, wants_old: bool| {
         txn! {
             when wants_old { put "k" = new returning prev as u8 } else { put "k" = new },
@@ -24,7 +24,7 @@ async fn a_chain_yields_an_option_only_if_an_arm_is_silent_or_missing() -> TestR
 
 #[tokio::test]
 async fn a_guard_is_added_to_a_callers_conditional() -> TestResult {
-    let (_redis, mut conn) = crate::redis().await;
+    let (_redis, conn) = crate::redis().await;
     let create = txn! { if "k" absent => put "k" = "v"; else => get "k" as String };
     let fence = cond! { "leader" value == "me" };
     assert_eq!(

@@ -8,7 +8,7 @@ use txn_redis::ErrorKind::Auth;
 use txn_redis::Outcome::NotExecuted;
 use txn_redis::{Error, Options, Store, txn};
 
-use crate::load::{Load, SLOT_KEY};
+use crate::load::{Load, SLOT_KEY, while_behind};
 use crate::{LEAST_RIGHTS, add_by_stm, increment};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -49,7 +49,7 @@ async fn a_planned_failover_and_a_migration_lose_nothing_that_was_confirmed() {
 #[tokio::test]
 async fn a_killed_primary_loses_nothing_that_was_confirmed() {
     let (mut cluster, load) = under_load().await;
-    cluster.primaries[0].stop();
+    while_behind(&cluster.replicas[..1], || cluster.primaries[0].stop()).await;
     eventually("it is replaced", async || is_promoted(&cluster).await).await;
     load.check().await;
 }
@@ -57,7 +57,7 @@ async fn a_killed_primary_loses_nothing_that_was_confirmed() {
 #[tokio::test]
 async fn a_frozen_primary_loses_nothing_that_was_confirmed() {
     let (cluster, mut load) = under_load().await;
-    cluster.primaries[0].freeze();
+    while_behind(&cluster.replicas[..1], || cluster.primaries[0].freeze()).await;
     eventually("it is replaced", async || is_promoted(&cluster).await).await;
     load.goes_on().await;
     cluster.primaries[0].thaw();
@@ -96,6 +96,11 @@ async fn a_dead_replica_delays_writes_only_until_the_cluster_says_so() -> TestRe
         NotExecuted,
         "without_replica_wait",
     );
+    let node = &cluster.primaries[2];
+    node.run::<()>("ACL SETUSER least -cluster|slots -info")
+        .await;
+    let refused = Store::connect(node.url().replace("//", "//least:password@")).await;
+    assert_fails(refused, Auth, NotExecuted, "`CLUSTER SLOTS`");
     Ok(())
 }
 

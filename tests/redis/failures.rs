@@ -12,7 +12,7 @@ use crate::{behind_a_proxy, increment, redis, value};
 
 #[tokio::test]
 async fn a_key_of_the_wrong_type_anywhere_stops_every_write() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     server.run::<()>("RPUSH list x").await;
     let store = Store::connect(server.url()).await?;
     macro_rules! refused {
@@ -42,7 +42,7 @@ async fn a_key_of_the_wrong_type_anywhere_stops_every_write() -> TestResult {
 
 #[tokio::test]
 async fn a_ttl_that_redis_would_refuse_is_caught_before_sending() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     for ttl in [
         Duration::ZERO,
@@ -69,9 +69,9 @@ async fn a_ttl_that_redis_would_refuse_is_caught_before_sending() -> TestResult 
 
 #[tokio::test]
 async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
-    let (server, mut direct) = redis().await;
+    let (server, direct) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
-    let mut managed = txn_redis::redis::Client::open(support::redis::url(proxy.port))?
+    let managed = txn_redis::redis::Client::open(support::redis::url(proxy.port))?
         .get_connection_manager()
         .await?;
     txn! { put "n" = 77_700 }.commit(&direct).await?;
@@ -101,7 +101,7 @@ async fn a_lost_reply_is_unknown_and_is_never_resent() -> TestResult {
 
 #[tokio::test]
 async fn a_refusal_by_the_server_leaves_nothing_half_written() -> TestResult {
-    let (server, mut admin) = redis().await;
+    let (server, admin) = redis().await;
     txn! { put "old" = "text" }.commit(&admin).await?;
     assert_fails(
         txn! { get "old" as u8 }.commit(&admin).await,
@@ -175,7 +175,7 @@ async fn a_user_who_may_write_only_some_of_the_keys_writes_none() -> TestResult 
         .arg(&rules)
         .exec_async(&mut admin)
         .await?;
-    let mut conn =
+    let conn =
         support::redis::connect(&format!("redis://u:password@127.0.0.1:{}", server.port)).await;
     for write in [
         txn! { put "mine" = 1, put "other" = 1 },
@@ -202,7 +202,7 @@ async fn a_user_who_may_write_only_some_of_the_keys_writes_none() -> TestResult 
 
 #[tokio::test]
 async fn a_commit_whose_multi_is_refused_is_never_called_not_executed() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     let put = store.stm(async |tx| {
         tx.put("n", increment(tx.get("n").await?));
@@ -216,7 +216,7 @@ async fn a_commit_whose_multi_is_refused_is_never_called_not_executed() -> TestR
 
 #[tokio::test]
 async fn an_error_names_its_cause_and_leaves_the_servers_words_to_its_source() -> TestResult {
-    let (mut server, mut conn) = redis().await;
+    let (mut server, conn) = redis().await;
     let mut errors = vec![(Store::connect("localhost").await.unwrap_err(), "URL")];
     for (command, cause) in [
         ("CONFIG SET maxmemory 1", "`maxmemory`"),

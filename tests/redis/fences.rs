@@ -22,7 +22,7 @@ async fn put_if(store: &Store, fence: Cond, number: u32) -> Result<(), Error> {
 
 #[tokio::test]
 async fn an_attempt_commits_only_while_its_lock_is_held() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = with_least_rights(&server).await;
     let guard = store.lock("lock", Duration::from_secs(3600)).await?;
     put_if(&store, guard.held(), 1).await?;
@@ -57,7 +57,7 @@ async fn every_fence_counts_even_with_nothing_to_write() -> TestResult {
 
 #[tokio::test]
 async fn a_changed_read_restarts_the_attempt_unless_the_fence_fails_too() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (store, made) = (Store::connect(server.url()).await?, AtomicUsize::new(0));
     let add = store.stm(async |tx| {
         tx.put("n", increment(tx.get("n").await?));
@@ -74,7 +74,7 @@ async fn a_changed_read_restarts_the_attempt_unless_the_fence_fails_too() -> Tes
 
 #[tokio::test]
 async fn a_fenced_commit_that_fails_says_whether_it_ran() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     let put = async |number| put_if(&store, cond! { "frozen" absent }, number).await;
     put(1).await?;

@@ -14,7 +14,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 async fn of_32_claimants_one_wins_and_each_claim_is_one_set() {
     let (server, conn) = redis().await;
     let claims = race(32, |me| {
-        let mut conn = conn.clone();
+        let conn = conn.clone();
         let claim =
             txn! { if "owner" absent => put "owner" = me ttl MINUTE; else => get "owner" as usize };
         async move { claim.commit(&conn).await.unwrap() }
@@ -86,7 +86,7 @@ async fn any_other_shape_is_one_evalsha_and_survives_a_flush_and_a_restart() -> 
 
 #[tokio::test]
 async fn put_sets_keeps_and_clears_a_ttl() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     txn! { put "k" = 1 ttl MINUTE }.commit(&conn).await?;
     assert_eq!(
         txn! { put "k" = 2 keep ttl returning prev as u8 }
@@ -108,7 +108,7 @@ async fn put_sets_keeps_and_clears_a_ttl() -> TestResult {
 
 #[tokio::test]
 async fn keys_and_values_stay_data() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let awkward: [&[u8]; 7] = [
         b"'\"",
         b"]]) return 1 --",
@@ -139,7 +139,7 @@ async fn keys_and_values_stay_data() -> TestResult {
 
 #[tokio::test]
 async fn values_are_ordered_by_byte_in_any_locale() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     assert_eq!(
         server.run::<Option<u8>>("EVAL return('a'<'B') 0").await,
         Some(1),
@@ -157,7 +157,7 @@ async fn values_are_ordered_by_byte_in_any_locale() -> TestResult {
 async fn outputs_have_the_shapes_that_they_have_on_etcd() -> TestResult {
     const SIZES: Key<Json<Vec<u8>>> = Key::new("sizes");
     let (server, _) = redis().await;
-    let mut conn = support::redis::connect(&format!("{}?protocol=resp3", server.url())).await;
+    let conn = support::redis::connect(&format!("{}?protocol=resp3", server.url())).await;
     let output = txn! {
         put SIZES = Json(&vec![1]),
         for key in ["none", "sizes"] { get key as String },
@@ -191,7 +191,7 @@ async fn outputs_have_the_shapes_that_they_have_on_etcd() -> TestResult {
 
 #[tokio::test]
 async fn the_shared_limits_and_refusals_apply() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     assert_invalid(
         txn! { for _ in 0..2 { put "k" = 1 } }.commit(&conn).await,
         "\"k\" is put twice",

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use support::redis::TestRedis;
 use support::{eventually, within};
 use tokio::task::JoinSet;
 use txn_redis::{Error, ErrorKind, Guard, Outcome, Store, txn};
@@ -148,6 +149,24 @@ impl Load {
         );
         let fenced = txn! { if self.long.held() => put "{{b}}end" = 1 };
         assert!(fenced.commit(&self.store).await.unwrap().succeeded());
+    }
+}
+
+/// Lets `fault` strike while the `replicas` lack the primary's latest writes.
+pub(crate) async fn while_behind(replicas: &[TestRedis], fault: impl FnOnce()) {
+    for replica in replicas {
+        replica
+            .run::<()>("CONFIG SET masteruser nobody masterauth wrong")
+            .await;
+        replica.run::<()>("CLIENT KILL TYPE master").await;
+    }
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    fault();
+    for replica in replicas {
+        // The two spaces give `masteruser` an empty value, and the last gives `masterauth` one.
+        replica
+            .run::<()>("CONFIG SET masteruser  masterauth ")
+            .await;
     }
 }
 

@@ -15,13 +15,13 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_lock_excludes_and_its_tokens_grow() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (store, tokens) = (
         Store::connect(server.url()).await?,
         Arc::new(Mutex::new(Vec::new())),
     );
     race(16, |_| {
-        let (store, mut conn, tokens) = (store.clone(), conn.clone(), Arc::clone(&tokens));
+        let (store, conn, tokens) = (store.clone(), conn.clone(), Arc::clone(&tokens));
         async move {
             for _ in 0..4 {
                 let guard = store.lock("lock", HOUR).await.unwrap();
@@ -45,7 +45,7 @@ async fn the_lock_excludes_and_its_tokens_grow() -> TestResult {
 
 #[tokio::test]
 async fn the_lock_renews_itself_and_stores_an_owner_and_a_token() -> TestResult {
-    let (mut server, mut conn) = redis().await;
+    let (mut server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     let guard = store.try_lock("lock", 2 * SECOND).await?.unwrap();
     assert!(
@@ -75,7 +75,7 @@ async fn the_lock_renews_itself_and_stores_an_owner_and_a_token() -> TestResult 
 
 #[tokio::test]
 async fn a_dead_holders_lock_expires_and_it_cannot_release_the_next() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let ((proxy, cut_off), store) = (
         behind_a_proxy(&server).await,
         Store::connect(server.url()).await?,
@@ -105,7 +105,7 @@ async fn a_dead_holders_lock_expires_and_it_cannot_release_the_next() -> TestRes
 
 #[tokio::test]
 async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     store.lock("lock", HOUR).await?.unlock().await?;
     proxy.inject(Fault::DropReply, "lock:txn-fence");
@@ -133,7 +133,7 @@ async fn a_lost_reply_or_a_dropped_wait_leaves_no_orphan() -> TestResult {
 
 #[tokio::test]
 async fn a_lock_overwrites_no_other_key_and_no_other_lock() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     assert_invalid(store.lock("a:txn-fence", HOUR).await, "cannot name a lock");
     for foreign in ["text", "", "-1", "1e3", "9007199254740992"] {
@@ -219,7 +219,7 @@ async fn lock_by_a_resend(proxy: &Proxy, store: &Store) -> (Guard, impl Future<O
 
 #[tokio::test]
 async fn a_late_request_takes_no_lock_and_does_not_revive_a_lost_guard() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     let (former, late_request) = lock_by_a_resend(&proxy, &store).await;
     server.run::<()>("PEXPIRE lock 0").await;
@@ -234,7 +234,7 @@ async fn a_late_request_takes_no_lock_and_does_not_revive_a_lost_guard() -> Test
 
 #[tokio::test]
 async fn a_late_request_leaves_a_valid_hold_and_its_token_alone() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     let (guard, late_request) = lock_by_a_resend(&proxy, &store).await;
     late_request.await;
@@ -248,7 +248,7 @@ async fn a_late_request_leaves_a_valid_hold_and_its_token_alone() -> TestResult 
 
 #[tokio::test]
 async fn a_caller_that_was_paused_past_the_ttl_gets_a_live_guard() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     store.lock("other", HOUR).await?.unlock().await?;
     proxy.silence("");
@@ -256,7 +256,7 @@ async fn a_caller_that_was_paused_past_the_ttl_gets_a_live_guard() -> TestResult
     assert!(waits(&mut lock).await);
     proxy.resume();
     // The reply arrives, but the call is not polled until the lock has expired.
-    let mut stored = async |key| value(&conn, key).await.is_some();
+    let stored = async |key| value(&conn, key).await.is_some();
     eventually("it has expired", async || {
         stored("lock:txn-fence").await && !stored("lock").await
     })
@@ -267,7 +267,7 @@ async fn a_caller_that_was_paused_past_the_ttl_gets_a_live_guard() -> TestResult
 
 #[tokio::test]
 async fn a_lock_is_renewed_and_released_at_maxmemory() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let guard = Store::connect(server.url())
         .await?
         .lock("lock", 2 * SECOND)
@@ -286,7 +286,7 @@ async fn a_lock_is_renewed_and_released_at_maxmemory() -> TestResult {
 
 #[tokio::test]
 async fn a_short_lock_outlives_a_silent_connection() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     let guard = store.with_timeout(HOUR).lock("lock", 2 * SECOND).await?;
     proxy.inject(Fault::Hold, "lock");
@@ -301,7 +301,7 @@ async fn a_short_lock_outlives_a_silent_connection() -> TestResult {
 
 #[tokio::test]
 async fn a_lock_needs_only_the_rights_that_the_manual_lists() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let guard = with_least_rights(&server)
         .await
         .lock("lock", 2 * SECOND)

@@ -26,7 +26,7 @@ async fn add(store: &Store, by_stm: bool) -> u32 {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn thirty_two_tasks_lose_no_update_on_nine_connections() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let before = server.info("total_connections_received").await;
     let store = Store::connect(server.url()).await?;
     let tasks = race(32, |task| {
@@ -52,7 +52,7 @@ async fn thirty_two_tasks_lose_no_update_on_nine_connections() -> TestResult {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn calls_that_are_dropped_midway_harm_no_other() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     let tasks = race(32, |task| {
         let store = store.clone();
@@ -101,7 +101,7 @@ async fn calls_that_are_dropped_midway_harm_no_other() -> TestResult {
 
 #[tokio::test]
 async fn loops_keep_a_ttl_refuse_and_delete() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     txn! { for key in ["a", "b"] { put key = 1 ttl Duration::from_secs(60) } }
         .commit(&conn)
@@ -182,7 +182,7 @@ async fn an_attempt_never_sees_a_mix_of_states_or_commits_after_losing_its_watch
 
 #[tokio::test]
 async fn an_attempt_that_gave_up_on_a_read_does_not_commit_unwatched() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     let made = AtomicUsize::new(0);
     let add = store.stm(async |tx| {
@@ -203,7 +203,7 @@ async fn an_attempt_that_gave_up_on_a_read_does_not_commit_unwatched() -> TestRe
 
 #[tokio::test]
 async fn a_call_that_only_read_leaves_no_watch_behind() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     store.stm(async |tx| tx.get::<u8>("read").await).await?;
     txn! { put "read" = 1 }.commit(&conn).await?;

@@ -20,7 +20,7 @@ const B: &str = "{b}b";
 async fn a_transaction_that_uses_a_key_after_deleting_it_is_whole_in_a_migrating_slot() -> TestResult
 {
     let cluster = RedisCluster::of_primaries(2).await;
-    let (source, mut conn) = (&cluster.primaries[0], cluster.primaries[0].conn().await);
+    let (source, conn) = (&cluster.primaries[0], cluster.primaries[0].conn().await);
     for key in ["{b}1", "{b}2", "{b}3", B] {
         txn! { put key = 0 }.commit(&conn).await?;
     }
@@ -40,7 +40,7 @@ async fn a_transaction_that_uses_a_key_after_deleting_it_is_whole_in_a_migrating
 #[tokio::test]
 async fn a_clusters_refusals_say_that_nothing_ran_and_whether_to_try_again() -> TestResult {
     let cluster = RedisCluster::of_primaries(2).await;
-    let (source, mut conn) = (&cluster.primaries[0], cluster.primaries[0].conn().await);
+    let (source, conn) = (&cluster.primaries[0], cluster.primaries[0].conn().await);
     let both = txn! { put A = 1, put B = 1 };
     both.clone().commit(&conn).await?;
     let apart = txn! { put "b" = 1, put "f" = 1 };

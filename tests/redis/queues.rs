@@ -31,7 +31,7 @@ async fn burst(store: &Store, calls: usize) -> usize {
 
 #[tokio::test]
 async fn a_burst_on_one_key_takes_two_attempts_a_call() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url())
         .await?
         .with_deadline(Duration::MAX);
@@ -43,7 +43,7 @@ async fn a_burst_on_one_key_takes_two_attempts_a_call() -> TestResult {
 
 #[tokio::test]
 async fn a_pause_of_the_server_does_not_break_up_the_queue() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url())
         .await?
         .with_deadline(Duration::MAX);
@@ -61,7 +61,7 @@ async fn a_pause_of_the_server_does_not_break_up_the_queue() -> TestResult {
 
 #[tokio::test]
 async fn calls_that_each_call_stm_do_not_deadlock() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     for (calls, in_a_task) in [(200, false), (8, true)] {
         let all_inside = Arc::new(Barrier::new(8));
@@ -89,7 +89,7 @@ async fn calls_that_each_call_stm_do_not_deadlock() -> TestResult {
 
 #[tokio::test]
 async fn closures_that_hang_do_not_block_the_others() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     for _ in 0..8 {
         let store = store.clone();
@@ -128,7 +128,7 @@ async fn an_outage_while_queued_is_reported_as_an_outage() -> TestResult {
 
 #[tokio::test]
 async fn queued_updates_come_through_a_pause_with_few_more_requests() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     let updates = race(1000, |_| {
         let store = store.clone();

@@ -14,7 +14,7 @@ fn one_more(table: Option<Json<Table>>) -> Json<Table> {
 
 #[tokio::test]
 async fn loops_keep_unknown_members() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     txn! { put "t" = stored(0) }.commit(&conn).await?;
 

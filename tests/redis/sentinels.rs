@@ -8,7 +8,7 @@ use txn_redis::ErrorKind::{Auth, Timeout, Unavailable};
 use txn_redis::Outcome::{NotExecuted, Unknown};
 use txn_redis::{Options, Store, txn};
 
-use crate::load::Load;
+use crate::load::{Load, while_behind};
 use crate::{add_by_stm, increment};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ async fn a_planned_failover_loses_nothing_that_was_confirmed() {
 #[tokio::test]
 async fn a_killed_primary_loses_nothing_that_was_confirmed() {
     let (mut servers, load) = under_load(1).await;
-    servers.primary.stop();
+    while_behind(&servers.replicas, || servers.primary.stop()).await;
     servers.successor().await;
     load.check().await;
 }
@@ -39,7 +39,7 @@ async fn a_killed_primary_loses_nothing_that_was_confirmed() {
 #[tokio::test]
 async fn a_frozen_primary_loses_nothing_that_was_confirmed() {
     let (servers, mut load) = under_load(2).await;
-    servers.primary.freeze();
+    while_behind(&servers.replicas, || servers.primary.freeze()).await;
     servers.successor().await;
     load.goes_on().await;
     servers.primary.thaw();

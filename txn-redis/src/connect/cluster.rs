@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use redis::{ConnectionInfo, FromRedisValue, RedisResult, Value};
+use redis::{ConnectionInfo, FromRedisValue, RedisError, RedisResult, Value};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -161,22 +161,7 @@ async fn ranges(mut conn: Conn, asked: &Address) -> Result<Vec<Range>, Error> {
         .arg("SLOTS")
         .query_async(&mut conn)
         .await;
-    let entries: Vec<Value> = reply.map_err(|error| {
-        if failure::says(&error, "cluster support disabled")
-            || failure::says(&error, "unknown command")
-        {
-            let message =
-                "the server is not a node of a cluster; use `Store::connect` or `Store::sentinel`";
-            described(
-                ErrorKind::Invalid,
-                Outcome::NotExecuted,
-                message.to_owned(),
-                Some(error.into()),
-            )
-        } else {
-            failure::error(error)
-        }
-    })?;
+    let entries: Vec<Value> = reply.map_err(explain)?;
     let ranges: Vec<_> = entries
         .iter()
         .filter_map(|entry| range(entry, asked))
@@ -186,6 +171,28 @@ async fn ranges(mut conn: Conn, asked: &Address) -> Result<Vec<Range>, Error> {
         return Err(refused(ErrorKind::Unavailable, message));
     }
     Ok(ranges)
+}
+
+/// Our error for a refusal of `CLUSTER SLOTS`.
+fn explain(error: RedisError) -> Error {
+    let says = |words| failure::says(&error, words);
+    let (kind, message) = if says("cluster support disabled") || says("unknown command") {
+        let message =
+            "the server is not a node of a cluster; use `Store::connect` or `Store::sentinel`";
+        (ErrorKind::Invalid, message)
+    } else if error.code() == Some("NOPERM") {
+        let message =
+            "the Redis user may not run `CLUSTER SLOTS`, which a store needs on a cluster";
+        (ErrorKind::Auth, message)
+    } else {
+        return failure::error(error);
+    };
+    described(
+        kind,
+        Outcome::NotExecuted,
+        message.to_owned(),
+        Some(error.into()),
+    )
 }
 
 fn range(entry: &Value, asked: &Address) -> Option<Range> {

@@ -49,6 +49,8 @@ impl<T: Clone + Send + Sync + 'static> Rounds<T> {
         let (queue, (done, result)) = (Arc::clone(&self.0), watch::channel(None));
         tokio::spawn(async move {
             let _running = queue.running.lock().await;
+            // Calls that one batch of replies has woken get to join too.
+            tokio::task::yield_now().await;
             locked(&queue.next).take();
             done.send_replace(Some(work.await));
         });
