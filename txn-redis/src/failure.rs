@@ -3,11 +3,13 @@
 //! The crate's error is always the source. Reporters print a source after the message, so the
 //! message names the cause in words of its own.
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{invalid, with_source};
+use txn_core::printing::Literal;
+
 use redis::{RedisError, ServerError};
 
 use crate::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
-use crate::common::{Literal, described, invalid, is_transient};
-use crate::{Error, ErrorKind, Outcome};
 
 const DENIED: &str = "the Redis user's ACL forbids a command or a key";
 const BAD_LOGIN: &str = "Redis did not accept the user name and password";
@@ -80,12 +82,12 @@ pub(crate) fn redirection(error: &Error) -> Option<(String, bool)> {
 /// `error` with another kind and message.
 pub(crate) fn reworded(error: &Error, kind: ErrorKind, message: String) -> Error {
     let source = source(error).map(|source| source.clone().into());
-    described(kind, error.outcome(), message, source)
+    with_source(kind, error.outcome(), message, source)
 }
 
 /// Of the errors of several servers, one that the user must act on, if there is one.
 pub(crate) fn most_telling(errors: Vec<Error>) -> Option<Error> {
-    errors.into_iter().min_by_key(is_transient)
+    errors.into_iter().min_by_key(Error::is_transient)
 }
 
 /// The kind and the cause of `reply`, if Redis only ever gives it before a script's first write.
@@ -166,5 +168,5 @@ pub(crate) fn error(source: RedisError) -> Error {
         None => (Other, "the request to Redis failed"),
     };
     let outcome = refused.map_or(Outcome::Unknown, |_| Outcome::NotExecuted);
-    described(kind, outcome, cause.to_owned(), Some(source.into()))
+    with_source(kind, outcome, cause.to_owned(), Some(source.into()))
 }

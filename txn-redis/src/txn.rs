@@ -3,13 +3,17 @@
 use std::borrow::Borrow;
 use std::fmt;
 
+use txn_core::branch::Branch;
+use txn_core::error::Error;
+use txn_core::plan::{Body, Merged, Plan};
+
 use redis::Value;
 
-use crate::common::{Body, Merged, Plan};
+use crate::command;
+use crate::cond::Cond;
 use crate::op::Op;
 use crate::read::{self, Reader, Readers};
 use crate::send::SendsOnce;
-use crate::{Branch, Cond, Error, command};
 
 /// What a transaction is committed on: a [`Store`](crate::Store), or a connection of your own that
 /// [`SendsOnce`].

@@ -3,8 +3,8 @@
 use std::slice::Iter;
 
 use redis::Value;
+use txn_core::plan::{Body, If, Item, List, PlanOp, Reply};
 
-use crate::common::{Body, If, Item, List, PlanOp, Reply};
 use crate::op::Op;
 
 /// Whether a request writes.

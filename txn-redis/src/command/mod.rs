@@ -7,14 +7,16 @@ mod program;
 use std::sync::LazyLock;
 
 use redis::{RedisWrite, Value};
+use txn_core::error::Error;
+use txn_core::error::bad_reply;
+use txn_core::plan::{Body, If};
 
 use program::Program;
 
-use crate::common::{Body, If, mismatch};
 use crate::compare::{Term, Test};
+use crate::failure;
 use crate::op::{Action, Expiry, Op};
 use crate::send::{Script, SendsOnce};
-use crate::{Error, failure};
 
 /// One script runs every transaction, so the server's script cache does not grow with their shapes.
 static INTERPRETER: LazyLock<Script> =
@@ -65,9 +67,9 @@ fn read(program: &Program<'_>, reply: Value) -> Result<Vec<Value>, Error> {
         Value::Array(parts) => Ok(parts),
         Value::Int(index) => Err(program
             .key(index)
-            .map_or_else(mismatch, failure::wrong_type)),
+            .map_or_else(bad_reply, failure::wrong_type)),
         Value::ServerError(reply) => Err(failure::error(reply.into())),
-        _ => Err(mismatch()),
+        _ => Err(bad_reply()),
     }
 }
 

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use txn_core::error::Error;
+use txn_core::error::SetOutcome;
+use txn_core::retry::{Budget, Repeat, Timeouts, after};
+
 use tokio::time::Instant;
 
 use super::confirm::{Receipt, Site};
 use super::conn::Conn;
 use super::directory::Directory;
 use super::link::Link;
-use super::node::{Lane, Route};
+use super::node::{Priority, Route};
 use super::role;
 use super::slot::Slot;
-use crate::Error;
 use crate::command::effects::Writes;
-use crate::common::{Budget, Limits, Repeat, SetOutcome, after};
 
 /// How many redirections one try follows. A slot that has moved and is moving again takes two.
 const MAX_REDIRECTIONS: usize = 4;
@@ -28,7 +30,7 @@ const LEAST_WAIT: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub(crate) struct Client {
     pub directory: Arc<Directory>,
-    pub limits: Limits,
+    pub timeouts: Timeouts,
     pub waits_for_replicas: bool,
 }
 
@@ -37,7 +39,7 @@ pub(crate) struct Client {
 pub(crate) struct Request {
     pub slot: Option<Slot>,
     pub writes: Writes,
-    pub lane: Lane,
+    pub priority: Priority,
     /// How long its connection may have been silent.
     pub patience: Duration,
 }
@@ -46,7 +48,7 @@ impl Client {
     pub(crate) fn new(directory: Directory) -> Client {
         Client {
             directory: Arc::new(directory),
-            limits: Limits::default(),
+            timeouts: Timeouts::default(),
             waits_for_replicas: true,
         }
     }
@@ -56,8 +58,8 @@ impl Client {
         Request {
             slot,
             writes,
-            lane: Lane::Main,
-            patience: self.limits.timeout,
+            priority: Priority::Main,
+            patience: self.timeouts.timeout,
         }
     }
 
@@ -67,7 +69,7 @@ impl Client {
         repeat: Repeat,
         attempt: impl FnMut() -> F,
     ) -> impl Future<Output = Result<T, Error>> {
-        budget.retry_mending(repeat, attempt, |error, _| ready(Err(error)))
+        budget.retry_recovering(repeat, attempt, |error, _| ready(Err(error)))
     }
 
     /// Makes one try, on a shared connection. `wrote` tells from the answer whether it wrote.
@@ -100,7 +102,7 @@ impl Client {
         };
         let on_route = move |route: Route| async move {
             is_sent.store(false, Relaxed);
-            let shared = route.node.lane(request.lane);
+            let shared = route.node.priority(request.priority);
             shared
                 .send(started, request.patience, |link| {
                     on_link(route.clone(), link)
@@ -170,7 +172,7 @@ impl Client {
             directory: Arc::clone(&self.directory),
             node: Arc::clone(&route.node),
             link: Arc::clone(link),
-            timeout: self.limits.timeout,
+            timeout: self.timeouts.timeout,
         };
         site.prepare().await
     }
@@ -178,8 +180,8 @@ impl Client {
     /// The moment at which a call with this `budget` stops waiting for replicas.
     pub(crate) fn wait_limit(&self, budget: &Budget) -> Instant {
         // A deadline of zero means one attempt, which gets the time of one request.
-        let least = if self.limits.deadline.is_zero() {
-            self.limits.timeout
+        let least = if self.timeouts.deadline.is_zero() {
+            self.timeouts.timeout
         } else {
             LEAST_WAIT
         };

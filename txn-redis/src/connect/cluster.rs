@@ -7,6 +7,10 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{not_executed, with_source};
+use txn_core::task::sync::locked;
+
 use redis::{ConnectionInfo, FromRedisValue, RedisError, RedisResult, Value};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -14,11 +18,10 @@ use tokio::time::timeout;
 use super::address::Address;
 use super::conn::Conn;
 use super::lookup::{self, Authority};
-use super::node::{Lane, Node};
+use super::node::{Node, Priority};
 use super::replicas::{Health, Roster};
 use super::slot::{self, Slot};
-use crate::common::{described, locked, refused};
-use crate::{Error, ErrorKind, Outcome, failure};
+use crate::failure;
 
 /// How long a node has to answer before the next one is asked too.
 const HEDGE: Duration = Duration::from_millis(100);
@@ -73,7 +76,7 @@ impl Cluster {
             None => owners.first(),
         };
         let unserved = "no node of the Redis cluster serves the keys' slot";
-        let (_, node) = owner.ok_or_else(|| refused(ErrorKind::Unavailable, unserved))?;
+        let (_, node) = owner.ok_or_else(|| not_executed(ErrorKind::Unavailable, unserved))?;
         Ok(Arc::clone(node))
     }
 
@@ -130,7 +133,10 @@ impl Authority for Cluster {
         loop {
             if let Some(node) = candidates.next() {
                 answers.spawn(async move {
-                    lookup::ask(node.lane(Lane::Main), |conn| ranges(conn, &node.address)).await
+                    lookup::ask(node.priority(Priority::Main), |conn| {
+                        ranges(conn, &node.address)
+                    })
+                    .await
                 });
             }
             match timeout(HEDGE, answers.join_next()).await {
@@ -146,7 +152,7 @@ impl Authority for Cluster {
             }
         }
         let silent = || {
-            refused(
+            not_executed(
                 ErrorKind::Unavailable,
                 "no node of the Redis cluster answered",
             )
@@ -168,7 +174,7 @@ async fn ranges(mut conn: Conn, asked: &Address) -> Result<Vec<Range>, Error> {
         .collect();
     if ranges.is_empty() {
         let message = "the Redis cluster has given no slots to any node yet";
-        return Err(refused(ErrorKind::Unavailable, message));
+        return Err(not_executed(ErrorKind::Unavailable, message));
     }
     Ok(ranges)
 }
@@ -187,7 +193,7 @@ fn explain(error: RedisError) -> Error {
     } else {
         return failure::error(error);
     };
-    described(
+    with_source(
         kind,
         Outcome::NotExecuted,
         message.to_owned(),

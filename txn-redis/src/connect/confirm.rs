@@ -3,6 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{SetOutcome, message_of, not_executed, with_source};
+use txn_core::task::sync::locked;
+
 use redis::{FromRedisValue, RedisError, Value};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
@@ -10,8 +14,7 @@ use super::directory::Directory;
 use super::link::Link;
 use super::node::Node;
 use super::replicas::{Count, Survey};
-use crate::common::{SetOutcome, described, is_transient, locked, message_of, refused};
-use crate::{Error, ErrorKind, Outcome, failure, send};
+use crate::{failure, send};
 
 /// How long a link trusts its count of the replicas. A new one is waited for after this at the latest.
 const SURVEY_AGE: Duration = Duration::from_secs(1);
@@ -106,7 +109,7 @@ impl Site {
 
     /// One `WAIT`, for all the writes that the link has carried.
     async fn round(self) -> Result<Count, Error> {
-        let silent = || refused(ErrorKind::Timeout, "Redis did not answer in time");
+        let silent = || not_executed(ErrorKind::Timeout, "Redis did not answer in time");
         let limit = self.timeout.saturating_add(ROUND_ALLOWANCE);
         let result = timeout(limit, self.wait())
             .await
@@ -135,7 +138,7 @@ impl Site {
 
         let mut survey = read_survey(info, asked)?;
         if !survey.is_primary {
-            return Err(refused(
+            return Err(not_executed(
                 ErrorKind::Unavailable,
                 "the primary has become a replica",
             ));
@@ -180,7 +183,7 @@ async fn wait_for_replicas(site: Site, give_up: Instant) -> Result<(), Error> {
         }
         shortfall = format!("only {confirmed} of {needed} replicas confirmed it in time");
     }
-    Err(refused(ErrorKind::Timeout, shortfall))
+    Err(not_executed(ErrorKind::Timeout, shortfall))
 }
 
 fn read_survey(info: Result<Value, RedisError>, asked: Instant) -> Result<Survey, Error> {
@@ -191,7 +194,7 @@ fn read_survey(info: Result<Value, RedisError>, asked: Instant) -> Result<Survey
     let text = String::from_redis_value(info).unwrap_or_default();
     Survey::parse(&text, asked).ok_or_else(|| {
         let message = format!("the answer to `INFO replication` does not give a role; {WAY_OUT}");
-        refused(ErrorKind::Invalid, message)
+        not_executed(ErrorKind::Invalid, message)
     })
 }
 
@@ -205,11 +208,11 @@ fn refusal(command: &str, source: RedisError) -> Error {
         Some("NOPERM") => (ErrorKind::Auth, "the Redis user may not run"),
         // Some proxies hang up on a command that they do not know.
         None if source.is_io_error() => (error.kind(), "the connection failed at"),
-        _ if is_transient(&error) || error.kind() == ErrorKind::Auth => return error,
+        _ if error.is_transient() || error.kind() == ErrorKind::Auth => return error,
         _ => (ErrorKind::Invalid, "the server or its proxy refused"),
     };
     let message = format!(
         "{cause} {command}, which a store needs to wait for replicas; allow it, or {WAY_OUT}"
     );
-    described(kind, Outcome::NotExecuted, message, Some(source.into()))
+    with_source(kind, Outcome::NotExecuted, message, Some(source.into()))
 }

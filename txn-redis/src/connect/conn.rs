@@ -1,10 +1,11 @@
 //! One connection to one server, as a request sees it.
 
+use txn_core::error::Error;
+use txn_core::error::SetOutcome;
+
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{Arg, AsyncConnectionConfig, Cmd, ConnectionInfo, Pipeline, RedisFuture, Value};
 
-use crate::Error;
-use crate::common::SetOutcome;
 use crate::failure;
 use crate::send::SendsOnce;
 

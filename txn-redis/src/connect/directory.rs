@@ -3,6 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{invalid, with_source};
+use txn_core::task::sync::locked;
+
 use redis::{ConnectionInfo, IntoConnectionInfo, RedisResult};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -11,14 +15,13 @@ use super::address::Address;
 use super::cluster::{self, Cluster};
 use super::conn::Conn;
 use super::lookup::{self, Lookups};
-use super::node::{Lane, Node, Route};
+use super::node::{Node, Priority, Route};
 use super::options::Options;
 use super::replicas::Roster;
 use super::role::{self, Mode};
 use super::sentinel::Sentinels;
 use super::slot::{self, Slot};
-use crate::common::{described, invalid, is_transient, locked};
-use crate::{Error, ErrorKind, Outcome, failure};
+use crate::failure;
 
 /// How long a cluster's word about a node's replicas is used, while they all confirm.
 const ROSTER_AGE: Duration = Duration::from_secs(5);
@@ -40,7 +43,7 @@ impl Directory {
     pub(crate) async fn connect(url: impl IntoConnectionInfo) -> Result<Directory, Error> {
         let url = url.into_connection_info().map_err(failure::error)?;
         let node = Node::new(url.clone());
-        match lookup::ask(node.lane(Lane::Main), role::mode).await? {
+        match lookup::ask(node.priority(Priority::Main), role::mode).await? {
             Mode::Standalone => Ok(Directory(Deployment::Single(node))),
             Mode::Cluster => Directory::of_cluster(vec![node], url).await,
             Mode::Sentinel => Err(invalid(
@@ -153,7 +156,7 @@ impl Directory {
             }
             _ => error,
         };
-        if is_transient(&error) {
+        if error.is_transient() {
             self.look_again();
         }
         error
@@ -186,7 +189,7 @@ impl Directory {
                 if lookups.authority.view().primary.address != node.address =>
             {
                 let message = "the sentinels have named another primary".to_owned();
-                Err(described(
+                Err(with_source(
                     ErrorKind::Unavailable,
                     Outcome::NotExecuted,
                     message,
@@ -229,7 +232,7 @@ async fn try_login(primary: &Node) -> Result<(), Error> {
             .await
             .map_err(failure::error)
     };
-    match lookup::ask(primary.lane(Lane::Main), hello).await {
+    match lookup::ask(primary.priority(Priority::Main), hello).await {
         Err(error) if error.kind() == ErrorKind::Auth => {
             let message = "the primary wants another login; give it to `Store::sentinel_with`, in \
                            `Options`, since the login in a URL is only the sentinel's";
@@ -239,7 +242,7 @@ async fn try_login(primary: &Node) -> Result<(), Error> {
                 message.to_owned(),
             ))
         }
-        Err(error) if !is_transient(&error) => Err(error),
+        Err(error) if !error.is_transient() => Err(error),
         _ => Ok(()),
     }
 }

@@ -6,6 +6,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use txn_core::error::{Error, Outcome};
+use txn_core::retry::after;
+
 use redis::ConnectionInfo;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
@@ -14,8 +17,7 @@ use super::conn::Conn;
 use super::per_runtime::PerRuntime;
 use super::replicas::Count;
 use super::rounds::Rounds;
-use crate::common::{after, is_transient};
-use crate::{Error, Outcome, failure};
+use crate::failure;
 
 /// The pause before connecting again, after a connection that never served a request. Without it,
 /// many calls that each back off would together still flood a server that refuses them all.
@@ -127,5 +129,6 @@ impl Current {
 }
 
 fn calls_for_a_new_link(error: &Error) -> bool {
-    !failure::is_about_a_slot(error) && (is_transient(error) || error.outcome() == Outcome::Unknown)
+    !failure::is_about_a_slot(error)
+        && (error.is_transient() || error.outcome() == Outcome::Unknown)
 }

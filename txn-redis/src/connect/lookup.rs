@@ -3,14 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use txn_core::error::Error;
+use txn_core::error::SetOutcome;
+use txn_core::retry::Timeouts;
+use txn_core::task::sync::locked;
+
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::conn::Conn;
 use super::link::{Link, SharedLink};
 use super::per_runtime::PerRuntime;
 use super::rounds::Rounds;
-use crate::Error;
-use crate::common::{Limits, SetOutcome, locked};
 
 /// A call that finds the last lookup older than this starts another.
 pub(super) const MAX_AGE: Duration = Duration::from_secs(1);
@@ -92,10 +95,10 @@ pub(super) async fn ask<T, F: Future<Output = Result<T, Error>>>(
     server: &SharedLink,
     question: impl FnOnce(Conn) -> F,
 ) -> Result<T, Error> {
-    let limits = Limits::default();
+    let timeouts = Timeouts::default();
     let request = |link: Arc<Link>| question(link.conn.clone());
-    let answer = server.send(Instant::now(), limits.timeout, request);
-    limits
+    let answer = server.send(Instant::now(), timeouts.timeout, request);
+    timeouts
         .start()
         .once(answer)
         .await

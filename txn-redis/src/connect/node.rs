@@ -2,6 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use txn_core::error::Error;
+use txn_core::task::sync::locked;
+
 use redis::ConnectionInfo;
 use tokio::runtime::{self, Handle};
 use tokio::time::Instant;
@@ -9,15 +12,13 @@ use tokio::time::Instant;
 use super::address::Address;
 use super::link::{Link, SharedLink};
 use super::replicas::{Replicas, Roster};
-use crate::Error;
-use crate::common::locked;
 
 /// How many unshared links stay open between calls: enough for `stm` calls that nest once.
 const MAX_IDLE: usize = 16;
 
 /// Which of a node's two shared links a request takes.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+pub(crate) enum Priority {
     Main,
     /// For renewing locks, which must not queue behind other calls' writes and waits.
     Renewals,
@@ -59,10 +60,10 @@ impl Node {
         Node::new(model.clone().set_addr(address.like(model.addr())))
     }
 
-    pub(super) fn lane(&self, lane: Lane) -> &SharedLink {
-        match lane {
-            Lane::Main => &self.main,
-            Lane::Renewals => &self.renewals,
+    pub(super) fn priority(&self, priority: Priority) -> &SharedLink {
+        match priority {
+            Priority::Main => &self.main,
+            Priority::Renewals => &self.renewals,
         }
     }
 

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use tokio::runtime::{Handle, Id};
-
-use crate::common::locked;
+use txn_core::task::sync::locked;
 
 /// How many runtimes' values are kept. Nothing tells us when a runtime has ended.
 const MAX_RUNTIMES: usize = 256;

@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
-
-use crate::common::locked;
+use txn_core::task::sync::locked;
 
 /// Runs one round at a time. A call joins the next round, so the work begins after it asked.
 pub(crate) struct Rounds<T>(Arc<Queue<T>>);

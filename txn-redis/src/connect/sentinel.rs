@@ -6,6 +6,12 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{not_executed, with_source};
+use txn_core::printing::Literal;
+use txn_core::retry::after;
+use txn_core::task::sync::locked;
+
 use futures_util::StreamExt;
 use redis::{ConnectionInfo, RedisError, RedisResult};
 use tokio::task::JoinSet;
@@ -18,8 +24,7 @@ use super::lookup::{self, Authority, Lookups};
 use super::node::Node;
 use super::replicas::Roster;
 use super::verdicts::{Report, Verdict};
-use crate::common::{Literal, after, described, locked, refused};
-use crate::{Error, ErrorKind, Outcome, failure};
+use crate::failure;
 
 /// How long the other sentinels have to answer, after one that is in touch with a majority.
 const SHORT_GRACE: Duration = Duration::from_millis(50);
@@ -128,7 +133,7 @@ async fn ask_all(sentinels: &[Arc<SharedLink>], name: &Arc<str>) -> Result<Verdi
     }
     // A sentinel that is merely slow gets to finish connecting.
     answers.detach_all();
-    let silent = || refused(ErrorKind::Unavailable, "no sentinel answered");
+    let silent = || not_executed(ErrorKind::Unavailable, "no sentinel answered");
     Verdict::of(&reports).ok_or_else(|| failure::most_telling(errors).unwrap_or_else(silent))
 }
 
@@ -159,7 +164,7 @@ fn explain(error: RedisError, name: &str) -> Error {
     } else {
         return failure::error(error);
     };
-    described(
+    with_source(
         ErrorKind::Invalid,
         Outcome::NotExecuted,
         message,

@@ -5,8 +5,11 @@ use std::sync::LazyLock;
 
 pub(crate) use redis::cluster_routing::Slot;
 
-use crate::common::{Literal, invalid};
-use crate::{Error, failure};
+use txn_core::error::Error;
+use txn_core::error::invalid;
+use txn_core::printing::Literal;
+
+use crate::failure;
 
 /// The number by which the servers know `slot`. The `redis` crate keeps it private.
 pub(crate) fn number(slot: Slot) -> u16 {

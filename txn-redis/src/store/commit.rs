@@ -1,12 +1,16 @@
 //! Transactions on a store's shared connection.
 
+use txn_core::error::Error;
+use txn_core::plan::Body;
+use txn_core::retry::{Budget, Repeat};
+
 use redis::Value;
 
+use crate::command;
 use crate::command::effects::{self, Writes};
-use crate::common::{Body, Budget, Repeat};
 use crate::connect::{Client, Receipt};
 use crate::op::Op;
-use crate::{Error, Txn, command};
+use crate::txn::Txn;
 
 /// Runs a validated plan, and waits for the replicas. It is sent again as `repeat` allows, or
 /// freely if it has no write.
@@ -15,7 +19,7 @@ pub(super) async fn confirmed(
     repeat: Repeat,
     body: &Body<Op>,
 ) -> Result<Vec<Value>, Error> {
-    let (budget, writes) = (&client.limits.start(), effects::writes(body));
+    let (budget, writes) = (&client.timeouts.start(), effects::writes(body));
     let repeat = if writes == Writes::Never {
         Repeat::Idempotent
     } else {

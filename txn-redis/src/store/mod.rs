@@ -14,15 +14,20 @@ use redis::{IntoConnectionInfo, Value};
 pub use lock::Guard;
 pub use stm::Tx;
 
+use txn_core::codec::encode_over;
+use txn_core::codec::{Decode, Encode};
+use txn_core::error::Error;
+use txn_core::key::given;
+use txn_core::key::{AsKey, KeyFor};
+use txn_core::plan::Body;
+use txn_core::retry::{Repeat, Timeouts};
+
 use lock::{Claim, Lock};
 use stm::Pool;
 
-use crate::common::codec::encode_over;
-use crate::common::{Body, Limits, Repeat, given};
 use crate::connect::{Client, Directory, Options, Urls};
 use crate::op::Op;
 use crate::txn::Destination;
-use crate::{AsKey, Decode, Encode, Error, KeyFor};
 
 /// Transactions, compare-and-swap loops, an STM and locks, on one Redis, under sentinels, or on a cluster.
 ///
@@ -144,7 +149,7 @@ impl Store {
     /// Sets how long each request may wait for its reply. The default is 5 seconds.
     #[must_use]
     pub fn with_timeout(mut self, timeout: Duration) -> Store {
-        self.client.limits.timeout = timeout;
+        self.client.timeouts.timeout = timeout;
         self
     }
 
@@ -152,7 +157,7 @@ impl Store {
     /// that. The default is 30 seconds, and zero means one attempt.
     #[must_use]
     pub fn with_deadline(mut self, deadline: Duration) -> Store {
-        self.client.limits.deadline = deadline;
+        self.client.timeouts.deadline = deadline;
         self
     }
 
@@ -306,7 +311,7 @@ impl Destination for Store {
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Limits { timeout, deadline } = self.client.limits;
+        let Timeouts { timeout, deadline } = self.client.timeouts;
         f.debug_struct("Store")
             .field("timeout", &timeout)
             .field("deadline", &deadline)

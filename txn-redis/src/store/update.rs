@@ -1,16 +1,22 @@
 //! The compare-and-swap loop behind `update`.
 
+use txn_core::branch::Branch;
+use txn_core::codec::Decode;
+use txn_core::codec::decode;
+use txn_core::error::Error;
+use txn_core::error::SetOutcome;
+use txn_core::retry::{Attempts, Repeat};
+use txn_core::turns::KeyTurns;
+
 use super::commit;
-use crate::common::codec::decode;
-use crate::common::{Attempts, KeyQueues, Repeat, SetOutcome};
 use crate::connect::Client;
-use crate::{Branch, Decode, Error, txn};
+use crate::txn;
 
 /// What a key holds, if it exists.
 type Stored = Option<Vec<u8>>;
 
 /// Where a store's calls take turns at each key, and leave what they wrote to the next.
-pub(super) type Turns = KeyQueues<Option<Stored>>;
+pub(super) type Turns = KeyTurns<Option<Stored>>;
 
 /// Writes what `change` makes of `key`, and gives the answer that came with it.
 pub(super) async fn swap<V: Decode, T, E: From<Error>>(
@@ -19,7 +25,7 @@ pub(super) async fn swap<V: Decode, T, E: From<Error>>(
     key: &[u8],
     mut change: impl FnMut(Option<&[u8]>, Option<V>) -> Result<(Option<Vec<u8>>, T), E>,
 ) -> Result<T, E> {
-    let (budget, mut attempts) = (client.limits.start().for_queue(), Attempts::default());
+    let (budget, mut attempts) = (client.timeouts.start().for_queue(), Attempts::default());
     let mut permit = turns.acquire(key, &budget).await?;
     let mut fresh = None;
     attempts.begin(&budget).await?;

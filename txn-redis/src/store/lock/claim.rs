@@ -15,15 +15,19 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use txn_core::error::with_source;
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::keep_alive::KeepAlive;
+use txn_core::retry::{Budget, Repeat, after, jitter};
+use txn_core::task::sync::locked;
+
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
 use super::guard::Guard;
 use super::requests::Lock;
 use crate::command::effects::Writes;
-use crate::common::{Budget, KeepAlive, Repeat, after, described, jitter, locked};
 use crate::connect::{Client, Conn};
-use crate::{Error, ErrorKind, Outcome};
 
 /// The longest pause between two tries for a lock that is held.
 const MAX_POLL: Duration = Duration::from_millis(50);
@@ -66,7 +70,7 @@ impl Claim {
 
     /// Takes the lock, unless another holds it.
     pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
-        let budget = self.lock.client.limits.start().for_ttl(self.lock.ttl);
+        let budget = self.lock.client.timeouts.start().for_ttl(self.lock.ttl);
         let taken = Client::retry(&budget, Repeat::Idempotent, || self.attempt(&budget)).await?;
         Ok(taken.map(|taken| self.guard(taken)))
     }
@@ -113,7 +117,7 @@ impl Claim {
             "the lock's ttl of {:?} had passed when the reply was read",
             self.lock.ttl
         );
-        Err(described(
+        Err(with_source(
             ErrorKind::Timeout,
             Outcome::Unknown,
             message,

@@ -2,8 +2,12 @@
 
 use std::fmt;
 
-use crate::common::{KeepAlive, Literal};
-use crate::{Cond, Error, cond};
+use txn_core::error::Error;
+use txn_core::keep_alive::KeepAlive;
+use txn_core::printing::Literal;
+
+use crate::cond;
+use crate::cond::Cond;
 
 /// A held lock, which renews itself. Dropping it releases in the background.
 ///

@@ -3,15 +3,22 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use txn_core::error::{Error, ErrorKind};
+use txn_core::error::{invalid, not_executed};
+use txn_core::keep_alive::Renewal;
+use txn_core::key::AsKey;
+use txn_core::key::given;
+use txn_core::printing::Literal;
+use txn_core::retry::{Repeat, after};
+use txn_core::ttl::ttl_millis;
+
 use tokio::time::{Instant, sleep};
 
 use crate::command::effects::Writes;
-use crate::common::ttl_millis;
-use crate::common::{Literal, Renewal, Repeat, after, given, invalid, refused};
-use crate::connect::{Client, Conn, Lane, Request, Slot, key_beside};
+use crate::connect::{Client, Conn, Priority, Request, Slot, key_beside};
 use crate::send::Script;
 use crate::store::commit;
-use crate::{AsKey, Error, ErrorKind, cond, failure, txn};
+use crate::{cond, failure, txn};
 
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("acquire.lua")));
 static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("renew.lua")));
@@ -91,7 +98,7 @@ impl Lock {
             }
         }
         let late = "the request for the lock reached Redis too late";
-        Err(refused(ErrorKind::Timeout, late))
+        Err(not_executed(ErrorKind::Timeout, late))
     }
 
     /// Restarts the TTL, if `owner` has the lock, and waits for the replicas.
@@ -101,7 +108,7 @@ impl Lock {
         let patience = self.ttl / 8;
         let main = self.client.request(self.slot, Writes::Maybe);
         let own = Request {
-            lane: Lane::Renewals,
+            priority: Priority::Renewals,
             patience,
             ..main
         };
@@ -116,7 +123,7 @@ impl Lock {
     }
 
     async fn renew_by(&self, request: Request, owner: &str) -> Result<Renewal, Error> {
-        let budget = self.client.limits.start();
+        let budget = self.client.timeouts.start();
         let give_up = after(self.ttl.min(budget.timeout));
         let extend = |conn| self.extend(owner, conn);
         let (is_renewed, receipt) = self.client.send(&budget, request, extend, |is| *is).await?;

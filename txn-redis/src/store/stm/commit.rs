@@ -7,13 +7,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use txn_core::error::{Error, ErrorKind};
+use txn_core::error::{SetOutcome, bad_reply, not_executed};
+use txn_core::write_set::Pending;
+
 use redis::{Pipeline, Value};
 
 use super::pool::Watched;
 use super::watch::{Watch, conflict};
-use crate::common::{Pending, SetOutcome, mismatch, refused};
+use crate::cond::Cond;
 use crate::connect::{Conn, Receipt};
-use crate::{Cond, Error, ErrorKind, command, cond, failure, send, txn};
+use crate::{command, cond, failure, send, txn};
 
 /// The most keys that a commit watches only to check their type.
 const MAX_UNREAD: usize = 256;
@@ -132,7 +136,7 @@ impl Attempt {
             let last = |mut results: Vec<Value>| {
                 write
                     .reader
-                    .read_all(&mut read(results.pop().ok_or_else(mismatch)?)?)
+                    .read_all(&mut read(results.pop().ok_or_else(bad_reply)?)?)
             };
             results.map(last).transpose()
         };
@@ -184,12 +188,12 @@ async fn exec(commands: &Pipeline, mut conn: Conn) -> Result<Option<Vec<Value>>,
         (Some(error), _) => Err(error.into_unknown()),
         (None, Some(Value::Nil)) => Ok(None),
         (None, Some(Value::Array(results))) => Ok(Some(results)),
-        (None, _) => Err(mismatch().into_unknown()),
+        (None, _) => Err(bad_reply().into_unknown()),
     }
 }
 
 fn fenced(fences: &Cond) -> Error {
-    refused(
+    not_executed(
         ErrorKind::Fenced,
         format!("the required condition `{fences}` does not hold"),
     )

@@ -17,9 +17,12 @@ use std::time::Duration;
 pub(crate) use pool::Pool;
 pub use tx::Tx;
 
-use crate::common::{Attempts, KeyPermits, after, is_past_deadline, is_transient, jitter};
+use txn_core::error::is_past_deadline;
+use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::retry::{Attempts, after, jitter};
+use txn_core::turns::HeldTurns;
+
 use crate::connect::{Client, Receipt};
-use crate::{Error, ErrorKind, Outcome};
 
 /// The longest pause after an attempt that Redis could not serve. Each such attempt costs a connection.
 const MAX_OUTAGE_PAUSE: Duration = Duration::from_millis(250);
@@ -30,10 +33,10 @@ pub(crate) async fn run<T, E: From<Error>>(
     client: &Client,
     body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
 ) -> Result<T, E> {
-    let budget = client.limits.start().for_queue();
+    let budget = client.timeouts.start().for_queue();
     let mut attempts = Attempts::default();
     let mut checkout = pool.checkout(client, budget.clone()).await?;
-    let mut permits = KeyPermits::new(&pool.queues);
+    let mut permits = HeldTurns::new(&pool.queues);
     let (mut outage, mut outages) = (None, 0);
     loop {
         attempts
@@ -66,7 +69,7 @@ pub(crate) async fn run<T, E: From<Error>>(
                 // Calls that only share reads run side by side until one of them loses.
                 permits.acquire_all(&keys, &budget).await?;
             }
-            Err(error) if is_transient(&error) && error.outcome() == Outcome::NotExecuted => {
+            Err(error) if error.is_transient() && error.outcome() == Outcome::NotExecuted => {
                 (outage, outages) = (Some(error), outages + 1);
                 budget
                     .pause_until(after(jitter(outages, MAX_OUTAGE_PAUSE)))

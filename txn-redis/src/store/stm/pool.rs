@@ -7,13 +7,18 @@
 
 use std::sync::{Arc, Mutex};
 
+use txn_core::error::{Error, ErrorKind};
+use txn_core::error::{SetOutcome, not_executed};
+use txn_core::retry::{Budget, Repeat};
+use txn_core::task::sync::locked;
+use txn_core::turns::KeyTurns;
+
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::tier::Tier;
-use crate::common::{Budget, KeyQueues, Repeat, SetOutcome, locked, refused};
 use crate::connect::{Client, Conn, Link, Receipt, Route, Slot};
-use crate::{Error, ErrorKind, failure};
+use crate::failure;
 
 tokio::task_local! {
     /// The tier of the call whose closure is being polled.
@@ -30,7 +35,7 @@ pub(crate) fn inside<F: Future>(depth: usize, closure: F) -> impl Future<Output 
 pub(crate) struct Pool {
     tiers: Mutex<Vec<Arc<Tier>>>,
     /// The queues in which calls take turns at each key.
-    pub queues: KeyQueues<()>,
+    pub queues: KeyTurns<()>,
 }
 
 /// What a checkout's connection watches, and so what a new connection would lose.
@@ -172,7 +177,7 @@ impl Checkout {
         &mut self,
         request: impl FnOnce(Held) -> F,
     ) -> Result<T, Error> {
-        let lost = || refused(ErrorKind::Unavailable, "the attempt's connection was lost");
+        let lost = || not_executed(ErrorKind::Unavailable, "the attempt's connection was lost");
         let held = self.held.take().ok_or_else(lost)?;
         let answer = self
             .tier

@@ -17,24 +17,24 @@ use std::sync::Arc;
 
 pub use job::Job;
 
-use super::Session;
-use super::hold::{Hold, with_key_in_doubt};
-use crate::backend::Backend;
-use crate::common::branch::Branch;
-use crate::common::codec::{self, Decode, Encode};
-use crate::common::error::{Error, Outcome};
-use crate::common::key::AsKey;
-use crate::common::printing::Literal;
+use txn_core::branch::Branch;
+use txn_core::codec::{self, Decode, Encode};
+use txn_core::error::{Error, Outcome};
+use txn_core::key::AsKey;
+use txn_core::printing::Literal;
+
+use super::leased_key::{LeasedKey, with_key_in_doubt};
+use super::session::Session;
+use crate::context::Context;
 use crate::live::listing::Listed;
-use crate::live::mirror::Mirror;
-use crate::live::waiter::ride_out;
-use crate::store::Store;
+use crate::live::replica::Replica;
+use crate::live::waiter::retry_outages;
 use crate::txn;
 use crate::txn::Txn;
 use crate::wire::{PutRequest, RequestOp};
 use backlog::{Backlog, Names, Pick};
 
-/// Jobs that are delivered at least once, oldest first, from [`Store::queue`].
+/// Jobs that are delivered at least once, oldest first, from [`Store::queue`](crate::Store::queue).
 ///
 /// Clones share one local copy of the backlog. So make a queue once, and clone it for each consumer.
 pub struct Queue<V = Vec<u8>> {
@@ -43,50 +43,32 @@ pub struct Queue<V = Vec<u8>> {
 }
 
 struct Shared {
-    store: Store,
+    context: Context,
     names: Names,
-    backlog: Mirror<Backlog>,
+    backlog: Replica<Backlog>,
 }
 
-impl<K: Backend> Store<K> {
-    /// The work queue `name`, whose jobs are `V`s. This sends nothing.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(MemoryKv::new());
-    /// # let session = store.session(Duration::from_secs(10)).await?;
-    /// let queue = store.queue::<u32>("/resize");
-    /// queue.push(&7).await?;
-    ///
-    /// let job = queue.claim(&session).await?;
-    /// assert_eq!((job.value()?, job.attempt()), (7, 1));
-    /// job.ack().await?;
-    /// # Ok(()) }
-    /// ```
-    pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        let prefix = self
-            .namespace
-            .full_name(&name, "the name of a queue", b"/.queue/");
-        let shared = |prefix: Vec<u8>| {
-            let names = Names::under(&prefix);
-            let backlog = Mirror::new(
-                self.erased(),
-                Listed::keys_under(&prefix),
-                Backlog::new(names.clone()),
-            );
-            Arc::new(Shared {
-                store: self.erased(),
-                names,
-                backlog,
-            })
-        };
-        Queue {
-            shared: prefix.map(shared),
-            value: PhantomData,
-        }
+/// Does the work of `Store::queue`.
+pub(crate) fn queue<V>(context: &Context, name: impl AsKey) -> Queue<V> {
+    let prefix = context
+        .namespace
+        .full_name(&name, "the name of a queue", b"/.queue/");
+    let shared = |prefix: Vec<u8>| {
+        let names = Names::under(&prefix);
+        let backlog = Replica::new(
+            context.clone(),
+            Listed::keys_under(&prefix),
+            Backlog::new(names.clone()),
+        );
+        Arc::new(Shared {
+            context: context.clone(),
+            names,
+            backlog,
+        })
+    };
+    Queue {
+        shared: prefix.map(shared),
+        value: PhantomData,
     }
 }
 
@@ -112,7 +94,7 @@ impl<V: Encode> Queue<V> {
     /// If the future is dropped, the job may still be added.
     pub fn push(&self, value: &V) -> impl Future<Output = Result<(), Error>> + Send + use<'_, V> {
         let enqueue = self.enqueue(value);
-        async move { self.shared()?.store.commit_once_if_on(enqueue).await }
+        async move { self.shared()?.context.commit_once_if_on(enqueue).await }
     }
 
     /// [`push`](Self::push) as a transaction, to `run` inside one of yours.
@@ -177,7 +159,7 @@ impl<V: Decode> Queue<V> {
                 let tried = async {
                     shared
                         .backlog
-                        .wait_for(|view| view.digest.has_ready().then_some(()))
+                        .wait_for(|view| view.index.has_ready().then_some(()))
                         .await?;
                     shared.claim_oldest(session).await
                 };
@@ -185,7 +167,7 @@ impl<V: Decode> Queue<V> {
                 is_in_doubt |= tried
                     .as_ref()
                     .is_err_and(|error| error.outcome() == Outcome::Unknown);
-                match ride_out(tried).await {
+                match retry_outages(tried).await {
                     Ok(Some(Some(job))) => return Ok(job),
                     Ok(_) => {}
                     Err(error) if is_in_doubt => return Err(with_key_in_doubt(error)),
@@ -225,7 +207,7 @@ impl<V: Decode> Queue<V> {
             loop {
                 if shared
                     .backlog
-                    .wait_for(|view| Some(view.digest.has_ready()))
+                    .wait_for(|view| Some(view.index.has_ready()))
                     .await?
                 {
                     if let Some(job) = shared.claim_oldest(session).await? {
@@ -253,7 +235,7 @@ impl<V> Queue<V> {
     pub async fn len(&self) -> Result<u64, Error> {
         let shared = self.shared()?;
         shared
-            .store
+            .context
             .call()
             .read(txn! { count prefix shared.names.jobs })
             .await
@@ -280,28 +262,28 @@ impl Shared {
             => put job keep value returning prev, put claim = owner lease session, revision;
             else => get job, get claim
         };
-        let mut hold = Hold::new(session, &self.store, claim, Some(owner.clone()));
-        let taken = hold.put(take).await?;
+        let mut leased_key = LeasedKey::new(session, &self.context, claim, Some(owner.clone()));
+        let taken = leased_key.put(take).await?;
         pick.is_spent = true;
         let (stored, attempt) = match taken {
             Branch::Then((Some(before), revision)) => {
-                hold.note_created(revision);
+                leased_key.note_created(revision);
                 let attempt = before.version.get();
                 (before, attempt)
             }
             // Our first copy made the claim, and its reply was lost.
             Branch::Else((Some(after), Some(claim))) if claim.value == owner.as_bytes() => {
-                hold.note_created(claim.create_revision);
+                leased_key.note_created(claim.create_revision);
                 let attempt = after.version.get() - 1;
                 (after, attempt)
             }
             _ => {
-                hold.note_gone();
+                leased_key.note_gone();
                 return Ok(None);
             }
         };
         Ok(Some(Job::new(
-            hold,
+            leased_key,
             Arc::downgrade(self),
             stored,
             attempt.unsigned_abs(),
@@ -318,7 +300,7 @@ impl Shared {
                 count self.names.claim(id), keys range self.names.job(id)..=self.names.job(id)
             }
         };
-        let found = self.store.call().read(look).await?;
+        let found = self.context.call().read(look).await?;
         let mut unclaimed = pick
             .claimed_ahead
             .iter()
