@@ -14,7 +14,7 @@ const TASKS: u32 = 50;
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let server = TestRedis::start().await;
-    let (mut conn, store) = (server.conn().await, Store::connect(server.url()).await?);
+    let (conn, store) = (server.conn().await, Store::connect(server.url()).await?);
     for way in ["get then set", "txn!", "update", "stm", "lock"] {
         let mut tasks = JoinSet::new();
         for _ in 0..TASKS {

@@ -9,19 +9,19 @@ use crate::{increment, redis, value};
 
 #[tokio::test]
 async fn a_placeholder_cannot_reach_another_rows_key() -> TestResult {
-    let (_server, mut conn) = redis().await;
-    txn! { put "row:7:owner" = "ann" }.commit(&mut conn).await?;
+    let (_server, conn) = redis().await;
+    txn! { put "row:7:owner" = "ann" }.commit(&conn).await?;
 
     let id = "7:owner";
     let put = txn! { put "row:{id}" = "data" };
-    assert_invalid(put.commit(&mut conn).await, "`{id:%}`");
+    assert_invalid(put.commit(&conn).await, "`{id:%}`");
     let compare = txn! { if "row:{id}" absent };
-    assert_invalid(compare.commit(&mut conn).await, "`{id..}`");
-    txn! { put "row:{id:%}" = "{id}" }.commit(&mut conn).await?;
+    assert_invalid(compare.commit(&conn).await, "`{id..}`");
+    txn! { put "row:{id:%}" = "{id}" }.commit(&conn).await?;
 
-    assert_eq!(value(&mut conn, "row:7%3Aowner").await.unwrap(), id);
+    assert_eq!(value(&conn, "row:7%3Aowner").await.unwrap(), id);
     let as_it_is = txn! { get "row:{id..}" as String };
-    assert_eq!(as_it_is.commit(&mut conn).await?.unwrap(), "ann");
+    assert_eq!(as_it_is.commit(&conn).await?.unwrap(), "ann");
     Ok(())
 }
 
@@ -36,7 +36,7 @@ fn the_separator_is_a_colon_unless_the_string_has_a_slash() {
 
 #[tokio::test]
 async fn methods_refuse_a_bad_segment_and_take_a_hash_tag() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     let (id, ttl) = ("7:owner", Duration::from_secs(30));
     let row = key!("row:{id}");
@@ -59,6 +59,6 @@ async fn methods_refuse_a_bad_segment_and_take_a_hash_tag() -> TestResult {
     assert_eq!(server.run::<u64>("DBSIZE").await, 0);
 
     store.update("{user}:visits", increment).await?;
-    assert_eq!(value(&mut conn, "{user}:visits").await.unwrap(), "1");
+    assert_eq!(value(&conn, "{user}:visits").await.unwrap(), "1");
     Ok(())
 }

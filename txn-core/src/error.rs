@@ -170,11 +170,6 @@ impl Error {
     }
 }
 
-/// What went wrong, without the outcome.
-pub fn message_of(error: &Error) -> &str {
-    error.message()
-}
-
 /// Whether the request was not sent, because its call's deadline had passed.
 pub fn is_past_deadline(error: &Error) -> bool {
     error.hint == Some(Hint::PastDeadline)

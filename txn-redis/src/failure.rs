@@ -3,13 +3,11 @@
 //! The crate's error is always the source. Reporters print a source after the message, so the
 //! message names the cause in words of its own.
 
-use txn_core::error::{Error, ErrorKind, Outcome};
-use txn_core::error::{invalid, with_source};
+use redis::{RedisError, ServerError};
+use txn_core::error::{Error, ErrorKind, Outcome, invalid, with_source};
 use txn_core::printing::Literal;
 
-use redis::{RedisError, ServerError};
-
-use crate::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
+use txn_core::error::ErrorKind::{Auth, Invalid, NoSpace, Other, Timeout, Unavailable};
 
 const DENIED: &str = "the Redis user's ACL forbids a command or a key";
 const BAD_LOGIN: &str = "Redis did not accept the user name and password";

@@ -5,14 +5,11 @@
 
 use std::sync::Arc;
 
-use txn_core::branch::Branch;
-use txn_core::codec::Decode;
-use txn_core::codec::decode;
-use txn_core::error::Error;
-use txn_core::error::bad_reply;
-
 use redis::Value;
 use smallvec::SmallVec;
+use txn_core::branch::Branch;
+use txn_core::codec::{Decode, decode};
+use txn_core::error::{Error, bad_reply};
 
 /// What is left of a reply: 1 or 0 for each `if` that ran, and a value or nil for each read.
 pub(crate) struct Parts<'a> {

@@ -3,11 +3,10 @@
 use std::borrow::Borrow;
 use std::fmt;
 
+use redis::Value;
 use txn_core::branch::Branch;
 use txn_core::error::Error;
 use txn_core::plan::{Body, Merged, Plan};
-
-use redis::Value;
 
 use crate::command;
 use crate::cond::Cond;

@@ -13,7 +13,7 @@ pub(crate) struct Activity(Mutex<Report>);
 
 /// A [`Activity`] at one moment.
 #[derive(Clone, Default)]
-pub struct Report {
+pub(crate) struct Report {
     /// How many requests await their reply.
     pub requests: usize,
     /// How many of our own waits are under way, such as for another key's queue.

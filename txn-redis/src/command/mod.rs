@@ -7,8 +7,7 @@ mod program;
 use std::sync::LazyLock;
 
 use redis::{RedisWrite, Value};
-use txn_core::error::Error;
-use txn_core::error::bad_reply;
+use txn_core::error::{Error, bad_reply};
 use txn_core::plan::{Body, If};
 
 use program::Program;

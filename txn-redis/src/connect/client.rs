@@ -5,17 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use txn_core::error::Error;
-use txn_core::error::SetOutcome;
-use txn_core::retry::{Budget, Repeat, Timeouts, after};
-
 use tokio::time::Instant;
+use txn_core::error::{Error, SetOutcome};
+use txn_core::retry::{Budget, Repeat, Timeouts, after};
 
 use super::confirm::{Receipt, Site};
 use super::conn::Conn;
 use super::directory::Directory;
 use super::link::Link;
-use super::node::{Priority, Route};
+use super::node::{Lane, Route};
 use super::role;
 use super::slot::Slot;
 use crate::command::effects::Writes;
@@ -39,7 +37,7 @@ pub(crate) struct Client {
 pub(crate) struct Request {
     pub slot: Option<Slot>,
     pub writes: Writes,
-    pub priority: Priority,
+    pub priority: Lane,
     /// How long its connection may have been silent.
     pub patience: Duration,
 }
@@ -58,7 +56,7 @@ impl Client {
         Request {
             slot,
             writes,
-            priority: Priority::Main,
+            priority: Lane::Main,
             patience: self.timeouts.timeout,
         }
     }
@@ -178,13 +176,7 @@ impl Client {
     }
 
     /// The moment at which a call with this `budget` stops waiting for replicas.
-    pub(crate) fn wait_limit(&self, budget: &Budget) -> Instant {
-        // A deadline of zero means one attempt, which gets the time of one request.
-        let least = if self.timeouts.deadline.is_zero() {
-            self.timeouts.timeout
-        } else {
-            LEAST_WAIT
-        };
-        budget.deadline.max(after(least))
+    pub(crate) fn wait_limit(budget: &Budget) -> Instant {
+        budget.wait_limit().max(after(LEAST_WAIT))
     }
 }

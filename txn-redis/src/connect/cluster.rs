@@ -7,18 +7,16 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use txn_core::error::{Error, ErrorKind, Outcome};
-use txn_core::error::{not_executed, with_source};
-use txn_core::task::sync::locked;
-
 use redis::{ConnectionInfo, FromRedisValue, RedisError, RedisResult, Value};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use txn_core::error::{Error, ErrorKind, Outcome, not_executed, with_source};
+use txn_core::task::sync::locked;
 
 use super::address::Address;
 use super::conn::Conn;
 use super::lookup::{self, Authority};
-use super::node::{Node, Priority};
+use super::node::{Lane, Node};
 use super::replicas::{Health, Roster};
 use super::slot::{self, Slot};
 use crate::failure;
@@ -133,7 +131,7 @@ impl Authority for Cluster {
         loop {
             if let Some(node) = candidates.next() {
                 answers.spawn(async move {
-                    lookup::ask(node.priority(Priority::Main), |conn| {
+                    lookup::ask(node.priority(Lane::Main), |conn| {
                         ranges(conn, &node.address)
                     })
                     .await

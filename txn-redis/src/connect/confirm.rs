@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use txn_core::error::{Error, ErrorKind, Outcome};
-use txn_core::error::{SetOutcome, message_of, not_executed, with_source};
-use txn_core::task::sync::locked;
-
 use redis::{FromRedisValue, RedisError, Value};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, not_executed, with_source};
+use txn_core::task::sync::locked;
 
 use super::directory::Directory;
 use super::link::Link;
@@ -165,7 +163,7 @@ impl Receipt {
             Some((site, Wait::ForReplicas)) => Box::pin(wait_for_replicas(site, give_up)).await,
         };
         result.map_err(|error| {
-            let cause = message_of(&error);
+            let cause = error.message();
             let message = format!("the write ran, but a failover could lose it: {cause}");
             failure::reworded(&error, error.kind(), message).into_unknown()
         })

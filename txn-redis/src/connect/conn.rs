@@ -1,10 +1,8 @@
 //! One connection to one server, as a request sees it.
 
-use txn_core::error::Error;
-use txn_core::error::SetOutcome;
-
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{Arg, AsyncConnectionConfig, Cmd, ConnectionInfo, Pipeline, RedisFuture, Value};
+use txn_core::error::{Error, SetOutcome};
 
 use crate::failure;
 use crate::send::SendsOnce;

@@ -3,19 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use txn_core::error::{Error, ErrorKind, Outcome};
-use txn_core::error::{invalid, with_source};
-use txn_core::task::sync::locked;
-
 use redis::{ConnectionInfo, IntoConnectionInfo, RedisResult};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use txn_core::error::{Error, ErrorKind, Outcome, invalid, with_source};
+use txn_core::task::sync::locked;
 
 use super::address::Address;
 use super::cluster::{self, Cluster};
 use super::conn::Conn;
 use super::lookup::{self, Lookups};
-use super::node::{Node, Priority, Route};
+use super::node::{Lane, Node, Route};
 use super::options::Options;
 use super::replicas::Roster;
 use super::role::{self, Mode};
@@ -43,7 +41,7 @@ impl Directory {
     pub(crate) async fn connect(url: impl IntoConnectionInfo) -> Result<Directory, Error> {
         let url = url.into_connection_info().map_err(failure::error)?;
         let node = Node::new(url.clone());
-        match lookup::ask(node.priority(Priority::Main), role::mode).await? {
+        match lookup::ask(node.priority(Lane::Main), role::mode).await? {
             Mode::Standalone => Ok(Directory(Deployment::Single(node))),
             Mode::Cluster => Directory::of_cluster(vec![node], url).await,
             Mode::Sentinel => Err(invalid(
@@ -232,7 +230,7 @@ async fn try_login(primary: &Node) -> Result<(), Error> {
             .await
             .map_err(failure::error)
     };
-    match lookup::ask(primary.priority(Priority::Main), hello).await {
+    match lookup::ask(primary.priority(Lane::Main), hello).await {
         Err(error) if error.kind() == ErrorKind::Auth => {
             let message = "the primary wants another login; give it to `Store::sentinel_with`, in \
                            `Options`, since the login in a URL is only the sentinel's";

@@ -6,12 +6,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use txn_core::error::{Error, Outcome};
-use txn_core::retry::after;
-
 use redis::ConnectionInfo;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
+use txn_core::error::{Error, Outcome};
+use txn_core::retry::after;
 
 use super::conn::Conn;
 use super::per_runtime::PerRuntime;

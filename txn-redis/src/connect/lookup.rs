@@ -3,12 +3,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use txn_core::error::Error;
-use txn_core::error::SetOutcome;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use txn_core::error::{Error, SetOutcome};
 use txn_core::retry::Timeouts;
 use txn_core::task::sync::locked;
-
-use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::conn::Conn;
 use super::link::{Link, SharedLink};

@@ -48,6 +48,6 @@ pub(crate) use confirm::Receipt;
 pub(crate) use conn::Conn;
 pub(crate) use directory::{Directory, Urls};
 pub(crate) use link::Link;
-pub(crate) use node::{Priority, Route};
+pub(crate) use node::{Lane, Route};
 pub use options::Options;
 pub(crate) use slot::{Slot, key_beside};

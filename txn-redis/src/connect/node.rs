@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use txn_core::error::Error;
-use txn_core::task::sync::locked;
-
 use redis::ConnectionInfo;
 use tokio::runtime::{self, Handle};
 use tokio::time::Instant;
+use txn_core::error::Error;
+use txn_core::task::sync::locked;
 
 use super::address::Address;
 use super::link::{Link, SharedLink};
@@ -18,7 +17,7 @@ const MAX_IDLE: usize = 16;
 
 /// Which of a node's two shared links a request takes.
 #[derive(Clone, Copy)]
-pub(crate) enum Priority {
+pub(crate) enum Lane {
     Main,
     /// For renewing locks, which must not queue behind other calls' writes and waits.
     Renewals,
@@ -60,10 +59,10 @@ impl Node {
         Node::new(model.clone().set_addr(address.like(model.addr())))
     }
 
-    pub(super) fn priority(&self, priority: Priority) -> &SharedLink {
+    pub(super) fn priority(&self, priority: Lane) -> &SharedLink {
         match priority {
-            Priority::Main => &self.main,
-            Priority::Renewals => &self.renewals,
+            Lane::Main => &self.main,
+            Lane::Renewals => &self.renewals,
         }
     }
 

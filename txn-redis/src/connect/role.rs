@@ -3,11 +3,9 @@
 //! A primary that is demoted keeps its connections, and goes on answering reads from old data. It
 //! refuses only writes. So a request that may end without writing also asks for the server's role.
 
-use txn_core::error::{Error, ErrorKind, Outcome};
-use txn_core::error::{SetOutcome, not_executed};
-
 use redis::aio::ConnectionLike;
 use redis::{FromRedisValue, InfoDict, Value};
+use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, not_executed};
 
 use super::conn::Conn;
 use crate::failure;

@@ -6,16 +6,14 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use txn_core::error::{Error, ErrorKind, Outcome};
-use txn_core::error::{not_executed, with_source};
-use txn_core::printing::Literal;
-use txn_core::retry::after;
-use txn_core::task::sync::locked;
-
 use futures_util::StreamExt;
 use redis::{ConnectionInfo, RedisError, RedisResult};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
+use txn_core::error::{Error, ErrorKind, Outcome, not_executed, with_source};
+use txn_core::printing::Literal;
+use txn_core::retry::after;
+use txn_core::task::sync::locked;
 
 use super::address::Address;
 use super::conn::Conn;

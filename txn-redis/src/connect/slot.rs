@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 
 pub(crate) use redis::cluster_routing::Slot;
 
-use txn_core::error::Error;
-use txn_core::error::invalid;
+use txn_core::error::{Error, invalid};
 use txn_core::printing::Literal;
 
 use crate::failure;

@@ -1,10 +1,9 @@
 //! Transactions on a store's shared connection.
 
+use redis::Value;
 use txn_core::error::Error;
 use txn_core::plan::Body;
 use txn_core::retry::{Budget, Repeat};
-
-use redis::Value;
 
 use crate::command;
 use crate::command::effects::{self, Writes};
@@ -27,7 +26,7 @@ pub(super) async fn confirmed(
     };
     let attempt = || async {
         let (parts, receipt) = send(client, budget, writes, body).await?;
-        receipt.confirmed(client.wait_limit(budget)).await?;
+        receipt.confirmed(Client::wait_limit(budget)).await?;
         Ok(parts)
     };
     Client::retry(budget, repeat, attempt).await

@@ -14,11 +14,9 @@ use redis::{IntoConnectionInfo, Value};
 pub use lock::Guard;
 pub use stm::Tx;
 
-use txn_core::codec::encode_over;
-use txn_core::codec::{Decode, Encode};
+use txn_core::codec::{Decode, Encode, encode_over};
 use txn_core::error::Error;
-use txn_core::key::given;
-use txn_core::key::{AsKey, KeyFor};
+use txn_core::key::{AsKey, KeyFor, given};
 use txn_core::plan::Body;
 use txn_core::retry::{Repeat, Timeouts};
 

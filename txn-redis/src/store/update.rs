@@ -1,10 +1,8 @@
 //! The compare-and-swap loop behind `update`.
 
 use txn_core::branch::Branch;
-use txn_core::codec::Decode;
-use txn_core::codec::decode;
-use txn_core::error::Error;
-use txn_core::error::SetOutcome;
+use txn_core::codec::{Decode, decode};
+use txn_core::error::{Error, SetOutcome};
 use txn_core::retry::{Attempts, Repeat};
 use txn_core::turns::KeyTurns;
 
@@ -65,7 +63,7 @@ pub(super) async fn swap<V: Decode, T, E: From<Error>>(
                 permit.state = Some(new);
                 // The next call need not wait: the replicas cannot have its write without ours.
                 drop(permit);
-                receipt.confirmed(client.wait_limit(&budget)).await?;
+                receipt.confirmed(Client::wait_limit(&budget)).await?;
                 return Ok(answer);
             }
             Branch::Else(current) => fresh = Some(current),

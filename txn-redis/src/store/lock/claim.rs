@@ -15,14 +15,12 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use txn_core::error::with_source;
-use txn_core::error::{Error, ErrorKind, Outcome};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep};
+use txn_core::error::{Error, ErrorKind, Outcome, with_source};
 use txn_core::keep_alive::KeepAlive;
 use txn_core::retry::{Budget, Repeat, after, jitter};
 use txn_core::task::sync::locked;
-
-use tokio::runtime::Handle;
-use tokio::time::{Instant, sleep};
 
 use super::guard::Guard;
 use super::requests::Lock;
@@ -87,7 +85,7 @@ impl Claim {
             return Ok(None);
         };
         receipt
-            .confirmed(client.wait_limit(budget).min(taken.sent + *ttl))
+            .confirmed(Client::wait_limit(budget).min(taken.sent + *ttl))
             .await?;
         self.unexpired(taken).map(Some)
     }

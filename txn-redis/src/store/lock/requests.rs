@@ -3,19 +3,16 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use txn_core::error::{Error, ErrorKind};
-use txn_core::error::{invalid, not_executed};
+use tokio::time::{Instant, sleep};
+use txn_core::error::{Error, ErrorKind, invalid, not_executed};
 use txn_core::keep_alive::Renewal;
-use txn_core::key::AsKey;
-use txn_core::key::given;
+use txn_core::key::{AsKey, given};
 use txn_core::printing::Literal;
 use txn_core::retry::{Repeat, after};
 use txn_core::ttl::ttl_millis;
 
-use tokio::time::{Instant, sleep};
-
 use crate::command::effects::Writes;
-use crate::connect::{Client, Conn, Priority, Request, Slot, key_beside};
+use crate::connect::{Client, Conn, Lane, Request, Slot, key_beside};
 use crate::send::Script;
 use crate::store::commit;
 use crate::{cond, failure, txn};
@@ -108,7 +105,7 @@ impl Lock {
         let patience = self.ttl / 8;
         let main = self.client.request(self.slot, Writes::Maybe);
         let own = Request {
-            priority: Priority::Renewals,
+            priority: Lane::Renewals,
             patience,
             ..main
         };

@@ -7,11 +7,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use txn_core::error::{Error, ErrorKind};
-use txn_core::error::{SetOutcome, bad_reply, not_executed};
-use txn_core::write_set::Pending;
-
 use redis::{Pipeline, Value};
+use txn_core::error::{Error, ErrorKind, SetOutcome, bad_reply, not_executed};
+use txn_core::write_set::Pending;
 
 use super::pool::Watched;
 use super::watch::{Watch, conflict};

@@ -17,8 +17,7 @@ use std::time::Duration;
 pub(crate) use pool::Pool;
 pub use tx::Tx;
 
-use txn_core::error::is_past_deadline;
-use txn_core::error::{Error, ErrorKind, Outcome};
+use txn_core::error::{Error, ErrorKind, Outcome, is_past_deadline};
 use txn_core::retry::{Attempts, after, jitter};
 use txn_core::turns::HeldTurns;
 
@@ -78,7 +77,7 @@ pub(crate) async fn run<T, E: From<Error>>(
             ended => {
                 drop((checkout, permits));
                 let answer = answer?;
-                ended?.confirmed(client.wait_limit(&budget)).await?;
+                ended?.confirmed(Client::wait_limit(&budget)).await?;
                 return Ok(answer);
             }
         }

@@ -7,14 +7,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use txn_core::error::{Error, ErrorKind};
-use txn_core::error::{SetOutcome, not_executed};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
 use txn_core::retry::{Budget, Repeat};
 use txn_core::task::sync::locked;
 use txn_core::turns::KeyTurns;
-
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::Instant;
 
 use super::tier::Tier;
 use crate::connect::{Client, Conn, Link, Receipt, Route, Slot};

@@ -4,13 +4,11 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use txn_core::error::{Error, ErrorKind};
-use txn_core::error::{SetOutcome, not_executed};
-use txn_core::retry::{Budget, after};
-use txn_core::task::sync::locked;
-
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
+use txn_core::retry::{Budget, after};
+use txn_core::task::sync::locked;
 
 /// How many calls of one tier run at once.
 const SIZE: usize = 8;

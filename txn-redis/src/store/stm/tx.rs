@@ -3,15 +3,11 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use txn_core::codec::decode;
-use txn_core::codec::{Decode, Encode};
-use txn_core::error::Error;
-use txn_core::error::SetOutcome;
-use txn_core::key::{AsKey, KeyFor};
-use txn_core::key::{Holds, given};
-use txn_core::write_set::WriteSet;
-
 use tokio::sync::Mutex;
+use txn_core::codec::{Decode, Encode, decode};
+use txn_core::error::{Error, SetOutcome};
+use txn_core::key::{AsKey, Holds, KeyFor, given};
+use txn_core::write_set::WriteSet;
 
 use super::commit::Attempt;
 use super::pool::Checkout;

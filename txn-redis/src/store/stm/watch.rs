@@ -12,10 +12,8 @@
 
 use std::collections::BTreeMap;
 
-use txn_core::error::{Error, ErrorKind};
-use txn_core::error::{bad_reply, invalid, not_executed};
-
 use redis::{FromRedisValue, Pipeline, Value};
+use txn_core::error::{Error, ErrorKind, bad_reply, invalid, not_executed};
 
 use super::pool::{Checkout, Watched};
 use crate::connect::{Conn, Slot};
