@@ -1,5 +1,6 @@
 //! Serializable transactions that span several round trips.
 
+mod additions;
 mod commit;
 mod tx;
 
@@ -8,10 +9,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+pub(crate) use additions::Acknowledged;
 use commit::Verdict;
 pub(crate) use tx::Attempt;
 use tx::Snapshot;
 pub use tx::{AsLeaseId, Tx};
+
 use txn_core::error::{Error, ErrorKind, is_past_deadline};
 use txn_core::retry::Attempts;
 use txn_core::trace::Span;

@@ -34,6 +34,8 @@ impl fmt::Debug for Backup {
 #[derive(Default)]
 pub(super) struct Server {
     state: State,
+    /// How many transactions have arrived.
+    pub(super) requests: u32,
     /// The time to live and the expiry of each lease that has them.
     timed: BTreeMap<i64, (Duration, Instant)>,
     by_expiry: BTreeSet<(Instant, i64)>,
