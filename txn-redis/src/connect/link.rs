@@ -10,17 +10,13 @@ use redis::ConnectionInfo;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 use txn_core::error::{Error, Outcome};
-use txn_core::retry::after;
+use txn_core::retry::{Backoff, after};
 
 use super::conn::Conn;
 use super::per_runtime::PerRuntime;
 use super::replicas::Count;
 use super::rounds::Rounds;
 use crate::failure;
-
-/// The pause before connecting again, after a connection that never served a request. Without it,
-/// many calls that each back off would together still flood a server that refuses them all.
-const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
 /// An open connection, and what it knows about confirming its writes.
 pub(crate) struct Link {
@@ -116,8 +112,9 @@ impl SharedLink {
 impl Current {
     fn note(&mut self, error: Option<&Error>) {
         if error.is_some_and(calls_for_a_new_link) {
+            // Many calls that each back off would together still flood a server that refuses them all.
             *self = Current {
-                not_before: (!self.has_served).then(|| after(RECONNECT_PAUSE)),
+                not_before: (!self.has_served).then(|| after(Backoff::RECONNECT.first_pause())),
                 ..Current::default()
             };
         } else {

@@ -9,10 +9,10 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use redis::{ConnectionInfo, RedisError, RedisResult};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use txn_core::error::{Error, ErrorKind, Outcome, not_executed, with_source};
 use txn_core::printing::Literal;
-use txn_core::retry::after;
+use txn_core::retry::{after, pause_after_failure};
 use txn_core::task::sync::locked;
 
 use super::address::Address;
@@ -33,9 +33,6 @@ const LONG_GRACE: Duration = Duration::from_millis(500);
 /// How long a configuration that no sentinel repeats still outranks those of lower epochs. It cannot
 /// be for ever, because sentinels that are set up anew start again from epoch 0.
 const EPOCH_MEMORY: Duration = Duration::from_secs(10);
-
-/// The pause before subscribing again.
-const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Sentinels {
     sentinels: Vec<Arc<SharedLink>>,
@@ -190,6 +187,6 @@ async fn listen(url: ConnectionInfo, lookups: Weak<Lookups<Sentinels>>) {
         .err()
         .is_none_or(|error| error.is_io_error())
     {
-        sleep(RESUBSCRIBE_PAUSE).await;
+        pause_after_failure().await;
     }
 }

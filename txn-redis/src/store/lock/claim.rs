@@ -13,22 +13,18 @@
 //!    counts as one with no reply.
 
 use std::sync::Mutex;
-use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use txn_core::error::{Error, ErrorKind, Outcome, with_source};
 use txn_core::keep_alive::KeepAlive;
-use txn_core::retry::{Budget, Repeat, after, jitter};
+use txn_core::retry::{Backoff, Budget, Repeat, after};
 use txn_core::task::sync::locked;
 
 use super::guard::Guard;
 use super::requests::Lock;
 use crate::command::effects::Writes;
 use crate::connect::{Client, Conn};
-
-/// The longest pause between two tries for a lock that is held.
-const MAX_POLL: Duration = Duration::from_millis(50);
 
 /// Dropping it releases, in the background, whatever its requests took and no guard got.
 pub(crate) struct Claim {
@@ -56,13 +52,12 @@ impl Claim {
 
     /// Tries until it has the lock.
     pub(crate) async fn wait(self) -> Result<Guard, Error> {
-        let mut tries = 0;
+        let mut backoff = Backoff::POLL;
         loop {
             if let Some(guard) = self.acquire().await? {
                 return Ok(guard);
             }
-            tries += 1;
-            sleep(jitter(tries, MAX_POLL)).await;
+            backoff.pause().await;
         }
     }
 

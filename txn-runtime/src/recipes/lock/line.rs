@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use txn_core::error::Error;
-use txn_core::key::AsKey;
+use txn_core::key::{AsKey, filled};
 
+use crate::context::Context;
 use crate::txn;
 use crate::txn::Txn;
 use crate::txn::output::{Entry, Page};
@@ -68,8 +69,21 @@ impl Rule {
 impl Line {
     pub(crate) fn named(namespace: &Namespace, name: &impl AsKey) -> Result<Line, Error> {
         Ok(Line {
-            prefix: namespace.full_name(name, "the name of a lock or an election", b"/")?,
+            prefix: namespace.full_name(
+                &filled(name).for_line(),
+                "the name of a lock or an election",
+                b"/",
+            )?,
         })
+    }
+
+    /// The key of the entry that has this `name` and `rule`.
+    pub(super) fn key(&self, name: &str, rule: Rule) -> Vec<u8> {
+        let suffix = match rule {
+            Rule::Shared => SHARED_SUFFIX,
+            Rule::Exclusive | Rule::Permits(_) => "",
+        };
+        [&self.prefix, name.as_bytes(), suffix.as_bytes()].concat()
     }
 
     /// Whether `key` is an entry. Deeper keys belong to other names.
@@ -89,9 +103,9 @@ impl Line {
         txn! { keys prefix self.prefix where createrev <= revision }
     }
 
-    /// The entries among the keys that etcd has given for [`read_up_to`](Self::read_up_to).
-    pub(crate) fn head(&self, page: Page<()>) -> Head {
-        let mut places: BTreeMap<_, _> = page
+    /// The entries among `keys`, which etcd has given. No entry that is ahead of one may be missing.
+    pub(super) fn head(&self, keys: impl IntoIterator<Item = Entry<()>>) -> Head {
+        let mut places: BTreeMap<_, _> = keys
             .into_iter()
             .filter(|entry| self.has(&entry.key))
             .map(|entry| ((entry.create_revision.get(), entry.key), Ahead::default()))
@@ -103,6 +117,22 @@ impl Line {
         }
         Head(places)
     }
+}
+
+/// Does the work of `Store::line`.
+pub(crate) async fn entries(context: &Context, name: impl AsKey) -> Result<Vec<Entry>, Error> {
+    let line = Line::named(&context.namespace, &name)?;
+    let mut entries = context
+        .call()
+        .read(txn! { get prefix line.prefix })
+        .await?
+        .entries;
+    entries.retain(|entry| line.has(&entry.key));
+    entries.sort_by_key(|entry| entry.create_revision);
+    for entry in &mut entries {
+        context.namespace.strip(&mut entry.key);
+    }
+    Ok(entries)
 }
 
 /// An entry's place in its line: the revision that created it, and its key.
@@ -120,7 +150,11 @@ pub(crate) enum Standing {
 }
 
 impl Head {
-    pub(crate) fn standing(&self, place: &Place, rule: Rule) -> Standing {
+    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
+        self.0.keys()
+    }
+
+    pub(super) fn standing(&self, place: &Place, rule: Rule) -> Standing {
         match self.0.get(place) {
             Some(ahead) if rule.admits(*ahead) => Standing::Admitted,
             Some(_) => Standing::Behind,
