@@ -21,6 +21,7 @@ macro_rules! in_each_scope {
 
 mod access;
 mod cache;
+mod cache_all;
 mod crowds;
 mod follow;
 mod layout;

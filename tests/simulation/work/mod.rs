@@ -64,10 +64,11 @@ pub(crate) fn start_workers(process: &Rc<Process>, tasks: &mut JoinSet<()>) {
     }
 }
 
-/// Starts a watch and an observer, which go on until they are aborted.
+/// Starts a watch, a `cache_all` and an observer, which go on until they are aborted.
 pub(crate) fn start_readers(process: &Rc<Process>, tasks: &mut JoinSet<()>) {
     let network = || process.network.clone();
     tasks.spawn_local(network().unless_paused(views::watch(Rc::clone(process))));
+    tasks.spawn_local(network().unless_paused(views::cache_all(Rc::clone(process))));
     tasks.spawn_local(network().unless_paused(views::observe(Rc::clone(process))));
 }
 

@@ -57,6 +57,32 @@ pub(super) async fn watch(process: Rc<Process>) {
     }
 }
 
+/// Keeps the cells as two listings. A batch writes to both in one revision.
+pub(super) async fn cache_all(process: Rc<Process>) {
+    let listings = txn! {
+        get range "/data/cell/0"..="/data/cell/2" as Id, get range "/data/cell/3"..="/data/cell/9" as Id
+    };
+    let mut caches = process.store.cache_all(listings).await.unwrap();
+    loop {
+        let seen = match fastrand::u8(..8) {
+            0 => caches.sync().await,
+            _ => caches.changed().await,
+        };
+        let Ok((low, high)) = seen.inspect_err(assert_is_due_to_a_fault) else {
+            continue;
+        };
+        assert_eq!(low.revision(), high.revision());
+        let entries = low.iter().chain(high.iter()).map(Result::unwrap);
+        process.history.views.borrow_mut().push(View {
+            revision: low.revision().get(),
+            cells: entries
+                .map(|entry| (text(&entry.key), entry.value))
+                .collect(),
+            follows: None,
+        });
+    }
+}
+
 pub(super) async fn observe(process: Rc<Process>) {
     let mut leaders = process.store.observe(ELECTION);
     loop {

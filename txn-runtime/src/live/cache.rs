@@ -1,87 +1,18 @@
 //! `cache`: a local copy that keeps itself current.
 
 use std::fmt;
-use std::sync::Arc;
 
-use tokio::runtime::Handle;
 use txn_core::error::Error;
-use txn_core::task::sync::Signal;
 
-use super::fingerprint::Fingerprint;
-use super::list_watch::Update;
+use super::caches::{Caches, Recipe};
 use super::listing::{EntryReader, Listed, Listing};
-use super::replica::{Index, Replica, Stamp, View};
 use super::snapshot::Snapshot;
 use crate::context::Context;
 use crate::txn::Txn;
 
 /// A local copy of some keys, from [`Store::cache`](crate::Store::cache). It is kept current in the background, until its
 /// last clone is dropped.
-pub struct Cache<V = Vec<u8>> {
-    replica: Arc<Replica<Contents<V>>>,
-    /// How many updates this clone has seen.
-    seen: u64,
-    /// How many reports of an outage this clone has had.
-    known_failures: u64,
-    /// [`Replica::keep_current`], for the methods that put no bounds on `V`.
-    keep_current: fn(&Replica<Contents<V>>),
-}
-
-struct Contents<V> {
-    snapshot: Snapshot<V>,
-    updates: u64,
-    reader: Arc<EntryReader<V>>,
-    /// Of the snapshot. It keeps a list that shows nothing new from counting as a change.
-    fingerprint: Option<Fingerprint>,
-    keys_only: bool,
-}
-
-impl<V: Send + Sync + 'static> Index for Contents<V> {
-    fn apply(view: &Signal<View<Self>>, update: Update, stamp: Stamp) {
-        let (mut snapshot, reader, mut fingerprint, keys_only) = {
-            let contents = &mut view.lock().index;
-            let (snapshot, reader) = (contents.snapshot.clone(), Arc::clone(&contents.reader));
-            (
-                snapshot,
-                reader,
-                contents.fingerprint.take(),
-                contents.keys_only,
-            )
-        };
-        let is_change = match &update {
-            Update::Reset { entries, .. } => {
-                let before = fingerprint.replace(Fingerprint::of(entries, keys_only));
-                before != fingerprint
-            }
-            Update::Changes(changes) => {
-                fingerprint
-                    .iter_mut()
-                    .for_each(|known| known.apply(changes));
-                true
-            }
-        };
-        // Decoding the new values and dropping the old ones is the user's code, and may be slow.
-        if is_change {
-            snapshot.apply(update, &reader);
-        }
-        let _old = view.update(|view| {
-            view.advance(stamp);
-            view.index.updates += u64::from(is_change);
-            view.index.fingerprint = fingerprint;
-            std::mem::replace(&mut view.index.snapshot, snapshot)
-        });
-    }
-
-    fn keys(&self) -> usize {
-        self.snapshot.len()
-    }
-}
-
-fn snapshot_of<V>(view: &View<Contents<V>>) -> Snapshot<V> {
-    let mut snapshot = view.index.snapshot.clone();
-    snapshot.revision = view.revision;
-    snapshot
-}
+pub struct Cache<V = Vec<u8>>(Caches<Snapshot<V>>);
 
 /// Does the work of `Store::cache`.
 pub(crate) async fn cache<L>(context: &Context, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
@@ -89,26 +20,14 @@ where
     L: Listing<Value: Send + Sync + 'static>,
 {
     context.check_backend("`cache`")?;
-    let listed = Listed::of(&listing, &context.namespace, "cache")?;
-    let reader = Arc::new(EntryReader::of::<L>(&context.namespace));
-    let replica = Replica::new(
-        context.clone(),
-        listed.clone(),
-        Contents {
-            snapshot: Snapshot::empty(),
-            updates: 0,
-            reader,
-            fingerprint: None,
-            keys_only: listed.keys_only,
-        },
-    );
-    let seen = replica.wait_for(|view| Some(view.index.updates)).await?;
-    Ok(Cache {
-        replica: Arc::new(replica),
-        seen,
-        known_failures: 0,
-        keep_current: Replica::keep_current,
-    })
+    let reader = EntryReader::of::<L>(&context.namespace);
+    let recipe = Recipe {
+        listed: Listed::of(&listing, &context.namespace, "cache")?,
+        empty: Snapshot::empty(),
+        apply: Box::new(move |snapshot, update| snapshot.apply(update, &reader)),
+        set_revision: |snapshot, revision| snapshot.revision = revision,
+    };
+    Caches::fill(context, recipe).await.map(Cache)
 }
 
 impl<V> Cache<V> {
@@ -127,11 +46,7 @@ impl<V> Cache<V> {
     /// # Ok(()) }
     /// ```
     pub fn snapshot(&self) -> Snapshot<V> {
-        // The runtime that filled the cache may be idle, or gone.
-        if Handle::try_current().is_ok() {
-            (self.keep_current)(&self.replica);
-        }
-        snapshot_of(&self.replica.view().lock())
+        self.0.snapshot()
     }
 }
 
@@ -157,16 +72,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// # Cancel safety
     /// Dropping the future loses nothing, so it can stand in a `select!` loop.
     pub async fn changed(&mut self) -> Result<Snapshot<V>, Error> {
-        let seen = self.seen;
-        let unseen = |view: &mut View<Contents<V>>| {
-            (view.index.updates > seen).then(|| (view.index.updates, snapshot_of(view)))
-        };
-        let snapshot;
-        (self.seen, snapshot) = self
-            .replica
-            .wait_knowing(&mut self.known_failures, unseen)
-            .await?;
-        Ok(snapshot)
+        self.0.changed().await
     }
 
     /// A snapshot that holds everything that was committed before this call.
@@ -192,23 +98,18 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// # Cancel safety
     /// Dropping the future changes nothing.
     pub async fn sync(&self) -> Result<Snapshot<V>, Error> {
-        self.replica.sync().await?;
-        Ok(self.snapshot())
+        self.0.sync().await
     }
 }
 
 impl<V> Clone for Cache<V> {
     fn clone(&self) -> Self {
-        Cache {
-            replica: Arc::clone(&self.replica),
-            ..*self
-        }
+        Cache(self.0.clone())
     }
 }
 
 impl<V> fmt::Debug for Cache<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let snapshot = snapshot_of(&self.replica.view().lock());
-        f.debug_tuple("Cache").field(&snapshot).finish()
+        f.debug_tuple("Cache").field(&self.0.peek()).finish()
     }
 }

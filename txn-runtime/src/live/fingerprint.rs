@@ -28,6 +28,10 @@ impl Fingerprint {
         fingerprint
     }
 
+    pub(super) fn keys(&self) -> usize {
+        self.entries.len()
+    }
+
     pub(super) fn put(&mut self, entry: &KeyValue) {
         // A restore uses revisions again, so they alone do not name a value.
         let contents = (!self.keys_only).then_some((&entry.value, entry.lease));

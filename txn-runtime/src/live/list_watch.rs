@@ -42,6 +42,25 @@ pub(crate) enum Update {
 }
 
 impl Update {
+    /// The part of this that concerns `listed`.
+    pub(super) fn within(&self, listed: &Listed) -> Update {
+        match self {
+            Update::Reset { revision, entries } => {
+                let entries = entries.iter().filter(|entry| listed.has(&entry.key));
+                Update::Reset {
+                    revision: *revision,
+                    entries: entries.cloned().collect(),
+                }
+            }
+            Update::Changes(changes) => {
+                let changes = changes
+                    .iter()
+                    .filter(|change| listed.has(&change.entry.key));
+                Update::Changes(changes.cloned().collect())
+            }
+        }
+    }
+
     /// The revision that a reader is at once it has applied this.
     pub(super) fn revision(&self) -> i64 {
         match self {
@@ -130,7 +149,8 @@ impl ListWatch {
     fn news_in(&mut self, mut changes: Vec<Change>) -> Option<Update> {
         changes.retain(|change| change.revision() > self.position);
         self.position = changes.last()?.revision();
-        Some(Update::Changes(changes))
+        changes.retain(|change| self.listed.has(&change.entry.key));
+        (!changes.is_empty()).then_some(Update::Changes(changes))
     }
 
     async fn reset(&mut self) -> Result<Option<Update>, Error> {
@@ -185,20 +205,24 @@ impl ListWatch {
     /// Reads the keys page by page, and gives their revision. `None` if etcd does not have that.
     async fn list(
         &self,
-        revision: Option<i64>,
+        mut revision: Option<i64>,
         mut take: impl FnMut(Vec<KeyValue>),
     ) -> Result<Option<i64>, Error> {
         use ErrorKind::{Compacted, FutureRevision};
-        let mut pages = Pages::new(self.listed.clone(), revision);
-        while !pages.is_done() {
-            match pages.next(&self.context.call()).await {
-                Err(error) if matches!(error.kind(), Compacted | FutureRevision) => {
-                    return Ok(None);
+        for span in &self.listed.spans {
+            let span = Listed::span(span.clone(), self.listed.keys_only);
+            let mut pages = Pages::new(span, revision);
+            while !pages.is_done() {
+                match pages.next(&self.context.call()).await {
+                    Err(error) if matches!(error.kind(), Compacted | FutureRevision) => {
+                        return Ok(None);
+                    }
+                    page => take(page?),
                 }
-                page => take(page?),
             }
+            revision = pages.revision;
         }
-        Ok(pages.revision)
+        Ok(revision)
     }
 
     async fn new_witness(&self) -> Result<Arc<Subscription>, Error> {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use txn_core::codec::{self, Decode, FromStored};
 use txn_core::error::{Error, invalid};
 use txn_core::key::Seal;
-use txn_core::key::range::Keys;
+use txn_core::key::range::{Keys, ZERO};
 use txn_core::plan::{Body, Note};
 
 use crate::txn::Txn;
@@ -66,17 +66,83 @@ impl<V: FromStored> Listing for Page<V> {
 /// The keys that a listing names, in full.
 #[derive(Clone)]
 pub(crate) struct Listed {
+    /// What is watched. It covers the spans.
     pub(crate) keys: Keys,
+    /// What is listed, in order and with no overlap. One listing has one span.
+    pub(super) spans: Vec<Keys>,
     pub(crate) keys_only: bool,
 }
 
 impl Listed {
+    pub(super) fn span(keys: Keys, keys_only: bool) -> Listed {
+        Listed {
+            spans: vec![keys.clone()],
+            keys,
+            keys_only,
+        }
+    }
+
     /// The keys under a full prefix, without their values.
     pub(crate) fn keys_under(prefix: &[u8]) -> Listed {
+        Listed::span(Keys::under(prefix), true)
+    }
+
+    pub(super) fn has(&self, key: &[u8]) -> bool {
+        self.spans.iter().any(|span| span.range().contains(key))
+    }
+
+    /// All the keys of `listings`.
+    pub(super) fn union(listings: &[Listed]) -> Listed {
+        let mut spans: Vec<_> = listings.iter().map(|listed| listed.keys.clone()).collect();
+        spans.sort();
+        let first = spans.first().cloned().unwrap_or(Keys::one(ZERO));
+        spans.retain(|span| !span.range().is_empty());
+        spans.dedup_by(|next, kept| {
+            let overlaps = kept.range().contains(&next.key);
+            if overlaps && next.range().reach() > kept.range().reach() {
+                kept.range_end.clone_from(&next.range_end);
+            }
+            overlaps
+        });
+        let keys = match &spans[..] {
+            [] => return Listed::span(first, true),
+            [only] => only.clone(),
+            [first, .., last] if last.range_end.is_empty() => {
+                Keys::new(&first.key, &[&last.key, ZERO].concat())
+            }
+            [first, .., last] => Keys::new(&first.key, &last.range_end),
+        };
         Listed {
-            keys: Keys::under(prefix),
-            keys_only: true,
+            keys,
+            spans,
+            keys_only: listings.iter().all(|listed| listed.keys_only),
         }
+    }
+
+    /// The keys of each of the `N` listings that make up `listings`.
+    pub(super) fn each_of<L, const N: usize>(
+        listings: &Txn<L>,
+        namespace: &Namespace,
+    ) -> Result<[Listed; N], Error> {
+        let reads =
+            plain_reads(listings)?.filter(|reads| reads.iter().all(|read| read.revision == 0));
+        let each = reads
+            .into_iter()
+            .flatten()
+            .map(|read| Listed::read_by(read, namespace));
+        each.collect::<Result<Vec<_>, _>>()?.try_into().map_err(|_| {
+            invalid(format!(
+                "`cache_all` takes listings, each of which is one `get` or one `keys` with no `limit`, `order by`, \
+                 `where` or `at`, and `{listings}` has something else; to stay current on any other read, use `follow`"
+            ))
+        })
+    }
+
+    fn read_by(read: &RangeRequest, namespace: &Namespace) -> Result<Listed, Error> {
+        namespace.check()?;
+        let mut keys = Keys::new(&read.key, &read.range_end);
+        namespace.qualify(&mut keys.key, &mut keys.range_end)?;
+        Ok(Listed::span(keys, read.keys_only))
     }
 
     /// The keys of `listing`, and the revision of its `at`. `verb` names the caller in messages.
@@ -85,38 +151,14 @@ impl Listed {
         namespace: &Namespace,
         verb: &str,
     ) -> Result<(Listed, Option<i64>), Error> {
-        namespace.check()?;
-        let read = match listing.plan.body().map_err(Error::clone)? {
-            Body::List(list) => match (&list.ops[..], &list.notes[..]) {
-                ([RequestOp::Range(read)], [(_, Note::Reply)]) => Some(read),
-                _ => None,
-            },
-            Body::If(_) => None,
-        };
-        let has_no_clause = |read: &&RangeRequest| {
-            let (key, range_end) = (read.key.clone(), read.range_end.clone());
-            **read
-                == RangeRequest {
-                    key,
-                    range_end,
-                    keys_only: read.keys_only,
-                    revision: read.revision,
-                    ..RangeRequest::default()
-                }
-        };
-        let Some(read) = read.filter(has_no_clause) else {
+        let Some(&[read]) = plain_reads(listing)?.as_deref() else {
             return Err(invalid(format!(
                 "`{verb}` takes a listing, which is one `get` or one `keys` with no `limit`, `order by` or `where`, \
                  and `{listing}` is not one; to stay current on any other read, use `follow`"
             )));
         };
-        let mut keys = Keys::new(&read.key, &read.range_end);
-        namespace.qualify(&mut keys.key, &mut keys.range_end)?;
         Ok((
-            Listed {
-                keys,
-                keys_only: read.keys_only,
-            },
+            Listed::read_by(read, namespace)?,
             Some(read.revision).filter(|revision| *revision > 0),
         ))
     }
@@ -135,6 +177,32 @@ impl Listed {
             ))),
         }
     }
+}
+
+/// The ops of `txn`, if each is a read with no clause but `at`, and it yields nothing else.
+fn plain_reads<L>(txn: &Txn<L>) -> Result<Option<Vec<&RangeRequest>>, Error> {
+    let Body::List(list) = txn.plan.body().map_err(Error::clone)? else {
+        return Ok(None);
+    };
+    let is_reply = |(_, note): &(_, Note<_>)| matches!(note, Note::Reply);
+    if list.notes.len() != list.ops.len() || !list.notes.iter().all(is_reply) {
+        return Ok(None);
+    }
+    Ok(list.ops.iter().map(plain_read).collect())
+}
+
+fn plain_read(op: &RequestOp) -> Option<&RangeRequest> {
+    let RequestOp::Range(read) = op else {
+        return None;
+    };
+    let plain = RangeRequest {
+        key: read.key.clone(),
+        range_end: read.range_end.clone(),
+        keys_only: read.keys_only,
+        revision: read.revision,
+        ..RangeRequest::default()
+    };
+    (*read == plain).then_some(read)
 }
 
 /// Turns stored entries into those that the user sees.

@@ -7,6 +7,7 @@
 //! | get a read's output whenever it may have changed | [`Store::follow`] | a [`Follow`] |
 //! | get every change of some keys, in order | [`Store::watch`] | a [`Watch`] |
 //! | keep a local copy of some keys | [`Store::cache`] | a [`Cache`] |
+//! | keep several such copies in step | [`Store::cache_all`] | [`Caches`] |
 //! | read many keys once, in pages | [`Store::scan`] | a [`Scan`] |
 //!
 //! A store and its clones share one watch stream. Broken streams, restarts, compactions and expired
@@ -17,9 +18,12 @@
 //! [`Store::follow`]: crate::Store::follow
 //! [`Store::watch`]: crate::Store::watch
 //! [`Store::cache`]: crate::Store::cache
+//! [`Store::cache_all`]: crate::Store::cache_all
 //! [`Store::scan`]: crate::Store::scan
 
 pub(crate) mod cache;
+pub(crate) mod cache_all;
+pub(crate) mod caches;
 mod fingerprint;
 pub(crate) mod follow;
 pub(crate) mod list_watch;
@@ -37,6 +41,8 @@ pub(crate) mod watch;
 
 pub use crate::backend::Backend;
 pub use cache::Cache;
+pub use cache_all::Listings;
+pub use caches::Caches;
 pub use follow::Follow;
 pub use listing::Listing;
 pub use scan::Scan;

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::timeout_at;
 use txn_core::error::{Error, ErrorKind, SetOutcome, bad_reply, not_executed};
+use txn_core::key::range::Keys;
 use txn_core::retry::{jitter, pause_after_failure};
 use txn_core::task::background::{RoamingTask, catch_panic};
 use txn_core::task::sync::{Signal, locked};
@@ -215,9 +216,9 @@ impl<D: Index> Replica<D> {
 
     /// The keys as they are now, for a digest that is at `revision`.
     async fn summary(&self, revision: i64) -> Result<Summary, Error> {
-        let newest = RangeRequest {
-            key: self.listed.keys.key.clone(),
-            range_end: self.listed.keys.range_end.clone(),
+        let newest = |span: &Keys| RangeRequest {
+            key: span.key.clone(),
+            range_end: span.range_end.clone(),
             min_mod_revision: revision.saturating_add(1),
             sort_target: SortTarget::Mod,
             sort_order: SortOrder::Descend,
@@ -225,21 +226,27 @@ impl<D: Index> Replica<D> {
             keys_only: true,
             ..RangeRequest::default()
         };
-        let reply = self
-            .context
-            .call()
-            .execute(Request {
-                success: vec![RequestOp::Range(newest)],
-                ..Request::default()
-            })
-            .await?;
-        let [ResponseOp::Range(page)] = &reply.responses[..] else {
-            return Err(bad_reply());
+        let reads = self.listed.spans.iter().map(newest);
+        let request = Request {
+            success: reads.map(RequestOp::Range).collect(),
+            ..Request::default()
         };
+        let reply = self.context.call().execute(request).await?;
+        if reply.responses.len() != self.listed.spans.len() {
+            return Err(bad_reply());
+        }
+        let (mut newest_put, mut keys) = (0, 0_i64);
+        for response in &reply.responses {
+            let ResponseOp::Range(page) = response else {
+                return Err(bad_reply());
+            };
+            newest_put = newest_put.max(page.kvs.first().map_or(0, |entry| entry.mod_revision));
+            keys = keys.saturating_add(page.count);
+        }
         Ok(Summary {
             revision: reply.header.revision,
-            newest_put: page.kvs.first().map_or(0, |entry| entry.mod_revision),
-            keys: page.count.try_into().map_err(|_| bad_reply())?,
+            newest_put,
+            keys: keys.try_into().map_err(|_| bad_reply())?,
         })
     }
 }

@@ -5,6 +5,8 @@ use txn_core::error::Error;
 
 use super::Store;
 use crate::live::cache::{self, Cache};
+use crate::live::cache_all::{self, Listings};
+use crate::live::caches::Caches;
 use crate::live::follow::{self, Follow};
 use crate::live::listing::Listing;
 use crate::live::scan::{self, Scan};
@@ -137,6 +139,32 @@ impl Store {
         L: Listing<Value: Send + Sync + 'static>,
     {
         cache::cache(&self.context, listing).await
+    }
+
+    /// A local copy of two to eight listings, whose snapshots are always of one revision.
+    ///
+    /// It watches the one range that covers them all, so keep them close together in key order. It
+    /// needs permission to read that whole range, and receives every change in it.
+    ///
+    /// ```
+    /// use txn_runtime::{Error, Store, txn};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
+    /// txn! { put "/app/nodes/a" = 3, put "/app/total" = 3 }.commit(&store).await?;
+    /// let listings = txn! { get prefix "/app/nodes/" as u32, get "/app/total" as u32 };
+    /// let (nodes, total) = store.cache_all(listings).await?.snapshot();
+    /// assert_eq!(nodes.revision(), total.revision());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// It fails, and can be dropped, as [`cache`](Self::cache) can.
+    pub async fn cache_all<L: Listings>(
+        &self,
+        listings: Txn<L>,
+    ) -> Result<Caches<L::Snapshots>, Error> {
+        cache_all::cache_all(&self.context, listings).await
     }
 
     /// Every change of the keys that `listing` names.
