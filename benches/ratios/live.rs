@@ -45,6 +45,15 @@ pub(crate) async fn run() {
         "a second",
     );
 
+    let figures = interleave(5, async |is_large| {
+        competing_waits(&store, etcd.endpoint(), if is_large { 100 } else { 10 }).await
+    });
+    row(
+        "Requests for each of 100 competing `wait`s on one store, against 10",
+        figures.await,
+        "requests",
+    );
+
     for size in SIZES {
         fill(&client, size).await;
     }
@@ -70,6 +79,22 @@ pub(crate) async fn run() {
         "ms",
     );
     cache_changes().await;
+}
+
+/// How many requests each of `count` tasks makes to take one key and give it back.
+async fn competing_waits(store: &Store, endpoint: &str, count: usize) -> f64 {
+    const TXNS: &str = r#"grpc_server_started_total{grpc_method="Txn""#;
+    let before = support::server::metric(endpoint, TXNS).await;
+    let take_and_give_back = |n| {
+        let store = store.clone();
+        async move {
+            let take = txn! { if "/baton" absent => put "/baton" = n };
+            store.wait(take).await.unwrap();
+            txn! { delete "/baton" }.commit(&store).await.unwrap();
+        }
+    };
+    support::race(count, take_and_give_back).await;
+    (support::server::metric(endpoint, TXNS).await - before) as f64 / count as f64
 }
 
 async fn milliseconds(work: impl Future<Output = ()>) -> f64 {

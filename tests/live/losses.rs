@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use support::network::slow;
-use support::{TestResult, eventually, race, within};
+use support::{TestResult, assert_fails, eventually, race, within};
 use tokio::time::{sleep, timeout};
 use txn_runtime::live::{Event, Watch};
 use txn_runtime::testing::MemoryKv;
-use txn_runtime::{Revision, Store, txn};
+use txn_runtime::{ErrorKind, Outcome, Revision, Store, txn};
 
 use crate::rig::{Rig, Scope, contents, despite_outages, next, put, text};
 
@@ -219,5 +219,28 @@ async fn a_quiet_watch_resumes_after_a_compaction_of_what_it_did_not_miss() -> T
     rig.put("/quiet", 1).await;
     rig.reconnect();
     assert_eq!(next(&mut watch).await, "/quiet=1");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listing_that_compactions_keep_overtaking_is_reported_at_the_deadline() -> TestResult {
+    let kv = MemoryKv::new();
+    txn! { for n in 0..100 { put "/k/{n}" = n } }
+        .commit(&kv)
+        .await?;
+    let store = Store::new(slow(&kv, 100).0).with_deadline(TIMEOUT);
+    let compactions = async {
+        for n in 0..1000 {
+            put(&kv, "/other", n).await;
+            kv.compact();
+            sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::select! {
+        cache = store.cache(txn! { get prefix "/k/" }) => {
+            assert_fails(cache, ErrorKind::Timeout, Outcome::NotExecuted, "kept compacting");
+        }
+        () = compactions => panic!("it went on listing"),
+    }
     Ok(())
 }

@@ -212,3 +212,43 @@ async fn waits_that_nobody_polls_hold_up_no_other_reader() -> TestResult {
     assert_eq!(timeout(SECOND, follow.recv()).await??, 1);
     Ok(())
 }
+
+/// How many messages each of `count` waits takes, when they all want one key and hold it for a while.
+async fn messages_for_each_competing_wait(count: usize) -> f64 {
+    let kv = MemoryKv::new();
+    let (store, network) = store_on_network(&kv);
+    support::race(count, |n| {
+        let store = store.clone();
+        async move {
+            let take = txn! { if "/baton" absent => put "/baton" = n };
+            store.wait(take).await.unwrap();
+            sleep(SECOND / 10).await;
+            let hand_on = txn! { if "/baton" value == n => delete "/baton" };
+            assert!(hand_on.commit(&store).await.unwrap().succeeded());
+        }
+    })
+    .await;
+    network.messages.load(SeqCst) as f64 / count as f64
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_competing_wait_costs_no_more_in_a_crowd() {
+    let few = messages_for_each_competing_wait(10).await;
+    let many = messages_for_each_competing_wait(100).await;
+    println!("{few} messages each among 10, and {many} among 100");
+    assert!(many <= 1.2 * few && many < 10.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_competing_wait_that_nobody_polls_keeps_no_other_from_winning() -> TestResult {
+    let kv = MemoryKv::new();
+    put(&kv, "/baton", 0).await;
+    let (store, _) = store_on_network(&kv);
+    let take = txn! { if "/baton" absent => put "/baton" = 1 };
+    let mut forgotten = Box::pin(store.wait(take.clone()));
+    assert!((&mut forgotten).now_or_never().is_none());
+    let mut polled = Box::pin(store.wait(take));
+    assert!(waits(&mut polled).await);
+    txn! { delete "/baton" }.commit(&kv).await?;
+    Ok(timeout(SECOND, polled).await??)
+}

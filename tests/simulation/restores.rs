@@ -16,12 +16,16 @@ use crate::network::{Weather, millis};
 use crate::process::Process;
 use crate::work::cells;
 
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 3;
+
+const LOCK: &str = "/lines/restored";
 
 /// Longer than a silent stream goes unnoticed.
 const RECOVERY: Duration = Duration::from_secs(4);
 
 /// Replaces the latest writes by others, and checks that every view forgets the first.
+///
+/// A lock and a claim end after each backup, so they come back with the restore, and must go again.
 pub(crate) async fn every_view_comes_right(
     kv: &MemoryKv,
     auditor: &Store,
@@ -30,11 +34,27 @@ pub(crate) async fn every_view_comes_right(
     let listing = txn! { get prefix "/data/cell/" as Id };
     let watch = |process: &Rc<Process>| (process.store.watch(listing.clone()), BTreeMap::new());
     let mut watches: Vec<_> = processes.iter().map(watch).collect();
-    for _ in 0..ROUNDS {
+    for round in 0..ROUNDS {
+        let (holder, heir) = (
+            &processes[round % processes.len()],
+            &processes[(round + 1) % processes.len()],
+        );
+        let session = holder.live_session().await?;
+        let guard = session.lock(LOCK).await?;
+        holder.queue.push(&0).await?;
+        let job = holder.queue.claim(&session).await?;
         let backup = kv.back_up();
+        guard.unlock().await?;
+        job.ack().await?;
+        // These begin in the history that is lost, and must end in the other.
+        let (store, mark) = (heir.store.clone(), round.to_string());
+        let wait =
+            tokio::spawn(async move { store.wait(txn! { if "/restored" value == mark }).await });
+        let mut follow = heir.store.follow(listing.clone());
         let lost = fastrand::usize(1..5);
         write(auditor, lost).await?;
         join_all(watches.iter_mut().map(|(watch, seen)| read(watch, seen))).await;
+        follow.recv().await?;
 
         for process in processes {
             match fastrand::u8(..3) {
@@ -44,8 +64,9 @@ pub(crate) async fn every_view_comes_right(
             }
         }
         kv.restore(&backup);
+        txn! { put "/restored" = round }.commit(auditor).await?;
         // The revision ends up below the old one, at it, or above it.
-        write(auditor, lost + fastrand::usize(..3) - 1).await?;
+        write(auditor, lost + fastrand::usize(..3)).await?;
         let stored = listing.clone().commit(auditor).await?.entries;
         let syncs = join_all(processes.iter().map(async |process| {
             let synced = process.cache.sync().await;
@@ -66,6 +87,24 @@ pub(crate) async fn every_view_comes_right(
             assert!(cached.eq(&stored), "a cache missed a restore");
             assert!(seen.values().eq(&stored), "a watch missed a restore");
         }
+        assert!(wait.is_finished(), "a wait missed a restore");
+        wait.await.unwrap()?;
+        let mut followed = None;
+        while let Ok(page) = timeout(RECOVERY, follow.recv()).await {
+            followed = Some(page?.entries);
+        }
+        assert_eq!(followed, Some(stored), "a follow missed a restore");
+
+        let session = heir.live_session().await?;
+        let guard = timeout(RECOVERY, session.lock(LOCK)).await;
+        guard
+            .expect("a lock that was released has stayed")?
+            .unlock()
+            .await?;
+        let job = timeout(RECOVERY, heir.queue.claim(&session)).await;
+        job.expect("a job that came back is not served")?
+            .ack()
+            .await?;
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ fn stores(client: &Client, count: usize) -> Vec<Store> {
 }
 
 fn is_idle(store: &Store) -> bool {
-    format!("{store:?}").contains("queues: 0")
+    store.keys_in_use() == 0
 }
 
 /// A store that reaches a new etcd through a proxy, and a client that reaches it directly.

@@ -13,7 +13,7 @@ use crate::send::sender::Sender;
 use crate::send::transport::Transport;
 use crate::txn::Txn;
 use crate::txn::output::Output;
-use crate::watch::Hub;
+use crate::watch::{Hub, Priority};
 use crate::wire::namespace::Namespace;
 use crate::wire::{Request, Response};
 
@@ -39,6 +39,16 @@ impl Context {
     /// A call that starts now. It takes full keys.
     pub(crate) fn call(&self) -> Call {
         Call::start(&self.sender)
+    }
+
+    /// See [`Hub::in_turn`].
+    pub(crate) fn in_turn<T: Send + 'static>(
+        &self,
+        priority: Priority,
+        requests: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> impl Future<Output = Result<T, Error>> {
+        let limit = self.call().budget.wait_limit();
+        self.hub.in_turn(priority, limit, requests)
     }
 
     pub(crate) fn hub(&self) -> &Hub {

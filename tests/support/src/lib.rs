@@ -9,6 +9,7 @@ pub mod redis;
 pub mod redis_cluster;
 pub mod server;
 pub mod spy;
+mod yardstick;
 
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 pub async fn etcd() -> (TestEtcd, Client) {
     let etcd = TestEtcd::start().await.unwrap();
     let client = etcd.client().await.unwrap();
+    yardstick::adopt(etcd.endpoint());
     (etcd, client)
 }
 
@@ -96,9 +98,20 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     }
 }
 
-/// Whether `future` is still waiting after a moment.
+/// Whether `future` is waiting for something, and is not merely slow.
+///
+/// It must outlast a moment, which under paused time passes only once every task is idle. It must
+/// also outlast many round trips to the test's etcd, if there is one.
 pub async fn waits(future: impl Future) -> bool {
-    timeout(Duration::from_millis(300), future).await.is_err()
+    let long_enough = async {
+        sleep(Duration::from_millis(300)).await;
+        yardstick::round_trips().await;
+    };
+    tokio::select! {
+        biased;
+        _ = future => false,
+        () = long_enough => true,
+    }
 }
 
 /// Runs `count` tasks at once, and gives their results in order.

@@ -68,6 +68,7 @@ impl Server {
                 command
             })?;
             process.logs(ETCD_READY).await?;
+            crate::yardstick::adopt(&endpoint);
             Ok(Server {
                 endpoint,
                 process,

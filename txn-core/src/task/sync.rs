@@ -1,8 +1,6 @@
 //! State that tasks share.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
@@ -51,55 +49,5 @@ impl<T> Signal<T> {
             }
             changed.await;
         }
-    }
-}
-
-/// Values that are shared by key, for as long as somebody uses them.
-pub struct Registry<K, V: ?Sized>(Mutex<Entries<K, V>>);
-
-struct Entries<K, V: ?Sized> {
-    by_key: HashMap<K, Weak<V>>,
-    /// The size at which dead entries are next swept out. It doubles, so sweeping costs little.
-    sweep_at: usize,
-}
-
-impl<K, V: ?Sized> Default for Registry<K, V> {
-    fn default() -> Self {
-        Registry(Mutex::new(Entries {
-            by_key: HashMap::new(),
-            sweep_at: 0,
-        }))
-    }
-}
-
-impl<K: Eq + Hash, V: ?Sized> Registry<K, V> {
-    /// The value under `key`, if anyone still has it.
-    pub fn get(&self, key: &K) -> Option<Arc<V>> {
-        locked(&self.0).by_key.get(key)?.upgrade()
-    }
-
-    /// The value at `key` if it is still `usable`, and otherwise a new one.
-    pub fn get_or_make(
-        &self,
-        key: K,
-        usable: impl FnOnce(&V) -> bool,
-        make: impl FnOnce() -> Arc<V>,
-    ) -> Arc<V> {
-        let mut entries = locked(&self.0);
-        if let Some(found) = entries
-            .by_key
-            .get(&key)
-            .and_then(Weak::upgrade)
-            .filter(|found| usable(found))
-        {
-            return found;
-        }
-        if entries.by_key.len() >= entries.sweep_at {
-            entries.by_key.retain(|_, value| value.strong_count() > 0);
-            entries.sweep_at = 2 * entries.by_key.len() + 8;
-        }
-        let made = make();
-        entries.by_key.insert(key, Arc::downgrade(&made));
-        made
     }
 }

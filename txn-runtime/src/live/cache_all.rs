@@ -3,7 +3,7 @@
 //! etcd orders the events of one watch, but not those of two. So one watch covers all the listings,
 //! and each snapshot takes its own keys from every update.
 
-use txn_core::error::{Error, ErrorKind, SetOutcome};
+use txn_core::error::{Error, ErrorKind};
 
 use super::caches::{Caches, Recipe};
 use super::listing::{EntryReader, Listed, Listing};

@@ -91,7 +91,7 @@ impl Cursor for Follower {
             }
             let (subject, context) = (Arc::clone(&self.subject), self.context.clone());
             let read = async move { subject.read(&context.call()).await };
-            let new = self.waiter.look(Priority::Waits, read).await?;
+            let new = self.context.in_turn(Priority::Waits, read).await?;
             self.read_at = Some(new.header.revision);
             if self
                 .last

@@ -11,20 +11,24 @@
 //! lasts, the history is the same. Once it has ended, only another list can tell. See [`AfterBreak`].
 //!
 //! The *position* is the revision up to which every change has been handed out. It is never taken
-//! from a reply's header, which may be ahead of the events.
+//! from a reply's header, which may be ahead of the events. A quiet watch is *presumed* to be further
+//! on than its last event, and that becomes the position only once a read has borne it out.
 
 use std::sync::{Arc, Mutex};
 
-use txn_core::error::{Error, ErrorKind};
+use tokio::time::Instant;
+use txn_core::error::{Error, ErrorKind, not_executed};
+use txn_core::retry::pause_after_failure;
 use txn_core::task::sync::locked;
 
 use super::fingerprint::Fingerprint;
 use super::listing::Listed;
 use super::pages::Pages;
 use super::steps::Cursor;
+use super::summary::Summary;
 use crate::backend::driver::Change;
 use crate::context::Context;
-use crate::watch::{Carrier, End, Subscription};
+use crate::watch::{Carrier, End, Next, Subscription};
 use crate::wire::KeyValue;
 
 /// Where a backlog of unknown size is fetched.
@@ -94,6 +98,9 @@ pub(super) struct ListWatch {
     after_break: AfterBreak,
     state: State,
     position: i64,
+    presumed: i64,
+    /// How many keys there are at the position.
+    keys: usize,
     witness: Option<Arc<Subscription>>,
 }
 
@@ -112,6 +119,8 @@ impl ListWatch {
             state: after.map_or(State::Listing, |_| State::Resuming(FOR_A_BACKLOG)),
             // Revision 1 is the empty store, and to etcd 0 would mean the latest.
             position: after.unwrap_or(0).max(1),
+            presumed: 0,
+            keys: 0,
             witness: None,
         }
     }
@@ -126,14 +135,14 @@ impl ListWatch {
     /// carries on from the same position.
     pub(super) async fn advance(&mut self) -> Result<Option<Update>, Error> {
         match &self.state {
-            State::Listing => return self.reset().await,
+            State::Listing => return self.reset().await.map(Some),
             State::Watching(watch) => match watch.next().await {
-                Ok(changes) => return Ok(self.news_in(changes)),
-                Err(end) => {
-                    self.position = self.position.max(watch.final_position());
+                Next::Changes(changes) => return Ok(self.news_in(changes)),
+                Next::Calm(revision) => self.rejoin_if_at(revision).await?,
+                Next::End(end) => {
+                    self.presumed = watch.final_position();
                     self.state = match end {
                         End::Compacted => State::Listing,
-                        End::CaughtUp => State::Resuming(Carrier::Shared),
                         End::SlowFragments => State::Resuming(Carrier::Own {
                             in_fragments: false,
                         }),
@@ -150,10 +159,44 @@ impl ListWatch {
         changes.retain(|change| change.revision() > self.position);
         self.position = changes.last()?.revision();
         changes.retain(|change| self.listed.has(&change.entry.key));
+        for change in &changes {
+            let is_new = !change.is_delete && change.entry.version == 1;
+            self.keys = (self.keys + usize::from(is_new)).saturating_sub(change.is_delete.into());
+        }
         (!changes.is_empty()).then_some(Update::Changes(changes))
     }
 
-    async fn reset(&mut self) -> Result<Option<Update>, Error> {
+    /// Goes back to the shared stream, unless the backlog up to `revision` has yet to come.
+    async fn rejoin_if_at(&mut self, revision: i64) -> Result<(), Error> {
+        if revision > self.position {
+            let summary = Summary::read(self.context.call(), &self.listed, self.position).await?;
+            if !summary.matches(self.position, self.keys) {
+                return Ok(());
+            }
+            self.position = revision;
+        }
+        self.state = State::Resuming(Carrier::Shared);
+        Ok(())
+    }
+
+    /// Lists the keys as they are now. Compactions may overtake that, until the deadline.
+    async fn reset(&mut self) -> Result<Update, Error> {
+        let limit = self.context.call().budget.wait_limit();
+        loop {
+            if let Some(update) = self.try_reset().await? {
+                return Ok(update);
+            }
+            if Instant::now() >= limit {
+                return Err(not_executed(
+                    ErrorKind::Timeout,
+                    "until the deadline, etcd kept compacting its history before all the keys were read; have it keep more",
+                ));
+            }
+            pause_after_failure().await;
+        }
+    }
+
+    async fn try_reset(&mut self) -> Result<Option<Update>, Error> {
         let witness = self.new_witness().await?;
         let watch = self.subscribe(0, Carrier::Shared).await?;
         let mut entries = Vec::new();
@@ -161,6 +204,8 @@ impl ListWatch {
             return Ok(None);
         };
         self.position = revision;
+        self.presumed = revision;
+        self.keys = entries.len();
         // If the stream has broken meanwhile, the watch may hold events of another history.
         self.state = match witness.is_live() {
             true => State::Watching(watch),
@@ -191,13 +236,17 @@ impl ListWatch {
         let witness = self.new_witness().await?;
         let mut found = Fingerprint::of(&[], self.listed.keys_only);
         let add = |page: Vec<KeyValue>| page.iter().for_each(|entry| found.put(entry));
-        if self.list(Some(self.position), add).await?.is_none() {
+        let position = self.position.max(self.presumed);
+        if self.list(Some(position), add).await?.is_none() {
             return Ok(State::Listing);
         }
+        let keys = found.keys();
         match &mut *locked(known) {
             Some(known) if *known != found => return Ok(State::Listing),
             known => *known = Some(found),
         }
+        self.position = position;
+        self.keys = keys;
         self.witness = Some(witness);
         Ok(State::Resuming(FOR_A_BACKLOG))
     }

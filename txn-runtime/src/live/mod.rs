@@ -35,6 +35,7 @@ pub(crate) mod scan;
 mod snapshot;
 mod steps;
 pub(crate) mod stm_until;
+mod summary;
 pub(crate) mod wait;
 pub(crate) mod waiter;
 pub(crate) mod watch;

@@ -6,6 +6,7 @@
 //!
 //! Keys are often grouped, as by tenant. A page inside a group gives a near guess, and one that
 //! enters the next group gives a far one. The far one is kept for when the near one is used up.
+//! Before falling back on it, the next page tries just the following group.
 
 use tokio::time::Instant;
 use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, bad_reply};
@@ -41,6 +42,8 @@ pub(super) struct Pages {
     from: Option<Vec<u8>>,
     /// The guesses that lie ahead within the span, the nearest last.
     guesses: Vec<Vec<u8>>,
+    /// How far the last full page went, and its limit.
+    stride: Option<(Stride, usize)>,
     /// How many keys have yet to be read, once a page has told.
     left: Option<usize>,
     limit: usize,
@@ -56,6 +59,7 @@ impl Pages {
             listed,
             revision,
             guesses: Vec::new(),
+            stride: None,
             left: None,
             limit: FIRST_PAGE,
             page_bytes: PAGE_BYTES,
@@ -129,21 +133,24 @@ impl Pages {
 
     fn advance(&mut self, from: &[u8], page: &RangeResponse) -> Result<(), Error> {
         let span = self.listed.keys.range();
-        let (next, guess) = match (&page.kvs[..], page.more) {
+        // That of a smaller page says little about this one.
+        let earlier = self.stride.filter(|(_, limit)| *limit >= self.limit);
+        let earlier = earlier.map(|(stride, _)| stride);
+        let (next, guesses) = match (&page.kvs[..], page.more) {
             ([first, .., last] | [first @ last], true) if last.key[..] >= *from => {
                 // The page's own keys may share more bytes with each other than with the next page.
-                let start = if self.left.is_some() {
-                    from
-                } else {
-                    &first.key
-                };
-                (
-                    Some([&last.key, ZERO].concat()),
-                    extrapolate(start, &last.key),
-                )
+                let start = self.left.map_or(&first.key[..], |_| from);
+                let stride = Stride::between(start, &last.key);
+                self.stride = Some((stride, self.limit));
+                let near = earlier.filter(|earlier| earlier.position > stride.position);
+                let guesses = [Some(stride), near].map(|stride| stride?.pages_past(&last.key));
+                (Some([&last.key, ZERO].concat()), guesses)
             }
             (_, true) => return Err(bad_reply()),
-            (_, false) => (self.guesses.pop(), None),
+            (entries, false) => {
+                let guess = || earlier?.group_after(&entries.last()?.key);
+                (self.guesses.pop(), [guess(), None])
+            }
         };
         let left = self
             .left
@@ -162,28 +169,52 @@ impl Pages {
         }
 
         self.from = next.filter(|next| span.contains(next));
+        for guess in guesses.into_iter().flatten() {
+            if span.contains(&guess) && self.from.as_ref().is_some_and(|from| *from < guess) {
+                self.guesses.retain(|further| *further > guess);
+                self.guesses.push(guess);
+            }
+        }
         if left <= PAGES_PER_GUESS * self.limit {
             self.guesses.clear();
-        } else if let Some(guess) = guess
-            .filter(|end| span.contains(end) && self.from.as_ref().is_some_and(|from| from < end))
-        {
-            self.guesses.retain(|further| *further > guess);
-            self.guesses.push(guess);
         }
         Ok(())
     }
 }
 
-/// A key some pages past `last`, if the keys go on as they did from `first` to `last`.
-fn extrapolate(first: &[u8], last: &[u8]) -> Option<Vec<u8>> {
-    let common = first.iter().zip(last).take_while(|(a, b)| a == b).count();
-    let (shared, from, to) = (
-        last.get(..common)?,
-        first.get(common).copied().unwrap_or(0),
-        *last.get(common)?,
-    );
-    let reach = usize::from(to) + 1 + PAGES_PER_GUESS * usize::from(to.abs_diff(from));
-    Some(u8::try_from(reach).map_or_else(|_| prefix_end(shared), |byte| [shared, &[byte]].concat()))
+/// How the keys of one page moved on: the first byte that changed, and by how much.
+#[derive(Clone, Copy)]
+struct Stride {
+    position: usize,
+    step: usize,
+}
+
+impl Stride {
+    fn between(first: &[u8], last: &[u8]) -> Stride {
+        let position = first.iter().zip(last).take_while(|(a, b)| a == b).count();
+        let byte = |key: &[u8]| key.get(position).copied().unwrap_or(0);
+        let step = byte(last).abs_diff(byte(first)).into();
+        Stride { position, step }
+    }
+
+    /// A key some pages past `last`, if the keys go on like this.
+    fn pages_past(self, last: &[u8]) -> Option<Vec<u8>> {
+        raised(last, self.position, 1 + PAGES_PER_GUESS * self.step)
+    }
+
+    /// The end of the group after that of `last`.
+    fn group_after(self, last: &[u8]) -> Option<Vec<u8>> {
+        raised(last, self.position.checked_sub(1)?, 2)
+    }
+}
+
+/// The start of `key`, with the byte at `position` raised `by` so much.
+fn raised(key: &[u8], position: usize, by: usize) -> Option<Vec<u8>> {
+    let (byte, before) = key.get(..=position)?.split_last()?;
+    Some(match u8::try_from(usize::from(*byte) + by) {
+        Ok(byte) => [before, &[byte]].concat(),
+        Err(_) => prefix_end(before),
+    })
 }
 
 #[cfg(test)]
@@ -243,10 +274,11 @@ mod tests {
                 format!("{:03}/{:04}", n / 10_000, n % 10_000).into()
             }),
         ];
+        assert!(costs[0].1 < 5 * KEYS, "{costs:?}");
         assert!(
             costs
                 .iter()
-                .all(|&(requests, counted)| requests < 100 && counted < 10 * KEYS),
+                .all(|&(requests, counted)| requests < 100 && counted < 8 * KEYS),
             "{costs:?}"
         );
     }

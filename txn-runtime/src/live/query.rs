@@ -54,6 +54,10 @@ impl Query {
         keys_of(&self.outgoing.request, Uses::Compares)
     }
 
+    pub(super) fn request(&self) -> &Request {
+        &self.outgoing.request
+    }
+
     /// Whether one of its keys can change and leave the reply as it was, as under a `count`.
     pub(super) fn hides_changes(&self) -> bool {
         let Request {

@@ -6,19 +6,19 @@
 
 use std::sync::{Arc, Mutex};
 
+use tokio::runtime::Handle;
 use tokio::time::timeout_at;
-use txn_core::error::{Error, ErrorKind, SetOutcome, bad_reply, not_executed};
-use txn_core::key::range::Keys;
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
 use txn_core::retry::{jitter, pause_after_failure};
-use txn_core::task::background::{RoamingTask, catch_panic};
+use txn_core::task::background::catch_panic;
+use txn_core::task::runtimes::RoamingTask;
 use txn_core::task::sync::{Signal, locked};
 
 use super::list_watch::{AfterBreak, ListWatch, Update};
 use super::listing::Listed;
+use super::summary::Summary;
 use crate::context::Context;
-use crate::kv::Kv;
 use crate::watch::Subscription;
-use crate::wire::{RangeRequest, Request, RequestOp, ResponseOp, SortOrder, SortTarget};
 
 /// The round of [`jitter`] after which the pauses between refused tries start: at a quarter of a second.
 const FIRST_REFUSAL_ROUND: usize = 7;
@@ -106,7 +106,7 @@ impl<D: Index> Replica<D> {
 
     /// Makes sure that it is kept current for as long as the caller's runtime runs.
     pub(crate) fn keep_current(&self) {
-        self.writer.ensure(|| {
+        self.writer.ensure(&Handle::current(), || {
             let (context, listed) = (self.context.clone(), self.listed.clone());
             let shared = Arc::clone(&self.shared);
             move || write(context.clone(), listed.clone(), Arc::clone(&shared))
@@ -146,10 +146,8 @@ impl<D: Index> Replica<D> {
 
     /// Waits until it holds everything that was committed before this call.
     ///
-    /// A quiet watch cannot tell "nothing has changed" from "the change is still on its way". So we
-    /// ask etcd for the newest put among the keys, and for their number. Once the digest has that
-    /// put, only deletes can be missing, and each of those would show in the number.
-    ///
+    /// A quiet watch cannot tell "nothing has changed" from "the change is still on its way", so we
+    /// ask etcd for a [`Summary`].
     /// Revisions can be compared only within one history, so the feed's witness must outlast the read.
     pub(crate) async fn sync(&self) -> Result<(), Error> {
         let watched = |view: &mut View<D>| {
@@ -166,7 +164,7 @@ impl<D: Index> Replica<D> {
         loop {
             let (had, witness) = self.wait_for(watched).await?;
             let shown = had.max(witness.member_revision());
-            let summary = self.summary(had).await.map_err(Error::into_not_executed)?;
+            let summary = Summary::read(self.context.call(), &self.listed, had).await?;
             if summary.revision < shown {
                 witness.disown_stream();
             }
@@ -194,9 +192,7 @@ impl<D: Index> Replica<D> {
         }
         let is_current = |view: &View<D>| {
             view.revision >= summary.revision
-                || view.has_witness(&witness)
-                    && view.revision >= summary.newest_put
-                    && view.index.keys() == summary.keys
+                || view.has_witness(&witness) && summary.matches(view.revision, view.index.keys())
         };
         let is_replaced = |view: &View<D>| view.witness.is_some() && !view.has_witness(&witness);
         self.wait_for(|view| (is_current(view) || is_replaced(view)).then_some(()))
@@ -213,50 +209,6 @@ impl<D: Index> Replica<D> {
             is_current
         }))
     }
-
-    /// The keys as they are now, for a digest that is at `revision`.
-    async fn summary(&self, revision: i64) -> Result<Summary, Error> {
-        let newest = |span: &Keys| RangeRequest {
-            key: span.key.clone(),
-            range_end: span.range_end.clone(),
-            min_mod_revision: revision.saturating_add(1),
-            sort_target: SortTarget::Mod,
-            sort_order: SortOrder::Descend,
-            limit: 1,
-            keys_only: true,
-            ..RangeRequest::default()
-        };
-        let reads = self.listed.spans.iter().map(newest);
-        let request = Request {
-            success: reads.map(RequestOp::Range).collect(),
-            ..Request::default()
-        };
-        let reply = self.context.call().execute(request).await?;
-        if reply.responses.len() != self.listed.spans.len() {
-            return Err(bad_reply());
-        }
-        let (mut newest_put, mut keys) = (0, 0_i64);
-        for response in &reply.responses {
-            let ResponseOp::Range(page) = response else {
-                return Err(bad_reply());
-            };
-            newest_put = newest_put.max(page.kvs.first().map_or(0, |entry| entry.mod_revision));
-            keys = keys.saturating_add(page.count);
-        }
-        Ok(Summary {
-            revision: reply.header.revision,
-            newest_put,
-            keys: keys.try_into().map_err(|_| bad_reply())?,
-        })
-    }
-}
-
-/// Enough of the keys at `revision` to tell whether a digest has them all.
-struct Summary {
-    revision: i64,
-    /// 0 if the digest has that put already.
-    newest_put: i64,
-    keys: usize,
 }
 
 impl<D> Replica<D> {

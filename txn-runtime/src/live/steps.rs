@@ -7,10 +7,11 @@
 
 use std::task::{Context, Poll, ready};
 
-use futures_util::FutureExt;
-use tokio::runtime::{self, Handle};
-use txn_core::error::{Error, ErrorKind, SetOutcome};
-use txn_core::task::background::{Task, catch_panic};
+use tokio::runtime;
+use tokio::task::JoinSet;
+use txn_core::error::{Error, ErrorKind, SetOutcome, runtime_gone};
+use txn_core::task::background::catch_panic;
+use txn_core::task::runtimes::here;
 
 /// What a step works with. The reader can make one anew from where it stands.
 pub(super) trait Cursor: Send + 'static {
@@ -19,23 +20,15 @@ pub(super) trait Cursor: Send + 'static {
     fn step(&mut self) -> impl Future<Output = Result<Self::Item, Error>> + Send;
 }
 
-type Stepped<C> = (C, Result<<C as Cursor>::Item, Error>);
+type Stepped<C> = (Box<C>, Result<<C as Cursor>::Item, Error>);
 
+/// A cursor, and the runtime that serves its watches.
 #[derive(Default)]
 pub(super) enum Steps<C: Cursor> {
     #[default]
     Unstarted,
-    /// Between steps. Its watches are served by that runtime.
-    Resting(Box<C>, runtime::Id),
-    Running(Task<Stepped<Box<C>>>),
-}
-
-impl<C: Cursor> Cursor for Box<C> {
-    type Item = C::Item;
-
-    fn step(&mut self) -> impl Future<Output = Result<C::Item, Error>> + Send {
-        C::step(self)
-    }
+    Resting(runtime::Id, Box<C>),
+    Running(runtime::Id, JoinSet<Stepped<C>>),
 }
 
 impl<C: Cursor> Steps<C> {
@@ -45,24 +38,25 @@ impl<C: Cursor> Steps<C> {
         cx: &mut Context<'_>,
         start: impl FnOnce() -> C,
     ) -> Poll<Result<C::Item, Error>> {
-        let here = Handle::current().id();
         let spawn = |mut cursor: Box<C>| {
-            Task::spawn(async move {
+            JoinSet::from_iter([async move {
                 let item = catch_panic(cursor.step()).await;
                 (cursor, item)
-            })
+            }])
         };
         let mut task = match std::mem::take(self) {
-            Steps::Running(task) if task.is_here() => task,
-            Steps::Resting(cursor, runtime) if runtime == here => spawn(cursor),
+            Steps::Running(runtime, task) if runtime == here() => task,
+            Steps::Resting(runtime, cursor) if runtime == here() => spawn(cursor),
             _ => spawn(Box::new(start())),
         };
-        let polled = task.poll_unpin(cx);
+        let polled = task.poll_join_next(cx);
         if polled.is_pending() {
-            *self = Steps::Running(task);
+            *self = Steps::Running(here(), task);
         }
-        let (cursor, item) = ready!(polled).map_err(Error::into_not_executed)?;
-        *self = Steps::Resting(cursor, here);
+        let Some(Ok((cursor, item))) = ready!(polled) else {
+            return Poll::Ready(Err(runtime_gone().into_not_executed()));
+        };
+        *self = Steps::Resting(here(), cursor);
         Poll::Ready(item)
     }
 }

@@ -8,11 +8,12 @@ use txn_core::error::{Error, ErrorKind, Outcome, invalid};
 use txn_core::key::range::{Keys, entries_under, is_under_any};
 use txn_core::retry::pause_after_failure;
 
-use super::waiter::{Look, Waiter, Wake};
+use super::waiter::{Waiter, Wake};
 use crate::context::Context;
 use crate::loops::stm::{self, Attempt, StmTurns, Tx};
 use crate::txn;
 use crate::watch::Priority;
+use crate::watch::contest::Look;
 
 /// How many keys or prefixes one request checks. It leaves room under etcd's default of 128 ops.
 const CHECKS_PER_REQUEST: usize = 100;
@@ -109,7 +110,9 @@ impl Reads {
                 }
             }
         };
-        waiter.until(Priority::Waits, look).await
+        waiter
+            .until(|wake| context.in_turn(Priority::Waits, look(wake)))
+            .await
     }
 
     /// Looks for a change. It fails if a fence no longer holds.

@@ -12,15 +12,19 @@ use std::sync::Arc;
 
 use txn_core::branch::Branch;
 use txn_core::error::{Error, ErrorKind, bad_reply, invalid, not_executed};
+use txn_core::key::range::{KeyRange, Keys};
 use txn_core::plan::{Body, Term};
+use txn_core::task::background::in_task;
 
 use super::query::Query;
-use super::waiter::{Look, Waiter, never_ends};
+use super::waiter::{Waiter, never_ends};
 use crate::context::Context;
 use crate::txn;
 use crate::txn::output::{Output, Parts};
 use crate::txn::{Cond, Txn};
 use crate::watch::Priority;
+use crate::watch::contest::{Contest, Look};
+use crate::wire::RequestOp;
 
 /// Does the work of `Store::wait`.
 pub(crate) async fn wait<T: Output>(
@@ -47,18 +51,31 @@ struct Wait {
     commit: Option<Txn<Parts>>,
     /// The `held()`s without which the condition can never hold.
     fences: Option<Cond>,
+    /// It has one if it writes a key that it compares.
+    contest: Option<Arc<Contest>>,
 }
 
 impl Wait {
     fn new(context: Context, txn: Txn<Parts>) -> Result<Wait, Error> {
-        let writes = txn.clone().prepare(context.route())?.size.writes;
+        let prepared = txn.clone().prepare(context.route())?;
         let cond = condition_of(&txn)?;
         let fences = cond.needed_fences();
-        let (test, commit) = match writes {
+        let (test, commit) = match prepared.size.writes {
             true => (Query::new(&context, txn! { if cond })?, Some(txn)),
             false => (Query::new(&context, txn)?, None),
         };
+        let request = &prepared.outgoing.request;
+        let competes = writes_any(
+            request.success.iter().chain(&request.failure),
+            &test.compared_keys(),
+        );
+        let contest = || {
+            context
+                .hub()
+                .contest(test.request().clone(), &context.call().budget)
+        };
         Ok(Wait {
+            contest: competes.then(contest),
             context,
             test,
             commit,
@@ -69,7 +86,23 @@ impl Wait {
     async fn finish(self, priority: Priority) -> Result<Parts, Error> {
         let mut waiter = Waiter::new(&self.context, self.test.compared_keys());
         let wait = Arc::new(self);
-        waiter.until(priority, |_| Arc::clone(&wait).look()).await
+        waiter
+            .until(|_| Arc::clone(&wait).look_in_turn(priority))
+            .await
+    }
+
+    async fn look_in_turn(self: Arc<Self>, priority: Priority) -> Result<Look<Parts>, Error> {
+        let contest = self.contest.clone();
+        let look = async move {
+            self.context
+                .in_turn(priority, Arc::clone(&self).look())
+                .await
+        };
+        match contest {
+            // In a task, so that a wait that nobody polls keeps no other from trying.
+            Some(contest) => in_task(async move { contest.enter(look).await }).await,
+            None => look.await,
+        }
     }
 
     async fn look(self: Arc<Self>) -> Result<Look<Parts>, Error> {
@@ -101,6 +134,20 @@ impl Wait {
             not_executed(ErrorKind::Fenced, message)
         })
     }
+}
+
+/// Whether `ops` may write one of `keys`.
+fn writes_any<'a>(mut ops: impl Iterator<Item = &'a RequestOp>, keys: &[Keys]) -> bool {
+    let overlaps = |written: KeyRange<'_>| {
+        keys.iter()
+            .any(|keys| keys.range().contains(written.key) || written.contains(&keys.key))
+    };
+    ops.any(|op| match op {
+        RequestOp::Put(put) => overlaps(KeyRange::new(&put.key, &[])),
+        RequestOp::DeleteRange(delete) => overlaps(KeyRange::new(&delete.key, &delete.range_end)),
+        RequestOp::Txn(nested) => writes_any(nested.success.iter().chain(&nested.failure), keys),
+        RequestOp::Range(_) => false,
+    })
 }
 
 fn condition_of<T>(txn: &Txn<T>) -> Result<Cond, Error> {

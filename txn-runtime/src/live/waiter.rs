@@ -8,7 +8,8 @@ use txn_core::key::range::Keys;
 use txn_core::retry::pause_after_failure;
 
 use crate::context::Context;
-use crate::watch::{Priority, Trigger};
+use crate::watch::Trigger;
+use crate::watch::contest::Look;
 
 /// Why it is worth looking.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,15 +19,6 @@ pub(crate) enum Wake {
     Changed,
     /// A watch has ended, so anything may have happened, even a restore from backup.
     Interrupted,
-}
-
-/// What one look has shown.
-pub(super) enum Look<T> {
-    Found(T),
-    /// Nothing, as of this revision.
-    NothingAt(i64),
-    /// Nothing, but it is worth looking again at once.
-    Again,
 }
 
 pub(crate) struct Waiter {
@@ -71,32 +63,14 @@ impl Waiter {
         Ok(wake.unwrap_or(Wake::Interrupted))
     }
 
-    /// Sends the requests of one look, when it is this waiter's turn.
-    pub(super) async fn look<T: Send + 'static>(
-        &self,
-        priority: Priority,
-        requests: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Result<T, Error> {
-        let budget = self.context.call().budget;
-        self.context
-            .hub()
-            .in_turn(priority, &budget, requests)
-            .await
-    }
-
     /// Looks now, and after each change, until something is found. It waits through outages.
-    pub(super) async fn until<T, F>(
-        &mut self,
-        priority: Priority,
-        mut look: impl FnMut(Wake) -> F,
-    ) -> Result<T, Error>
+    pub(super) async fn until<T, F>(&mut self, mut look: impl FnMut(Wake) -> F) -> Result<T, Error>
     where
-        T: Send + 'static,
-        F: Future<Output = Result<Look<T>, Error>> + Send + 'static,
+        F: Future<Output = Result<Look<T>, Error>>,
     {
         let mut wake = Wake::Started;
         loop {
-            match self.look(priority, look(wake)).await {
+            match look(wake).await {
                 Ok(Look::Found(found)) => return Ok(found),
                 Ok(Look::NothingAt(_)) if self.keys.is_empty() => return Err(never_ends()),
                 Ok(Look::NothingAt(revision)) => wake = self.sleep(revision).await?,

@@ -20,7 +20,7 @@ use crate::txn;
 use crate::txn::commit::send;
 use crate::txn::output::{Entry, Output, Parts};
 use crate::wire::namespace::Namespace;
-use crate::wire::{KeyValue, RangeResponse, Response, ResponseOp};
+use crate::wire::{KeyValue, Response, ResponseOp};
 
 impl Session {
     /// Waits to lead the election `name`, as [`lock`](Session::lock) does, with `etcdctl elect` too.
@@ -63,7 +63,7 @@ pub(crate) fn observe(context: &Context, name: impl AsKey) -> Follow<Option<Entr
     )
 }
 
-/// The first entry of a line. Its reply is that of a `get` of that entry's key.
+/// The first entry of a line.
 struct Leader {
     line: Line,
     keys: [Keys; 1],
@@ -80,35 +80,20 @@ impl Leader {
         })
     }
 
-    async fn first_among(&self, call: &Call, limit: usize) -> Result<(Response, bool), Error> {
+    /// The oldest keys under the name.
+    async fn oldest(&self, call: &Call, limit: usize) -> Result<Response, Error> {
         let oldest = txn! { get prefix self.line.prefix order by createrev limit limit }
             .prepare(call.transport().route)?;
-        let mut reply = send(call, oldest.outgoing, oldest.size)
-            .await
-            .map_err(Error::into_not_executed)?;
-        let [ResponseOp::Range(page)] = &mut reply.responses[..] else {
-            return Err(bad_reply());
-        };
-        let RangeResponse { kvs, more, .. } = std::mem::take(page);
-        page.kvs
-            .extend(kvs.into_iter().find(|entry| self.line.has(&entry.key)));
-        let is_certain = !more || !page.kvs.is_empty();
-        Ok((reply, is_certain))
+        let reply = send(call, oldest.outgoing, oldest.size).await;
+        reply.map_err(Error::into_not_executed)
     }
-}
 
-fn leader_in(reply: &Response) -> Option<(&[u8], i64, &[u8])> {
-    let Some(ResponseOp::Range(page)) = reply.responses.first() else {
-        return None;
-    };
-    page.kvs.first().map(
-        |KeyValue {
-             key,
-             create_revision,
-             value,
-             ..
-         }| (&key[..], *create_revision, &value[..]),
-    )
+    fn find_in<'a>(&self, reply: &'a Response) -> Option<&'a KeyValue> {
+        let [ResponseOp::Range(page)] = &reply.responses[..] else {
+            return None;
+        };
+        page.kvs.iter().find(|entry| self.line.has(&entry.key))
+    }
 }
 
 impl Subject for Leader {
@@ -118,20 +103,31 @@ impl Subject for Leader {
 
     fn read<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Response, Error>> {
         Box::pin(async move {
-            match self.first_among(call, FEW).await? {
-                (reply, true) => Ok(reply),
+            let reply = self.oldest(call, FEW).await?;
+            match &reply.responses[..] {
                 // The oldest few keys all belong to deeper names.
-                (_, false) => Ok(self.first_among(call, usize::MAX).await?.0),
+                [ResponseOp::Range(page)] if page.more && self.find_in(&reply).is_none() => {
+                    self.oldest(call, usize::MAX).await
+                }
+                [ResponseOp::Range(_)] => Ok(reply),
+                _ => Err(bad_reply()),
             }
         })
     }
 
     fn is_news(&self, last: &Response, new: &Response, _: Wake) -> bool {
-        leader_in(last) != leader_in(new)
+        let term = |reply| {
+            let leader = self.find_in(reply)?;
+            Some((&leader.key, leader.create_revision, &leader.value))
+        };
+        term(last) != term(new)
     }
 
-    fn unpack(&self, mut reply: Response) -> Result<Parts, Error> {
-        self.namespace.strip_response(&mut reply);
-        txn! { get self.line.prefix }.lower()?.shape.unpack(reply)
+    fn unpack(&self, reply: Response) -> Result<Parts, Error> {
+        let mut leader = self.find_in(&reply).cloned();
+        if let Some(leader) = &mut leader {
+            self.namespace.strip(&mut leader.key);
+        }
+        Ok(Parts::of_entry(leader, reply.header.revision))
     }
 }

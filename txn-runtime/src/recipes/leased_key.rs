@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome};
-use txn_core::task::background::{TaskPerRuntime, current_or, in_background};
+use txn_core::task::background::{current_or, in_background};
+use txn_core::task::runtimes::RoamingTask;
 use txn_core::task::sync::Signal;
 
 use super::session::Session;
@@ -31,7 +32,7 @@ pub(super) struct LeasedKey {
     /// The revision that created the key, once a reply has told it.
     token: Option<Revision>,
     state: Arc<Signal<State>>,
-    watchers: TaskPerRuntime,
+    watchers: RoamingTask,
 }
 
 /// A hold moves only down this list.
@@ -63,7 +64,7 @@ impl LeasedKey {
             owner,
             token: None,
             state: Arc::new(Signal::new(State::Putting)),
-            watchers: TaskPerRuntime::default(),
+            watchers: RoamingTask::default(),
         }
     }
 
@@ -131,11 +132,7 @@ impl LeasedKey {
             .ensure(&current_or(self.session.runtime()), || {
                 let (context, held, state) =
                     (self.context.clone(), self.held(), Arc::clone(&self.state));
-                async move {
-                    // If etcd refuses to say, the key cannot be counted on either.
-                    let _ = until_false(&context, &held).await;
-                    advance(&state, State::Lost);
-                }
+                move || watch_for_loss(context.clone(), held.clone(), Arc::clone(&state))
             });
         false
     }
@@ -181,6 +178,12 @@ impl LeasedKey {
         let context = self.context.clone();
         async move { remove.commit(context.call().idempotent()).await.map(drop) }
     }
+}
+
+async fn watch_for_loss(context: Context, held: Cond, state: Arc<Signal<State>>) {
+    // If etcd refuses to say, the key cannot be counted on either.
+    let _ = until_false(&context, &held).await;
+    advance(&state, State::Lost);
 }
 
 /// Moves `state` on to `next`, unless it is past that. It gives the state before.

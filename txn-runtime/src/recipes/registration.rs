@@ -19,7 +19,8 @@ use txn_core::key::range::Keys;
 use txn_core::key::{AsKey, Holds};
 use txn_core::printing::Literal;
 use txn_core::retry::{Attempts, pause_after_failure};
-use txn_core::task::background::{TaskPerRuntime, catch_panic, in_background};
+use txn_core::task::background::{catch_panic, in_background};
+use txn_core::task::runtimes::RoamingTask;
 use txn_core::task::sync::locked;
 use txn_core::trace;
 
@@ -36,7 +37,7 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 #[must_use = "the key is removed as soon as the registration is dropped"]
 pub struct Registration {
     shared: Arc<Shared>,
-    keeper: TaskPerRuntime,
+    keeper: RoamingTask,
 }
 
 struct Shared {
@@ -138,8 +139,8 @@ impl Registration {
             _ => error,
         };
         shared.write(Foreign::Overwrite).await.map_err(in_doubt)?;
-        let keeper = TaskPerRuntime::default();
-        keeper.ensure(&Handle::current(), || Arc::clone(&shared).keep());
+        let (keeper, kept) = (RoamingTask::default(), Arc::clone(&shared));
+        keeper.ensure(&Handle::current(), || move || Arc::clone(&kept).keep());
         Ok(Registration { shared, keeper })
     }
 }

@@ -9,7 +9,8 @@ use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
-use tokio::runtime::{self, Handle};
+use tokio::runtime;
+use txn_core::task::runtimes::here;
 use txn_core::task::sync::locked;
 
 /// A key is here exactly while it has a worker on that runtime. A worker on another runtime would
@@ -40,7 +41,7 @@ impl<K: Clone + Eq + Hash, T> Combiner<K, T> {
 
     /// Adds a call. If the key has no worker, the caller must spawn one with the duty it is given.
     pub(crate) fn join(&self, key: K, call: T) -> Option<WorkerSlot<K, T>> {
-        match locked(&self.0).entry((Handle::current().id(), key)) {
+        match locked(&self.0).entry((here(), key)) {
             Entry::Occupied(waiting) => {
                 waiting.into_mut().push(call);
                 None

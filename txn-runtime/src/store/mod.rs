@@ -264,6 +264,14 @@ impl Kv for Store {
     }
 }
 
+impl Store {
+    /// How many keys have an `update`, an `stm` or a counter under way.
+    #[doc(hidden)]
+    pub fn keys_in_use(&self) -> usize {
+        self.combined.in_use() + self.stm_turns.in_use()
+    }
+}
+
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Context {
@@ -279,10 +287,7 @@ impl fmt::Debug for Store {
         store
             .field("timeout", &sender.timeouts.timeout)
             .field("deadline", &sender.timeouts.deadline)
-            .field(
-                "queues",
-                &(self.combined.in_use() + self.stm_turns.in_use()),
-            )
+            .field("queues", &self.keys_in_use())
             .finish_non_exhaustive()
     }
 }

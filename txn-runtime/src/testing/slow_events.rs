@@ -3,24 +3,25 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use txn_core::error::Error;
 use txn_core::keep_alive::Renewal;
 use txn_core::key::Seal;
-use txn_core::key::range::Keys;
 use txn_core::retry::Timeouts;
 
 use super::memory::MemoryKv;
 use crate::backend::Backend;
 use crate::backend::driver::{Command, Driver, LeasedKeys, Reply, WatchMessage, WatchStream};
-use crate::send::transport::Transport;
+use crate::context::Context;
+use crate::live::watch::watch;
 use crate::txn;
-use crate::watch::{Carrier, Hub};
 use crate::wire::{Request, Response};
 
-/// A line on which events take six of the default timeouts, and hold up all that follows them.
+/// A line on which events take six of the default timeouts.
 struct Narrow<T> {
     inner: T,
+    /// Whether the answers to commands overtake them, as when etcd is slow to read its history.
+    lets_answers_pass: bool,
     on_its_way: Option<(Reply, Instant)>,
 }
 
@@ -50,6 +51,7 @@ impl Driver for Narrow<Arc<dyn Driver>> {
             let inner = self.inner.open_watches().await?;
             Ok(Box::new(Narrow {
                 inner,
+                lets_answers_pass: self.lets_answers_pass,
                 on_its_way: None,
             }) as Box<dyn WatchStream>)
         })
@@ -75,35 +77,37 @@ impl WatchStream for Narrow<Box<dyn WatchStream>> {
                     Instant::now() + timeouts * Timeouts::default().timeout,
                 ));
             }
-            sleep_until(self.on_its_way.as_ref().unwrap().1).await;
-            Ok(self.on_its_way.take().unwrap().0)
+            tokio::select! {
+                biased;
+                () = sleep_until(self.on_its_way.as_ref().unwrap().1) => Ok(self.on_its_way.take().unwrap().0),
+                reply = self.inner.next(), if self.lets_answers_pass => reply,
+            }
         })
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn events_that_take_longer_than_a_check_arrive_in_the_end() -> Result<(), Error> {
+/// Resumes a watch that has missed one put, and gives the revision and `reset` of what it gets first.
+async fn resume(lets_answers_pass: bool) -> Result<(i64, bool), Error> {
     let kv = MemoryKv::new();
     txn! { put "/k" = 1 }.commit(&kv).await?;
+    txn! { put "/other" = 1 }.commit(&kv).await?;
     let line = Narrow {
         inner: kv.txn_driver(Seal),
+        lets_answers_pass,
         on_its_way: None,
     };
-    let hub = Hub::new(Arc::new(Transport::new(Arc::new(line))));
-    for _ in 0..10 {
-        let watch = hub
-            .events(
-                &Keys::one(b"/k"),
-                1,
-                Carrier::Own {
-                    in_fragments: false,
-                },
-                &Timeouts::default().start(),
-            )
-            .await?;
-        if watch.next().await.is_ok() {
-            return Ok(());
-        }
-    }
-    panic!("every stream was given up");
+    let mut watch = watch(&Context::new(Arc::new(line)), txn! { get "/k" }).after(1);
+    let first = timeout(100 * Timeouts::default().timeout, watch.recv()).await;
+    let changes = first.expect("the put never came")?;
+    Ok((changes.revision.get(), changes.reset))
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_take_longer_than_a_check_arrive_in_the_end() {
+    assert_eq!(resume(false).await.unwrap(), (2, false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_that_is_late_is_not_taken_to_be_empty() {
+    assert_eq!(resume(true).await.unwrap(), (2, false));
 }

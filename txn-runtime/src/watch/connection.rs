@@ -4,7 +4,10 @@
 //! etcd's progress replies may overtake events. So the stream's position moves on in *rounds*. A
 //! round begins when a probe shows the member at some revision. While any watch lacks an event from
 //! before that, etcd keeps sending such events. When none has come for [`CALM`], and a further
-//! probe shows that the stream still flows, every watch has reached that revision.
+//! probe shows that the stream still flows, every watch is taken to have reached that revision.
+//!
+//! A server that is catching up thousands of watches can be later than that. So a reader that wants
+//! to resume from such a position first checks it against the keys.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;

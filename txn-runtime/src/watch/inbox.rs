@@ -19,8 +19,6 @@ pub(super) enum Delivery {
 pub(crate) enum End {
     /// Its stream broke, or its reader fell too far behind. It can be resumed.
     Broken,
-    /// It had a stream of its own to catch up on, and has done so.
-    CaughtUp,
     /// Its events are so small that etcd is slow to cut them into fragments.
     SlowFragments,
     /// Its next events may no longer be in etcd's history.
@@ -31,15 +29,25 @@ pub(crate) enum End {
     Failed(Error),
 }
 
+/// What the owner of a watch gets next.
+pub(crate) enum Next {
+    /// Whole revisions, in order, with no gap.
+    Changes(Vec<Change>),
+    /// The watch has a stream of its own, and seems to have caught up with this revision.
+    Calm(i64),
+    End(End),
+}
+
 #[derive(Default)]
 pub(super) struct Inbox {
+    pub(super) calm_at: Option<i64>,
     pub(super) is_created: bool,
     /// The revision of the latest event.
     pub(super) latest: i64,
     changes: Vec<Change>,
     pub(super) bytes: usize,
     pub(super) end: Option<End>,
-    /// Once it has ended, the revision up to which it has had every event.
+    /// Once it has ended, the revision up to which it seems to have had every event.
     pub(super) position: i64,
 }
 
@@ -64,13 +72,13 @@ impl Inbox {
         self.changes.append(&mut changes);
     }
 
-    /// All the events that have come, or else why none will.
-    pub(super) fn take(&mut self) -> Option<Result<Vec<Change>, End>> {
+    pub(super) fn take(&mut self) -> Option<Next> {
         if self.changes.is_empty() {
-            return self.end.clone().map(Err);
+            let end = self.end.clone().map(Next::End);
+            return end.or(self.calm_at.take().map(Next::Calm));
         }
         self.bytes = 0;
-        Some(Ok(std::mem::take(&mut self.changes)))
+        Some(Next::Changes(std::mem::take(&mut self.changes)))
     }
 }
 

@@ -10,6 +10,7 @@
 
 mod audit;
 mod connection;
+pub(crate) mod contest;
 mod health;
 mod inbox;
 mod server_queue;
@@ -24,22 +25,24 @@ use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use tokio::runtime::{self, Handle};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use inbox::End;
+pub(crate) use inbox::{End, Next};
 pub(crate) use subscription::Subscription;
 pub(crate) use trigger::Trigger;
 
 use txn_core::error::{Error, ErrorKind, Hint, SetOutcome, not_executed};
 use txn_core::key::range::Keys;
 use txn_core::retry::{Budget, Repeat};
-use txn_core::task::background::{Task, catch_panic};
-use txn_core::task::sync::{Registry, Signal};
+use txn_core::task::background::in_task;
+use txn_core::task::runtimes::PerRuntime;
+use txn_core::task::sync::Signal;
 
 use crate::send::transport::Transport;
 use crate::txn::lower::DEFAULT_MAX_REQUEST_BYTES;
+use crate::wire::Request;
+use contest::Contest;
 use inbox::Delivery;
 use table::{Purpose, Table};
 use watcher::Order;
@@ -58,10 +61,12 @@ const MAX_KEY_BYTES: usize = DEFAULT_MAX_REQUEST_BYTES;
 /// A store's watch streams.
 pub(crate) struct Hub {
     transport: Arc<Transport>,
-    streams: Registry<runtime::Id, Signal<Table>>,
+    streams: PerRuntime<(), Signal<Table>>,
     /// The watches of [`Trigger`]s, which any number of waiters with the same timeout share.
-    shared: Registry<(runtime::Id, Keys, Duration), Subscription>,
-    turns: Registry<(runtime::Id, Priority), Semaphore>,
+    shared: PerRuntime<(Keys, Duration), Subscription>,
+    turns: PerRuntime<Priority, Semaphore>,
+    /// By their test, and by the timeout of their stores.
+    contests: PerRuntime<(Request, Duration), Contest>,
     catch_up_silences: Arc<AtomicU32>,
 }
 
@@ -69,7 +74,7 @@ pub(crate) struct Hub {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Carrier {
     Shared,
-    /// One of its own, where a backlog holds up no other watch. It ends with [`End::CaughtUp`].
+    /// One of its own, where a backlog holds up no other watch. It reports [`Next::Calm`].
     Own {
         /// Whether the backlog comes in pieces, and so takes bounded memory.
         in_fragments: bool,
@@ -93,6 +98,7 @@ impl Hub {
             streams,
             shared,
             turns,
+            contests: PerRuntime::default(),
             catch_up_silences: Arc::default(),
         }
     }
@@ -137,7 +143,7 @@ impl Hub {
             let order = order(keys, Delivery::WakeUps, budget)?;
             watches.push(self.established(keys, budget, move || {
                 self.shared.get_or_make(
-                    (Handle::current().id(), keys.clone(), budget.timeout),
+                    (keys.clone(), budget.timeout),
                     Subscription::is_live,
                     || self.subscribe(order.clone()),
                 )
@@ -146,25 +152,28 @@ impl Hub {
         try_join_all(watches).await.map(Trigger::new)
     }
 
-    /// Runs `requests` once few enough other waiters are sending, or at the deadline.
+    /// Runs `requests` once few enough other waiters are sending, or at `limit`.
     ///
     /// They run in a task, so a caller that is no longer polled keeps no turn from the others.
-    pub(crate) async fn in_turn<T: Send + 'static>(
+    pub(crate) fn in_turn<T: Send + 'static>(
         &self,
         priority: Priority,
-        budget: &Budget,
+        limit: Instant,
         requests: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Result<T, Error> {
+    ) -> impl Future<Output = Result<T, Error>> {
         let make = || Arc::new(Semaphore::new(MAX_WOKEN_REQUESTS));
-        let turns = self
-            .turns
-            .get_or_make((Handle::current().id(), priority), |_| true, make);
-        let limit = budget.wait_limit();
-        Task::spawn(async move {
+        let turns = self.turns.get_or_make(priority, |_| true, make);
+        let requests = Box::pin(requests);
+        in_task(async move {
             let _turn = timeout_at(limit, turns.acquire()).await;
-            catch_panic(requests).await
+            requests.await
         })
-        .await?
+    }
+
+    /// The contest among the waits that send `test`.
+    pub(crate) fn contest(&self, test: Request, budget: &Budget) -> Arc<Contest> {
+        self.contests
+            .get_or_make((test, budget.timeout), |_| true, Arc::default)
     }
 
     fn subscribe(&self, order: Order) -> Arc<Subscription> {
@@ -175,9 +184,7 @@ impl Hub {
             table
         };
         let is_open = |table: &Signal<Table>| !table.lock().is_closed;
-        let table = self
-            .streams
-            .get_or_make(Handle::current().id(), is_open, open);
+        let table = self.streams.get_or_make((), is_open, open);
         Arc::new(Subscription::new(table, order))
     }
 

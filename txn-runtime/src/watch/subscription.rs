@@ -7,10 +7,9 @@ use txn_core::task::sync::Signal;
 
 use super::connection::WatchNumber;
 use super::health;
-use super::inbox::{End, Inbox};
+use super::inbox::{End, Inbox, Next};
 use super::table::{Table, broken};
 use super::watcher::Order;
-use crate::backend::driver::Change;
 
 /// A watch, which is cancelled when this is dropped.
 pub(crate) struct Subscription {
@@ -47,12 +46,12 @@ impl Subscription {
             .await
     }
 
-    /// Waits for events, and takes all that have come. They are whole revisions, in order, with no gap.
-    pub(crate) async fn next(&self) -> Result<Vec<Change>, End> {
+    /// Waits for events, and takes all that have come.
+    pub(crate) async fn next(&self) -> Next {
         self.inbox.wait_for(Inbox::take).await
     }
 
-    /// The revision up to which it had every event when it ended.
+    /// The revision up to which it seems to have had every event when it ended.
     pub(crate) fn final_position(&self) -> i64 {
         self.inbox.lock().position
     }

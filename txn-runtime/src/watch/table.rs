@@ -260,7 +260,7 @@ impl Table {
             is_from_history: first < revision,
         };
         if events.is_from_history {
-            watch.note_lag(connection.position, connection.round.number);
+            watch.note_lag(first, connection.position, connection.round.number);
             connection.has_stragglers = true;
         } else if connection.probed_revision > 0 {
             // A member queues each revision's events before the next one's. A proxy may not.
@@ -312,16 +312,21 @@ impl Table {
             }
             self.review_stragglers();
         }
+        self.report_calm();
     }
 
     fn review_stragglers(&mut self) {
         let is_straggler = |watch: &Watcher| watch.id.is_some() && !watch.is_in_step();
         self.connection.has_stragglers = self.watches.values().any(is_straggler);
-        let is_done =
-            self.purpose == Purpose::CatchUp && self.watches.values().any(Watcher::is_in_step);
-        if is_done {
+    }
+
+    /// Tells the watch of a catch-up stream once it is in step.
+    fn report_calm(&self) {
+        if self.purpose == Purpose::CatchUp
+            && let Some(watch) = self.watches.values().find(|watch| watch.is_in_step())
+        {
             self.silences.store(0, Relaxed);
-            self.end(self.next_number, End::CaughtUp);
+            watch.report_calm(self.connection.position);
         }
     }
 
@@ -340,6 +345,7 @@ impl Table {
             }
         }
         self.review_stragglers();
+        self.report_calm();
     }
 
     /// Ends the watches of a stream that broke. Those that were never sent wait for the next

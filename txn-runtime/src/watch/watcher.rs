@@ -140,9 +140,17 @@ impl Watcher {
         self.lagged_in = round;
     }
 
-    /// Notes that the next reply comes from history.
-    pub(super) fn note_lag(&mut self, stream_position: i64, round: u64) {
+    pub(super) fn report_calm(&self, revision: i64) {
+        self.inbox.update(|inbox| inbox.calm_at = Some(revision));
+    }
+
+    /// Notes that the next reply comes from history, and starts at the revision `first`.
+    pub(super) fn note_lag(&mut self, first: i64, stream_position: i64, round: u64) {
         self.follow(stream_position);
+        // A busy server may have been so late that the watch was taken to be further on.
+        let before = first.saturating_sub(1).max(self.order.start);
+        self.position = self.position.min(before);
+        self.reached = self.reached.min(before);
         self.pace = match self.pace {
             Pace::InStep | Pace::CatchingUp => Pace::CatchingUp,
             Pace::AtRisk { .. } => Pace::AtRisk {

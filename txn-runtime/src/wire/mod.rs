@@ -12,7 +12,7 @@ pub(crate) mod namespace;
 pub(crate) mod ttl;
 
 /// etcd's `TxnRequest`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Request {
     /// The tests, all of which must hold. They see the store as it was before the transaction.
     pub compare: Vec<Compare>,
@@ -23,7 +23,7 @@ pub struct Request {
 }
 
 /// One test of a key, or of every key in a range.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Compare {
     /// How the stored field must relate to the operand.
     pub result: CompareResult,
@@ -36,7 +36,7 @@ pub struct Compare {
 }
 
 /// The operators that etcd has.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum CompareResult {
     /// `==`
     #[default]
@@ -50,7 +50,7 @@ pub enum CompareResult {
 }
 
 /// A key's field, with what it is compared to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum CompareTarget {
     /// `version`
     Version(i64),
@@ -71,7 +71,7 @@ impl Default for CompareTarget {
 }
 
 /// One op of an arm.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RequestOp {
     /// A read.
     Range(RangeRequest),
@@ -84,7 +84,7 @@ pub enum RequestOp {
 }
 
 /// A read. In each number, 0 means "not set".
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RangeRequest {
     /// The key, or the first key of the range.
     pub key: Vec<u8>,
@@ -115,7 +115,7 @@ pub struct RangeRequest {
 }
 
 /// The direction of a sort.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum SortOrder {
     /// No sort was asked for, so entries come by key.
     #[default]
@@ -127,7 +127,7 @@ pub enum SortOrder {
 }
 
 /// The field of a sort.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum SortTarget {
     /// `key`
     #[default]
@@ -143,7 +143,7 @@ pub enum SortTarget {
 }
 
 /// A write of one key.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PutRequest {
     /// The key.
     pub key: Vec<u8>,
@@ -160,7 +160,7 @@ pub struct PutRequest {
 }
 
 /// A delete.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct DeleteRangeRequest {
     /// The key, or the first key of the range.
     pub key: Vec<u8>,

@@ -7,11 +7,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 use txn_core::error::Error;
 use txn_core::retry::pause_after_failure;
-use txn_core::task::sync::{Registry, Signal};
+use txn_core::task::runtimes::PerRuntime;
+use txn_core::task::sync::Signal;
 
 use super::line::{Ahead, Line, Place, Rule, Standing};
 use crate::context::Context;
@@ -22,15 +22,14 @@ use crate::txn::Txn;
 use crate::txn::output::Page;
 use crate::watch::Priority;
 
-/// The copies of the lines that a store's waiters are in, by runtime and prefix.
+/// The copies of the lines that a store's waiters are in, by prefix.
 #[derive(Default)]
-pub(crate) struct Lines(Registry<(runtime::Id, Vec<u8>), Replica<Entries>>);
+pub(crate) struct Lines(PerRuntime<Vec<u8>, Replica<Entries>>);
 
 impl Lines {
     /// The copy of `line`, if anyone is using one.
     pub(super) fn copy_in_use(&self, line: &Line) -> Option<Arc<Replica<Entries>>> {
-        let here = Handle::try_current().ok()?.id();
-        self.0.get(&(here, line.prefix.clone()))
+        self.0.get(line.prefix.clone())
     }
 
     /// The copy of `line`.
@@ -44,9 +43,7 @@ impl Lines {
             ))
         };
         let is_usable = |copy: &Replica<Entries>| !copy.view().lock().index.is_discarded;
-        let here = Handle::current().id();
-        self.0
-            .get_or_make((here, line.prefix.clone()), is_usable, new)
+        self.0.get_or_make(line.prefix.clone(), is_usable, new)
     }
 }
 
@@ -83,11 +80,7 @@ impl Candidates {
         while self.waiters.values().any(|waiter| !waiter.tell.is_closed()) {
             let (asker, question) = (context.clone(), self.question());
             let read = async move { asker.call().read(question).await };
-            match context
-                .hub()
-                .in_turn(Priority::Claims, &context.call().budget, read)
-                .await
-            {
+            match context.in_turn(Priority::Claims, read).await {
                 Err(error) if error.is_transient() => pause_after_failure().await,
                 reply => return self.answer(reply),
             }

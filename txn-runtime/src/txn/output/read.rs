@@ -50,6 +50,15 @@ impl Parts {
         }
     }
 
+    /// The parts of an `Option<Entry>`.
+    pub(crate) fn of_entry(entry: Option<KeyValue>, revision: i64) -> Parts {
+        let page = RangeResponse {
+            kvs: entry.into_iter().collect(),
+            ..RangeResponse::default()
+        };
+        Parts::new(vec![Part::Reply(ResponseOp::Range(page))], revision)
+    }
+
     /// Whether the first condition held, if the output starts with one.
     pub(crate) fn first_condition(&self) -> Option<bool> {
         if let Some(Part::Held(held)) = self.rest.as_slice().first() {
