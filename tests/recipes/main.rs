@@ -22,8 +22,12 @@ macro_rules! on_both_back_ends {
 mod acks;
 mod elections;
 mod enqueue;
+mod failures;
 mod formats;
 mod guards;
+mod job_options;
+mod jobs;
+mod jobs_in_stm;
 mod leaks;
 mod locks;
 mod lost_events;
@@ -32,6 +36,7 @@ mod outages;
 mod permits;
 mod queues;
 mod registrations;
+mod workers;
 mod world;
 
 use world::{TTL, World};

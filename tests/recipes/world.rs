@@ -59,6 +59,20 @@ impl World {
         }
     }
 
+    /// How many transactions the server has been sent.
+    pub(crate) async fn requests(&self) -> f64 {
+        match self {
+            World::Etcd { etcd, .. } => {
+                support::server::metric(
+                    etcd.endpoint(),
+                    r#"grpc_server_started_total{grpc_method="Txn""#,
+                )
+                .await as f64
+            }
+            World::Memory(kv) => kv.requests().into(),
+        }
+    }
+
     /// Waits until exactly `keys` keys start with `prefix`.
     pub(crate) async fn until_count(&self, prefix: &str, keys: u64) {
         let store = self.store();

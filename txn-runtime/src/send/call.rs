@@ -174,13 +174,7 @@ async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, 
 
 async fn with_leases(call: &Call, mut outgoing: Outgoing) -> Result<Outgoing, Error> {
     let lease = |needed: u64, keys| {
-        // The `ttl` was rounded up to `needed`, so it is more than `needed - 1`.
-        let granted = needed + (needed.saturating_sub(1) / 20).max(ttl::SLACK);
-        let class = LeaseClass {
-            namespace: outgoing.namespace.clone(),
-            needed,
-            granted,
-        };
+        let class = LeaseClass::for_ttl(&outgoing.namespace, needed);
         call.sender
             .ttl_leases
             .lease(call.transport(), &call.budget, class, keys)

@@ -234,6 +234,12 @@ impl MemoryKv {
         self.0.server.update(|server| server.revoke(id));
     }
 
+    /// How many transactions the store has been sent, over all its connections.
+    #[doc(hidden)]
+    pub fn requests(&self) -> u32 {
+        self.0.server.lock().requests
+    }
+
     /// How many watch streams are open on the store, and how many watches they have.
     #[doc(hidden)]
     pub fn streams_and_watches(&self) -> (usize, usize) {

@@ -23,6 +23,7 @@ use txn_core::plan::{Body, If, List, Note};
 use txn_core::printing::Literal;
 
 use super::compare::Term;
+use super::op::Tag;
 use super::output::{Additions, Exit, Fork, Layout, Root, Shape, Slot};
 use crate::wire::{RangeRequest, Request, RequestOp};
 
@@ -238,7 +239,7 @@ impl ListBuilder {
             ops
         }
         .into_iter();
-        let mut taken = 0;
+        let (mut taken, mut is_unreported) = (0, false);
         for (at, note) in notes {
             if !in_place {
                 self.ops.extend(rest.by_ref().take(at - taken));
@@ -249,10 +250,16 @@ impl ListBuilder {
                     self.slots
                         .push(Slot::Reply(if in_place { at } else { self.ops.len() }))
                 }
-                Note::Tag(_) => {}
+                Note::Tag(tag) => is_unreported = matches!(tag, Tag::Unreported | Tag::JobWithId),
                 Note::Revision => self.slots.push(Slot::Revision),
                 Note::Len(len) => self.slots.push(Slot::Len(len)),
-                Note::If(conditional) => self.add_if(*conditional, tree)?,
+                Note::If(conditional) => {
+                    let reported = self.slots.len();
+                    self.add_if(*conditional, tree)?;
+                    if std::mem::take(&mut is_unreported) {
+                        self.slots.truncate(reported);
+                    }
+                }
             }
         }
         self.ops.extend(rest);
