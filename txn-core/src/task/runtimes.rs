@@ -120,7 +120,7 @@ impl RoamingTask {
 
     /// Ends the work.
     pub fn stop(&self) {
-        locked(&self.candidates).tasks.abort_all();
+        *locked(&self.candidates) = Candidates::default();
     }
 }
 

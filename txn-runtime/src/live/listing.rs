@@ -74,7 +74,7 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
-    pub(super) fn span(keys: Keys, keys_only: bool) -> Listed {
+    pub(crate) fn span(keys: Keys, keys_only: bool) -> Listed {
         Listed {
             spans: vec![keys.clone()],
             keys,

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use txn_core::branch::Branch;
 use txn_core::error::{Error, ErrorKind};
-use txn_core::task::background::{TaskPerRuntime, current_or};
+use txn_core::task::background::current_or;
+use txn_core::task::runtimes::RoamingTask;
 
 use super::format::Reason;
 use super::progress::{Progress, Status, Verb};
@@ -30,7 +31,7 @@ pub(super) struct Claim {
     pub(super) on_drop: Option<Ending>,
     /// If the claim cannot be ended as it should, this still removes its key.
     leased_key: Arc<LeasedKey>,
-    watchers: TaskPerRuntime,
+    watchers: RoamingTask,
 }
 
 /// The part of a claim that tasks share. It keeps no session alive.
@@ -58,7 +59,7 @@ impl Claim {
             failures,
             on_drop: Some(Ending::RELEASED),
             leased_key,
-            watchers: TaskPerRuntime::default(),
+            watchers: RoamingTask::default(),
         }
     }
 
@@ -162,7 +163,7 @@ impl Claim {
         if self.tenure.progress.status() == Status::Held {
             self.watchers.ensure(&current_or(session.runtime()), || {
                 let tenure = Arc::clone(&self.tenure);
-                async move { tenure.notice_loss().await }
+                move || Arc::clone(&tenure).notice_loss()
             });
         }
         tokio::select! {
@@ -183,7 +184,7 @@ impl Claim {
 
 impl Tenure {
     /// Notes the loss of the claim. While the backlog shows it as held, that costs no request.
-    async fn notice_loss(&self) {
+    async fn notice_loss(self: Arc<Self>) {
         let (backlog, revision) = (&self.queue.backlog, self.revision.get());
         loop {
             let in_doubt = backlog.wait_for(|view| {

@@ -170,10 +170,7 @@ impl Column {
 
     async fn first(&mut self, source: &mut Source) -> Result<Option<&KeyValue>, Error> {
         let pages = self.pages.get_or_insert_with(|| {
-            let listed = Listed {
-                keys: Keys::under(&self.prefix),
-                keys_only: false,
-            };
+            let listed = Listed::span(Keys::under(&self.prefix), false);
             Pages::new(listed, source.revision)
         });
         while self.page.is_empty() && !pages.is_done() {

@@ -31,10 +31,7 @@ pub(super) struct SharedQueue {
 
 impl SharedQueue {
     pub(super) fn new(context: Context, layout: Layout) -> SharedQueue {
-        let listed = Listed {
-            keys: layout.living(),
-            keys_only: true,
-        };
+        let listed = Listed::span(layout.living(), true);
         let mut batching = context.clone();
         batching.sender = Arc::new(
             context
