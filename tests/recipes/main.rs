@@ -28,6 +28,7 @@ mod guards;
 mod job_options;
 mod jobs;
 mod jobs_in_stm;
+mod leading;
 mod leaks;
 mod locks;
 mod lost_events;

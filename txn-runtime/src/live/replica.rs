@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use tokio::runtime::Handle;
 use tokio::time::timeout_at;
 use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
-use txn_core::retry::{jitter, pause_after_failure};
+use txn_core::retry::{Backoff, pause_after_failure};
 use txn_core::task::background::catch_panic;
 use txn_core::task::runtimes::RoamingTask;
 use txn_core::task::sync::{Signal, locked};
@@ -19,9 +19,6 @@ use super::listing::Listed;
 use super::summary::Summary;
 use crate::context::Context;
 use crate::watch::Subscription;
-
-/// The round of [`jitter`] after which the pauses between refused tries start: at a quarter of a second.
-const FIRST_REFUSAL_ROUND: usize = 7;
 
 /// What a mirror keeps.
 pub(crate) trait Index: Sized + Send + 'static {
@@ -220,7 +217,7 @@ impl<D> Replica<D> {
 /// Keeps the view current, for ever.
 async fn write<D: Index>(context: Context, listed: Listed, shared: Arc<Shared<D>>) {
     let start = || ListWatch::new(context.clone(), listed.clone(), None, AfterBreak::ListAgain);
-    let (mut list_watch, mut refusals) = (start(), 0);
+    let (mut list_watch, mut refusals) = (start(), Backoff::REFUSAL);
     loop {
         shared.set_witness(list_watch.witness());
         let step = async {
@@ -230,7 +227,7 @@ async fn write<D: Index>(context: Context, listed: Listed, shared: Arc<Shared<D>
             Ok(())
         };
         let Err(error) = catch_panic(step).await else {
-            refusals = 0;
+            refusals = Backoff::REFUSAL;
             continue;
         };
         shared.report(error.clone().into_not_executed());
@@ -239,9 +236,7 @@ async fn write<D: Index>(context: Context, listed: Listed, shared: Arc<Shared<D>
             // A permission may be granted later, so it goes on trying, but slowly.
             list_watch = start();
             shared.set_witness(None);
-            refusals += 1;
-            let longest = context.sender.timeouts.timeout;
-            tokio::time::sleep(jitter(FIRST_REFUSAL_ROUND + refusals, longest)).await;
+            refusals.pause().await;
         }
     }
 }
