@@ -7,15 +7,13 @@ pub mod proxy;
 pub mod records;
 pub mod redis;
 pub mod redis_cluster;
+pub mod redis_sentinel;
 pub mod server;
 pub mod spy;
+mod yardstick;
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::{Instant, sleep, timeout};
 use txn_runtime::etcd_client::Client;
 use txn_runtime::testing::TestEtcd;
@@ -32,6 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 pub async fn etcd() -> (TestEtcd, Client) {
     let etcd = TestEtcd::start().await.unwrap();
     let client = etcd.client().await.unwrap();
+    yardstick::adopt(etcd.endpoint());
     (etcd, client)
 }
 
@@ -100,34 +99,20 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     }
 }
 
-/// Whether `future` is waiting for something to happen, and not merely slow.
+/// Whether `future` is waiting for something, and is not merely slow.
 ///
-/// It gets at least 300 ms, and more while it is still being woken, as it is by each reply to a
-/// request. The time is counted in short sleeps, so that a busy machine stretches it.
+/// It must outlast a moment, which under paused time passes only once every task is idle. It must
+/// also outlast many round trips to the test's etcd, if there is one.
 pub async fn waits(future: impl Future) -> bool {
-    let polls = AtomicUsize::new(0);
-    let mut future = pin!(future);
-    let counted = poll_fn(|cx| {
-        polls.fetch_add(1, Relaxed);
-        future.as_mut().poll(cx)
-    });
-    // Here a future is polled only when it has been woken, and not at each sleep.
-    let mut woken = pin!(FuturesUnordered::from_iter([counted]));
-    for round in 0..10 {
-        let before = polls.load(Relaxed);
-        for _ in 0..15 {
-            if timeout(Duration::from_millis(10), woken.next())
-                .await
-                .is_ok()
-            {
-                return false;
-            }
-        }
-        if round > 0 && polls.load(Relaxed) == before {
-            break;
-        }
+    let long_enough = async {
+        sleep(Duration::from_millis(300)).await;
+        yardstick::round_trips().await;
+    };
+    tokio::select! {
+        biased;
+        _ = future => false,
+        () = long_enough => true,
     }
-    true
 }
 
 /// Runs `count` tasks at once, and gives their results in order.

@@ -264,11 +264,10 @@ impl Kv for Store {
     }
 }
 
-#[cfg(feature = "testing")]
 impl Store {
-    /// How many keys have a queue of waiting calls. The tests check that none is left behind.
+    /// How many keys have an `update`, an `stm` or a counter under way.
     #[doc(hidden)]
-    pub fn txn_queues_in_use(&self) -> usize {
+    pub fn keys_in_use(&self) -> usize {
         self.combined.in_use() + self.stm_turns.in_use()
     }
 }
@@ -288,6 +287,7 @@ impl fmt::Debug for Store {
         store
             .field("timeout", &sender.timeouts.timeout)
             .field("deadline", &sender.timeouts.deadline)
+            .field("queues", &self.keys_in_use())
             .finish_non_exhaustive()
     }
 }

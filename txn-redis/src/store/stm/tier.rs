@@ -11,7 +11,7 @@ use txn_core::retry::activity::{Activity, PATIENCE};
 use txn_core::retry::{Budget, after};
 
 /// How many calls of one tier run at once.
-pub(crate) const SIZE: usize = 8;
+const SIZE: usize = 8;
 
 pub(crate) struct Tier {
     permits: Arc<Semaphore>,
