@@ -7,7 +7,7 @@
 //! | `Resuming` | Watches from its position, if that is still in the same history. | `Watching`, or else `Listing` |
 //!
 //! A restore from backup starts another history, which uses the same revisions again. It also breaks
-//! every stream. So a feed keeps a *witness* on the shared stream from before its list. While that
+//! every stream. So it keeps a *witness* on the shared stream from before its list. While that
 //! lasts, the history is the same. Once it has ended, only another list can tell. See [`AfterBreak`].
 //!
 //! The *position* is the revision up to which every change has been handed out. It is never taken
@@ -34,7 +34,7 @@ use crate::wire::KeyValue;
 /// Where a backlog of unknown size is fetched.
 const FOR_A_BACKLOG: Carrier = Carrier::Own { in_fragments: true };
 
-/// What a feed hands out. Keys are full keys.
+/// What a [`ListWatch`] hands out. Keys are full keys.
 pub(crate) enum Update {
     /// Everything there is at `revision`.
     Reset {
@@ -74,10 +74,10 @@ impl Update {
     }
 }
 
-/// The keys as a reader has them. If it has had no list, the feed fills this in when it starts.
+/// The keys as a reader has them. If it has had no list, this is filled in at the start.
 pub(super) type Known = Arc<Mutex<Option<Fingerprint>>>;
 
-/// What a feed does when its witness has ended.
+/// What a [`ListWatch`] does when its witness has ended.
 pub(super) enum AfterBreak {
     /// It lists the keys at its position. If they are as its reader has them, it takes what it
     /// missed from etcd's history.
@@ -105,7 +105,7 @@ pub(super) struct ListWatch {
 }
 
 impl ListWatch {
-    /// A feed of the changes `after` a revision. With none, it starts with a list.
+    /// Hands out the changes `after` a revision. With none, it starts with a list.
     pub(super) fn new(
         context: Context,
         listed: Listed,

@@ -1,8 +1,8 @@
-//! A local digest of some keys, kept current in the background. A cache is one, and so are a lock's
+//! A local index of some keys, kept current in the background. A cache is one, and so are a lock's
 //! line and a queue's backlog.
 //!
-//! It has one writer, which applies a feed's updates. That feed has no gaps: after a broken stream,
-//! or whenever events may have been lost, it lists the keys again.
+//! It has one writer, which applies the updates of a [`ListWatch`]. They have no gaps: after a broken stream,
+//! or whenever events may have been lost, the keys are listed again.
 
 use std::sync::{Arc, Mutex};
 
@@ -20,7 +20,7 @@ use super::summary::Summary;
 use crate::context::Context;
 use crate::watch::Subscription;
 
-/// What a mirror keeps.
+/// What a replica keeps.
 pub(crate) trait Index: Sized + Send + 'static {
     /// Applies an update. No other update is applied meanwhile.
     ///
@@ -35,11 +35,11 @@ pub(crate) trait Index: Sized + Send + 'static {
     fn fail(&mut self, _: &Error) {}
 }
 
-/// A digest, and how current it is.
+/// A index, and how current it is.
 pub(crate) struct View<D> {
-    /// The digest is the store at this revision. 0 until it is filled.
+    /// The index is the store at this revision. 0 until it is filled.
     pub(crate) revision: i64,
-    /// That of the feed, while the feed is watching.
+    /// That of the writer, while it is watching.
     witness: Option<Arc<Subscription>>,
     /// Why it is not current.
     failure: Option<Error>,
@@ -81,7 +81,7 @@ pub(crate) struct Replica<D> {
 }
 
 impl<D: Index> Replica<D> {
-    /// A mirror that starts when it is first waited on.
+    /// A replica that starts when it is first waited on.
     pub(crate) fn new(context: Context, listed: Listed, index: D) -> Self {
         let view = Signal::new(View {
             revision: 0,
@@ -110,7 +110,7 @@ impl<D: Index> Replica<D> {
         });
     }
 
-    /// Waits until it is filled and `look` finds something, or until its feed reports an error.
+    /// Waits until it is filled and `look` finds something, or until its writer reports an error.
     ///
     /// An outage is reported once every deadline. An error that will not pass is reported at once.
     pub(crate) async fn wait_for<R>(
@@ -145,7 +145,7 @@ impl<D: Index> Replica<D> {
     ///
     /// A quiet watch cannot tell "nothing has changed" from "the change is still on its way", so we
     /// ask etcd for a [`Summary`].
-    /// Revisions can be compared only within one history, so the feed's witness must outlast the read.
+    /// Revisions can be compared only within one history, so the writer's witness must outlast the read.
     pub(crate) async fn sync(&self) -> Result<(), Error> {
         let watched = |view: &mut View<D>| {
             let witness = view.witness.clone().filter(|witness| witness.is_live())?;
@@ -172,7 +172,7 @@ impl<D: Index> Replica<D> {
         }
     }
 
-    /// Waits until the digest matches `summary`. False if it has been listed again, or has to be.
+    /// Waits until the index matches `summary`. False if it has been listed again, or has to be.
     async fn catch_up(
         &self,
         summary: Summary,
