@@ -7,13 +7,24 @@ use std::time::Duration;
 
 use txn_runtime::Branch::{self, Else, Then};
 use txn_runtime::etcd_client::Client;
-use txn_runtime::{BoxError, Error, Output, Store, Txn, txn};
+use txn_runtime::{BoxError, Error, Output, Store, Txn, keys, txn};
+
+keys! {
+    enum Meta {
+        Rows { tenant: u64, table: String } = "/t/{tenant}/rows/{table:%}" => u64;
+    }
+}
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     common::run(async |client, root| {
         transactions(client, root).await?;
-        waiting(client, root).await
+        // The namespace puts `root` before every key.
+        let store = Store::new(client.clone()).namespace(root);
+        waiting(&store).await?;
+        declared_keys(&store).await?;
+        leading(&store).await?;
+        jobs(&store).await
     })
     .await
 }
@@ -85,17 +96,14 @@ async fn transactions(client: &Client, root: &str) -> Result<(), BoxError> {
     Err("ten attempts all lost".into())
 }
 
-async fn waiting(client: &Client, root: &str) -> Result<(), BoxError> {
-    // The namespace puts `root` before every key.
-    let store = Store::new(client.clone()).namespace(root);
-
+async fn waiting(store: &Store) -> Result<(), BoxError> {
     println!("# A transaction that waits until its condition holds, and then commits");
     let claim = txn! { if "/job" exists && "/worker" absent => put "/worker" = "node-1", get "/job" as String };
     println!("{claim:#}");
     let submit = async {
         tokio::time::sleep(Duration::from_millis(300)).await;
         println!("  ... it is waiting, and now somebody puts \"/job\"");
-        txn! { put "/job" = "resize" }.commit(&store).await
+        txn! { put "/job" = "resize" }.commit(store).await
     };
     let (job, ()) = tokio::try_join!(store.wait(claim), submit)?;
     println!("  -> {:?}\n", job.map(|job| job.value));
@@ -115,9 +123,62 @@ async fn waiting(client: &Client, root: &str) -> Result<(), BoxError> {
         txn! { put "/config" = "v3", put "/nodes/2" = "up" },
     ] {
         println!("  ... somebody commits: {change}");
-        change.commit(&store).await?;
+        change.commit(store).await?;
         show_next().await?;
     }
+    Ok(())
+}
+
+async fn declared_keys(store: &Store) -> Result<(), BoxError> {
+    println!("\n# Declared keys. A name is escaped, and tenant 7's listing leaves out tenant 70");
+    for key in [Rows::new(7, "sales/eu"), Rows::new(70, "sales")] {
+        let rows = store.update(&key, |rows| rows.unwrap_or(0) + 5).await?;
+        println!("  ... {key} is updated to {rows}");
+    }
+    for entry in txn! { get prefix Rows::by_tenant(7) }.commit(store).await? {
+        println!("  -> {:?} has {} rows", entry.key, entry.value);
+    }
+    Ok(())
+}
+
+async fn leading(store: &Store) -> Result<(), BoxError> {
+    println!("\n# A leader's write, which etcd makes only while it leads");
+    let ttl = Duration::from_secs(10);
+    let plan = async |leading: &txn_runtime::Guard| {
+        let write = txn! { if leading.held() => put "/plan" = "mine" };
+        println!("{write:#}");
+        write.commit(store).await
+    };
+    println!(
+        "  -> {:?}",
+        store.lead("/election", "node-1", ttl, plan).await?
+    );
+    Ok(())
+}
+
+async fn jobs(store: &Store) -> Result<(), BoxError> {
+    println!(
+        "\n# A worker. The job that always fails is retried and then kept, and holds up nobody"
+    );
+    let pause = Duration::from_secs(1);
+    let orders = store
+        .queue::<u32>("/orders")
+        .with_max_attempts(2)
+        .with_backoff(pause, pause);
+    for order in [0, 7] {
+        orders.push(&order).await?;
+    }
+    let drained = store.wait(txn! { if prefix "/orders/.queue/job/" absent });
+    let bill = async |job: &txn_runtime::recipes::Job<u32>| -> Result<(), BoxError> {
+        let order = job.value()?;
+        println!("  ... order {order}, attempt {}", job.attempt());
+        if order == 0 {
+            return Err("there is no order 0".into());
+        }
+        Ok(job.ack_with(txn! { put "/billed/{order}" = true }).await?)
+    };
+    orders.worker().until(drained).run(bill).await?;
+    println!("  -> {:?}", orders.stats().await?);
     Ok(())
 }
 
