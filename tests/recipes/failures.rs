@@ -299,9 +299,11 @@ async fn a_claim_that_is_dropped_while_its_reply_is_late_is_no_failure() -> Test
     queue.push(&7).await?;
     sleep(Duration::from_millis(10)).await;
 
+    let ending = store.session(TTL).await?;
     delays.next([1000]);
-    let claim = timeout(Duration::from_millis(100), queue.claim(&session));
+    let claim = timeout(Duration::from_millis(100), queue.claim(&ending));
     assert!(claim.await.is_err());
+    ending.close().await?;
     assert_eq!(queue.claim(&session).await?.attempt(), 1);
     Ok(())
 }

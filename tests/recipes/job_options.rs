@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use support::{TestResult, assert_fails, assert_invalid, count, waits};
+use support::{TestResult, assert_fails, assert_invalid, count, eventually, waits};
 use tokio::time::{Instant, sleep};
 use txn_runtime::ErrorKind::Fenced;
 use txn_runtime::Outcome::NotExecuted;
@@ -21,6 +21,7 @@ on_both_back_ends!(
     a_recurring_job_queues_itself_again,
     one_consumer_serves_by_priority_and_then_by_age,
     a_delayed_job_waits_out_its_delay,
+    a_short_delay_ends_by_its_lease,
     cancel_removes_a_job_in_any_state,
     a_running_job_whose_key_goes_is_lost,
     jobs_lists_every_state_through_many_pages,
@@ -157,6 +158,15 @@ async fn a_delayed_job_waits_out_its_delay(world: World) -> TestResult {
 
     let never = queue.job(&2).delay(Duration::MAX).push().await;
     assert_invalid(never, "a job's delay may be at most");
+    Ok(())
+}
+
+async fn a_short_delay_ends_by_its_lease(world: World) -> TestResult {
+    let (queue, began) = (world.store().queue::<u32>("/q"), Instant::now());
+    queue.job(&7).delay(Duration::from_secs(1)).push().await?;
+    eventually("it is ready", async || stats(&queue).await == [1, 0, 0, 0]).await;
+    assert!(began.elapsed() >= Duration::from_secs(1));
+    assert_eq!(count(world.store(), "/q/").await, 1);
     Ok(())
 }
 
@@ -298,12 +308,35 @@ async fn a_consumer_frees_a_job_whose_lease_outlasts_its_delay() -> TestResult {
 async fn jobs_with_different_delays_share_leases() -> TestResult {
     let store = Store::new(MemoryKv::new());
     let queue = store.queue::<u64>("/q");
-    for number in 0..3000 {
-        let delay = HOUR + Duration::from_secs(number * 7919 % 3000);
-        queue.job(&number).delay(delay).push().await?;
+    let jobs = support::load(100_000) as u64;
+    for first in (0..jobs).step_by(40) {
+        let job = |number: u64| queue.job(&number).delay(HOUR + Duration::from_secs(number));
+        let some = txn! { for number in first..first + 40 { run job(number).enqueue() } };
+        some.commit(&store).await?;
     }
-    let keys = txn! { keys prefix "/q/" }.commit(&store).await?;
-    let leases = BTreeSet::from_iter(keys.iter().filter_map(|key| Some(key.lease?.get())));
-    assert!((1..150).contains(&leases.len()), "{} leases", leases.len());
+    let keys = txn! { keys prefix "/q/.queue/delay/" }
+        .commit(&store)
+        .await?;
+    let leases = BTreeSet::from_iter(keys.iter().map(|key| key.lease.unwrap()));
+    assert_eq!(keys.total, jobs);
+    assert!(leases.len() as u64 <= jobs / 30, "{} leases", leases.len());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_whose_rival_has_left_goes_back_to_the_order() -> TestResult {
+    let kv = MemoryKv::new();
+    let [ours, theirs] = [(); 2].map(|()| Store::new(support::network::slow(&kv, 1).0));
+    let queues = [&ours, &theirs].map(|store| store.queue::<u32>("/q"));
+    let session = ours.session(TTL).await?;
+    let all = txn! { for number in 0..100 { run queues[0].enqueue(&number) } };
+    all.commit(&ours).await?;
+    // Both try for the first job, so one of them loses.
+    let (first, second) = tokio::try_join!(queues[0].claim(&session), queues[1].claim(&session))?;
+    let taken = [first.value()?, second.value()?];
+    sleep(Duration::from_secs(1)).await;
+    let loser = &queues[usize::from(taken[0] == 0)];
+    let rest = Vec::from_iter((0..100).filter(|number| !taken.contains(number)));
+    assert_eq!(drain(loser, &session).await?, rest);
     Ok(())
 }

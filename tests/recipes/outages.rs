@@ -98,3 +98,29 @@ async fn a_restart_keeps_the_data_the_sessions_and_those_who_wait() -> TestResul
     assert_eq!(within(observer.recv()).await?.unwrap().key, leader.key());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_worker_goes_on_after_an_outage_longer_than_its_session() -> TestResult {
+    let world = World::on_etcd().await;
+    let (store, proxy) = (world.store(), Proxy::before(world.endpoint()).await);
+    let worker = through(&proxy).await?.queue::<u32>("/q").worker();
+    let worker = worker.session_ttl(Duration::from_secs(2));
+    let run = worker.until(store.wait(txn! { if "/done" exists }));
+    let run = run.run(async |job| {
+        if job.attempt() == 1 {
+            proxy.refuse(true);
+            std::future::pending().await
+        }
+        job.ack_with(txn! { put "/done" = job.attempt() }).await
+    });
+    let outage = async {
+        store.queue("/q").push(&7).await?;
+        world.until_count("/q/.queue/claim/", 1).await;
+        world.until_count("/q/.queue/claim/", 0).await;
+        proxy.refuse(false);
+        Ok(())
+    };
+    within(async { tokio::try_join!(run, outage) }).await?;
+    assert_eq!(entry(&store, "/done").await.unwrap().version.get(), 1);
+    Ok(())
+}

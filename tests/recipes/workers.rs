@@ -23,6 +23,7 @@ on_both_back_ends!(
     dropping_it_releases_its_jobs_with_no_failure,
     a_handler_whose_claim_is_lost_is_dropped_and_the_session_replaced,
     a_handler_that_settles_its_own_job_runs_to_its_end,
+    a_job_that_kills_its_process_takes_no_others_with_it,
     with_40_stores_a_job_from_a_long_backlog_costs_at_most_6_requests,
     with_40_idle_stores_a_job_costs_at_most_6_requests,
     one_worker_claims_and_acknowledges_many_jobs_in_each_request,
@@ -206,6 +207,34 @@ async fn a_handler_that_settles_its_own_job_runs_to_its_end(world: World) -> Tes
     });
     run.await?;
     assert_eq!(value(&store, "/after").await.unwrap(), "reached");
+    Ok(())
+}
+
+async fn a_job_that_kills_its_process_takes_no_others_with_it(world: World) -> TestResult {
+    let store = world.store();
+    let queue = store.queue::<u32>("/q").with_max_attempts(3);
+    txn! { for number in 0..5 { run queue.enqueue(&number) } }
+        .commit(&store)
+        .await?;
+    let worker = queue.worker().concurrency(8).session_ttl(TTL);
+    let run = worker
+        .until(until_stats(&queue, [0, 0, 0, 1]))
+        .run(async |job| {
+            if job.value()? == 2 {
+                let claims = txn! { keys prefix "/q/.queue/claim/" }
+                    .commit(&store)
+                    .await?;
+                world.revoke(claims.entries[0].lease.unwrap()).await;
+            }
+            // Only a job that runs with no killer beside it gets to its end.
+            if job.value()? == 2 || job.attempt() < 3 {
+                pending::<()>().await;
+            }
+            sleep(Duration::from_millis(50)).await;
+            Ok::<_, Error>(())
+        });
+    run.await?;
+    assert_eq!(listed(&queue).await[0].bytes, b"2");
     Ok(())
 }
 

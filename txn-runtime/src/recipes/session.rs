@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use txn_core::error::{Error, ErrorKind, SetOutcome, invalid, not_executed};
 use txn_core::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
+use txn_core::task::background::in_background;
 
 use super::lock::waiters::Lines;
 use super::sweeper::Sweeper;
@@ -30,6 +32,8 @@ pub(super) struct Inner {
     pub(super) lines: Arc<Lines>,
     keep_alive: Arc<KeepAlive>,
     sweeper: Arc<Sweeper>,
+    /// It has a receiver for each piece of work that `close` waits for.
+    unfinished: watch::Sender<()>,
 }
 
 impl Session {
@@ -71,6 +75,7 @@ impl Session {
             context,
             lines,
             keep_alive,
+            unfinished: watch::Sender::new(()),
         };
         Ok(Session(Arc::new(inner)))
     }
@@ -120,6 +125,8 @@ impl Session {
     /// Revokes the lease, which deletes its keys and releases its locks. If that fails, the session
     /// has still ended; call this again, or let the lease expire.
     ///
+    /// If jobs are being given back in the background, it first waits for that, for one timeout at most.
+    ///
     /// ```
     /// # use std::time::Duration;
     /// # use txn_runtime::{testing::MemoryKv, *};
@@ -135,7 +142,21 @@ impl Session {
     /// # Cancel safety
     /// If the future is dropped, the revocation goes on in the background.
     pub async fn close(&self) -> Result<(), Error> {
-        self.0.keep_alive.close().await
+        if self.0.unfinished.is_closed() {
+            return self.0.keep_alive.close().await;
+        }
+        let session = Arc::clone(&self.0);
+        let close = async move {
+            let limit = session.context.sender.timeouts.timeout;
+            let _ = timeout(limit, session.unfinished.closed()).await;
+            session.keep_alive.close().await
+        };
+        in_background(self.runtime(), close).await
+    }
+
+    /// Makes [`close`](Self::close) wait for a while, until the result is dropped.
+    pub(super) fn delay_close(&self) -> impl Send + use<> {
+        self.0.unfinished.subscribe()
     }
 
     /// The runtime that renews the lease, and so runs for as long as the session lives.

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use txn_core::retry::after;
 use txn_core::task::sync::Signal;
 
-use super::contention::Contention;
+use super::contention::{Contention, Rank};
 use super::format::{Kind, Layout, Name, position_of, priority_of};
 use crate::backend::driver::Change;
 use crate::live::list_watch::Update;
@@ -54,7 +54,7 @@ pub(super) struct Orphan {
 
 /// What the copy has heard of a job since it was picked.
 #[derive(Clone, Copy)]
-pub(super) enum WatchMessage {
+pub(super) enum Heard {
     Claimed,
     /// It was cancelled, say, or its delay's lease has ended.
     Changed,
@@ -155,7 +155,7 @@ pub(super) struct Backlog {
     timers: BTreeSet<(Instant, Name)>,
     orphans: BTreeSet<Name>,
     /// The jobs that a consumer of this queue is trying for. The others pass them over.
-    picked: BTreeMap<Name, Option<WatchMessage>>,
+    picked: BTreeMap<Name, Option<Heard>>,
     keys: usize,
     /// How often the keys have been listed.
     listings: u64,
@@ -215,8 +215,9 @@ impl Backlog {
         }
     }
 
-    /// Sets out to claim up to `limit` ready jobs, from `offset` on. End each with [`unpick`](Self::unpick).
-    pub(super) fn pick(&mut self, offset: usize, limit: usize) -> Vec<Candidate> {
+    /// Sets out to claim up to `limit` ready jobs. End each with [`unpick`](Self::unpick).
+    pub(super) fn pick(&mut self, rank: Rank, limit: usize) -> Vec<Candidate> {
+        let offset = self.contention.offset(rank);
         let offset = offset.checked_rem(self.ready.len()).unwrap_or(0);
         let names = self.ready.iter().skip(offset).map(|place| &place.name);
         let names = fitting(names, limit.min(MAX_PICKS));
@@ -239,7 +240,7 @@ impl Backlog {
         })
     }
 
-    pub(super) fn news_of(&self, picked: &Candidate) -> Option<WatchMessage> {
+    pub(super) fn heard_of(&self, picked: &Candidate) -> Option<Heard> {
         *self.picked.get(&picked.name)?
     }
 
@@ -343,12 +344,12 @@ impl Backlog {
         self.keys += usize::from(!is_delete && entry.version == 1);
         self.keys = self.keys.saturating_sub(usize::from(*is_delete));
         if let Some(key) = self.layout.parse(&entry.key)
-            && let Some(news) = self.picked.get_mut(key.name)
+            && let Some(heard) = self.picked.get_mut(key.name)
         {
             if key.kind == Kind::Job && !is_delete {
-                *news = Some(WatchMessage::Claimed);
+                *heard = Some(Heard::Claimed);
             }
-            news.get_or_insert(WatchMessage::Changed);
+            heard.get_or_insert(Heard::Changed);
         }
         self.note(entry, !is_delete);
     }

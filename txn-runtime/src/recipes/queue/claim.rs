@@ -16,6 +16,7 @@ use crate::live::wait::until_false;
 use crate::live::waiter::retry_outages;
 use crate::recipes::leased_key::LeasedKey;
 use crate::txn::ids::Revision;
+use crate::txn::output::Entry;
 
 /// How long a job is set aside if it cannot be buried.
 const TOO_LARGE_TO_BURY: Duration = Duration::from_secs(3600);
@@ -26,6 +27,7 @@ pub(super) struct Claim {
     pub(super) retries: Retries,
     /// How often the job has failed before.
     pub(super) failures: u64,
+    last_reason: Reason,
     /// `None` makes the drop a failure.
     pub(super) on_drop: Option<Ending>,
     /// If the claim cannot be ended as it should, this still removes its key.
@@ -50,16 +52,24 @@ impl Claim {
         tenure: Tenure,
         leased_key: Arc<LeasedKey>,
         retries: Retries,
-        failures: u64,
+        failed: Option<Entry>,
     ) -> Claim {
+        let failed = failed.as_ref();
         Claim {
             tenure: Arc::new(tenure),
             retries,
-            failures,
+            failures: failed.map_or(0, |failed| failed.version.get().unsigned_abs()),
+            last_reason: Reason::stored(failed.map_or(&[], |failed| &failed.value)),
             on_drop: Some(Ending::RELEASED),
             leased_key,
             watchers: TaskPerRuntime::default(),
         }
+    }
+
+    /// Whether this is the job's last attempt, and its last worker died. That may be the job's doing, or
+    /// that of another which ran beside it.
+    pub(super) fn is_suspect(&self) -> bool {
+        self.retries.are_used_up(self.failures + 1) && self.last_reason == Reason::session_ended()
     }
 
     /// What one more failure leads to.
@@ -143,8 +153,8 @@ impl Claim {
     }
 
     /// Buries a job that was out of attempts when it was claimed.
-    pub(super) async fn bury_unserved(mut self, reason: Reason) -> Result<(), Error> {
-        let failures = self.failures;
+    pub(super) async fn bury_unserved(mut self) -> Result<(), Error> {
+        let (reason, failures) = (self.last_reason.clone(), self.failures);
         match self.finish(Ending::Dead { reason, failures }).await {
             // The job only just fitted a request, and with its reason it does not. It must not be
             // lost, nor stay in the way.

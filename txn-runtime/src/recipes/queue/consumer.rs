@@ -8,10 +8,10 @@ use tokio::time::{Instant, timeout};
 use txn_core::branch::Branch;
 use txn_core::error::{Error, Outcome, bad_reply};
 
-use super::backlog::{Backlog, Candidate, WatchMessage};
+use super::backlog::{Backlog, Candidate, Heard};
 use super::claim::{Claim, Tenure};
 use super::contention::Rank;
-use super::format::{Kind, Reason};
+use super::format::Kind;
 use super::progress::Progress;
 use super::requests::{self, Answer, ClaimedJob, Won};
 use super::retries::Retries;
@@ -64,7 +64,7 @@ impl Consumer {
         self.queue.catch_up(session).await?;
         loop {
             let picks = self.picks(|backlog| {
-                let ready = backlog.pick(backlog.contention.draw().offset(), 1);
+                let ready = backlog.pick(backlog.contention.draw(), 1);
                 if ready.is_empty() {
                     return Vec::from_iter(backlog.pick_resting());
                 }
@@ -90,7 +90,7 @@ impl Consumer {
             });
             let (first, rank, steps) = drawn.await?;
             if self.hold_back(&first, rank, steps).await?
-                && let Some(picks) = self.picks(|backlog| backlog.pick(rank.offset(), limit()))
+                && let Some(picks) = self.picks(|backlog| backlog.pick(rank, limit()))
             {
                 return Ok(picks);
             }
@@ -138,10 +138,11 @@ impl Consumer {
         self.learn(picks, won.len(), began).await;
 
         let mut claims = Vec::new();
-        for (claim, last_reason) in won {
-            match last_reason.filter(|_| self.retries.are_used_up(claim.failures)) {
-                Some(reason) => claim.bury_unserved(reason).await?,
-                None => claims.push(claim),
+        for claim in won {
+            if self.retries.are_used_up(claim.failures) {
+                claim.bury_unserved().await?;
+            } else {
+                claims.push(claim);
             }
         }
         Ok(claims)
@@ -152,8 +153,8 @@ impl Consumer {
         let mut is_loss = false;
         if let (0, Some(first)) = (won, picks.candidates.first()) {
             // The backlog is behind, so a pick from it now would likely be refused too.
-            let news = self.queue.wait_for(|backlog| backlog.news_of(first));
-            is_loss = matches!(timeout(PATIENCE, news).await, Ok(Ok(WatchMessage::Claimed)));
+            let heard = self.queue.wait_for(|backlog| backlog.heard_of(first));
+            is_loss = matches!(timeout(PATIENCE, heard).await, Ok(Ok(Heard::Claimed)));
         }
         self.queue.with_backlog(|backlog| {
             backlog.contention.note_round_trip(began.elapsed());
@@ -250,8 +251,8 @@ impl Bid {
         }
     }
 
-    /// The claims that were won, each with the reason of its job's last failure.
-    fn read(self, answer: Answer) -> (Picks, Vec<(Claim, Option<Reason>)>) {
+    /// The claims that were won.
+    fn read(self, answer: Answer) -> (Picks, Vec<Claim>) {
         let (mut picks, mut claims) = (self.picks, Vec::new());
         let Branch::Then((tries, _, revision)) = answer else {
             return (picks, claims);
@@ -279,13 +280,7 @@ impl Bid {
                 revision: won.revision,
                 listings: picks.listings,
             };
-            let failed = won.failed.as_ref();
-            let failures = failed.map_or(0, |failed| failed.version.get().unsigned_abs());
-            let reason = failed.map(|failed| Reason::stored(&failed.value));
-            claims.push((
-                Claim::new(tenure, leased_key, self.retries, failures),
-                reason,
-            ));
+            claims.push(Claim::new(tenure, leased_key, self.retries, won.failed));
         }
         (picks, claims)
     }

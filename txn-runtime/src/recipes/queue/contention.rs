@@ -4,19 +4,27 @@
 //! If fewer jobs are ready than its rank, it first holds back, and gives way to those of a lower rank.
 //! The spread widens when a rival comes first, and narrows with each claim that succeeds. So a consumer
 //! that is alone has a spread of 1: it takes the first job, at once.
+//!
+//! Rivals may leave at any time, and order matters more than one request. So a consumer picks away
+//! from the front only just after a loss.
 
 use std::iter::{RepeatN, repeat_n};
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 /// The spread after a first loss. Several rivals are likelier than one.
 const NARROWEST_AFTER_LOSS: usize = 64;
 const WIDEST: usize = 1024;
 
-/// A loss multiplies the spread by this, and a win halves it. So it settles where one try in three is lost.
+/// A loss multiplies the spread by this, and a win halves it. So it levels off where one try in three is lost.
 const WIDENING: usize = 4;
 
 /// How many ranks share a place in the backlog. This keeps the picks near the front.
 const RANKS_PER_PLACE: usize = 4;
+
+/// For how long after a loss the picks are away from the front.
+const SCATTER_FOR: Duration = Duration::from_secs(1);
 
 /// The bounds of one step of holding back, which should be long enough to hear of a rival's claim.
 const SHORTEST_STEP: Duration = Duration::from_millis(20);
@@ -24,6 +32,7 @@ const LONGEST_STEP: Duration = Duration::from_millis(250);
 
 pub(super) struct Contention {
     spread: usize,
+    last_loss: Option<Instant>,
     /// How long it took to learn how the latest try went.
     round_trip: Duration,
 }
@@ -32,11 +41,6 @@ pub(super) struct Contention {
 pub(super) struct Rank(usize);
 
 impl Rank {
-    /// How many ready jobs to pass over.
-    pub(super) fn offset(self) -> usize {
-        self.0 / RANKS_PER_PLACE
-    }
-
     /// Whether `ready` jobs are enough to try for one at once.
     pub(super) fn is_reached_by(self, ready: usize) -> bool {
         self.0 < ready
@@ -47,6 +51,7 @@ impl Default for Contention {
     fn default() -> Contention {
         Contention {
             spread: 1,
+            last_loss: None,
             round_trip: Duration::ZERO,
         }
     }
@@ -55,6 +60,14 @@ impl Default for Contention {
 impl Contention {
     pub(super) fn draw(&self) -> Rank {
         Rank(fastrand::usize(..self.spread))
+    }
+
+    /// How many ready jobs to pass over.
+    pub(super) fn offset(&self, Rank(rank): Rank) -> usize {
+        match self.last_loss {
+            Some(loss) if loss.elapsed() < SCATTER_FOR => rank / RANKS_PER_PLACE,
+            _ => 0,
+        }
     }
 
     /// The steps for which to hold back, while `ready` jobs are too few to reach `rank`.
@@ -79,6 +92,7 @@ impl Contention {
     }
 
     pub(super) fn note_loss(&mut self) {
+        self.last_loss = Some(Instant::now());
         self.spread = (self.spread * WIDENING).clamp(NARROWEST_AFTER_LOSS, WIDEST);
     }
 }

@@ -241,7 +241,7 @@ pub(super) fn delay_millis(delay: Duration) -> Result<u64, Error> {
 }
 
 /// Why a job failed, cut to [`MAX_REASON`].
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Reason(String);
 
 impl Reason {

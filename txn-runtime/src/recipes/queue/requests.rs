@@ -178,8 +178,8 @@ pub(super) type Answer = Branch<(Vec<Tried>, Vec<Branch<(), ()>>, Revision), ()>
 
 /// Makes several tries in one request, and removes what `orphans` have left behind.
 ///
-/// Old servers check neither permissions nor their quota for nested ops. They do check a compare that
-/// always holds, and an `else` arm that never runs.
+/// The compare always holds, and the `else` arm never runs. They are there to make old servers check
+/// permissions and their quota, which those skip for nested ops.
 pub(super) fn claim_all(
     layout: &Layout,
     tries: Vec<Txn<Tried>>,
@@ -261,7 +261,7 @@ impl ClaimedJob {
         let jobs = self.layout.span(Kind::Job, &Id::of(&self.name));
         txn.plan.walk(
             &mut |compare| {
-                // In place of "no job has the id", it asks that no other job has.
+                // The compare asked that no job has the id. With our `createrev`, it asks that only ours has.
                 if compare.key == jobs.start && compare.range_end == jobs.end {
                     compare.target = CompareTarget::Create(self.entry.create_revision.get());
                 }

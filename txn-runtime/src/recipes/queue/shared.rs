@@ -118,7 +118,9 @@ impl SharedQueue {
         request: &Txn<R>,
         then: impl FnOnce(R) + Send + 'static,
     ) {
-        let (home, then) = (session.runtime(), Arc::new(Mutex::new(Some(then))));
+        // A claim that ended with the session would count as a failure.
+        let then = Arc::new(Mutex::new(Some((then, session.delay_close()))));
+        let home = session.runtime();
         let other = Some(current_or(home)).filter(|here| here.id() != home.id());
         for runtime in other.iter().chain([home]) {
             let (context, request) = (self.batching.clone(), request.clone());
@@ -138,7 +140,7 @@ impl SharedQueue {
                     answer = send => answer,
                 };
                 let then = locked(&then).take();
-                if let Some((then, answer)) = then.zip(answer) {
+                if let Some(((then, _delayed_close), answer)) = then.zip(answer) {
                     then(answer);
                 }
             });

@@ -128,6 +128,7 @@ impl<V, S: Future> Worker<V, S> {
     ///
     /// # Cancel safety
     /// Dropping the future drops the handlers, and releases their jobs in the background, with no failure.
+    /// That needs the runtime to go on, so to end a process, use [`until`](Self::until).
     pub async fn run<E: Display>(
         self,
         handler: impl AsyncFnOnce(&Job<V>) -> Result<(), E> + Clone,
@@ -142,26 +143,37 @@ impl<V, S: Future> Worker<V, S> {
         let intake = Intake {
             consumer,
             session_ttl: settings.session_ttl,
-            free_slots: AtomicUsize::new(settings.concurrency),
+            free_slots: AtomicUsize::new(0),
             is_stopping: Signal::new(false),
         };
         let mut shutdown = pin!(self.shutdown.map(drop).fuse());
         let (mut running, mut session) = (FuturesUnordered::new(), None);
+        let mut slots = settings.concurrency;
         let result = loop {
             let mut next_claims = pin!(intake.next_claims(&mut session));
             let claims = loop {
+                let free_slots = slots.saturating_sub(running.len());
+                intake.free_slots.store(free_slots, Relaxed);
                 tokio::select! {
                     biased;
                     () = &mut shutdown => intake.is_stopping.update(|is_stopping| *is_stopping = true),
-                    Some(()) = running.next() => drop(intake.free_slots.fetch_add(1, Relaxed)),
-                    claims = &mut next_claims, if intake.free_slots.load(Relaxed) > 0 => break claims,
+                    Some(()) = running.next() => {}
+                    claims = &mut next_claims, if free_slots > 0 => break claims,
                 }
             };
-            let claims = match claims {
+            let mut claims = match claims {
                 Ok(Some(claims)) => claims,
                 stopped => break stopped.map(drop),
             };
-            intake.free_slots.fetch_sub(claims.len(), Relaxed);
+            // A job that kills its process must not take others to their death. So a suspect runs alone,
+            // or is given back until it can.
+            if claims.iter().any(Claim::is_suspect) {
+                slots = 1;
+                let is_alone = running.is_empty() && claims.len() == 1;
+                claims.retain(|claim| is_alone || !claim.is_suspect());
+            } else if !claims.is_empty() {
+                slots = settings.concurrency;
+            }
             for claim in claims {
                 running.push(serve(Job::new(claim), handler.clone(), settings.timeout));
             }
