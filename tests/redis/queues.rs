@@ -31,41 +31,38 @@ async fn burst(store: &Store, calls: usize) -> usize {
 
 #[tokio::test]
 async fn a_burst_on_one_key_takes_two_attempts_a_call() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url())
         .await?
         .with_deadline(Duration::MAX);
     let calls = support::load(10_000);
     let attempts = burst(&store, calls).await;
     assert!(attempts < calls * 21 / 10, "{attempts} attempts");
-    assert_eq!(value(&mut conn, "n").await, Some(calls.to_string()));
+    assert_eq!(value(&conn, "n").await, Some(calls.to_string()));
     Ok(())
 }
 
 #[tokio::test]
 async fn a_pause_of_the_server_does_not_break_up_the_queue() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url())
         .await?
         .with_deadline(Duration::MAX);
     let pause = async {
-        eventually("it has begun", async || {
-            value(&mut conn, "n").await.is_some()
-        })
-        .await;
+        eventually("it has begun", async || value(&conn, "n").await.is_some()).await;
         server.run::<()>("CLIENT PAUSE 2200").await;
     };
     let before = server.info("total_connections_received").await;
     let (attempts, ()) = tokio::join!(burst(&store, 1000), pause);
     assert!(attempts < 2500, "{attempts} attempts");
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1000"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("1000"));
     assert!(server.info("total_connections_received").await - before < 20);
     Ok(())
 }
 
 #[tokio::test]
 async fn calls_that_each_call_stm_do_not_deadlock() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     for (calls, in_a_task) in [(200, false), (8, true)] {
         let all_inside = Arc::new(Barrier::new(8));
@@ -87,13 +84,13 @@ async fn calls_that_each_call_stm_do_not_deadlock() -> TestResult {
         });
         results.await.into_iter().collect::<Result<(), _>>()?;
     }
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("208"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("208"));
     Ok(())
 }
 
 #[tokio::test]
 async fn closures_that_hang_do_not_block_the_others() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     for _ in 0..8 {
         let store = store.clone();
@@ -104,7 +101,7 @@ async fn closures_that_hang_do_not_block_the_others() -> TestResult {
         });
     }
     burst(&store, 100).await;
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("100"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("100"));
     Ok(())
 }
 
@@ -132,7 +129,7 @@ async fn an_outage_while_queued_is_reported_as_an_outage() -> TestResult {
 
 #[tokio::test]
 async fn queued_updates_come_through_a_pause_with_few_more_requests() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = Store::connect(server.url()).await?;
     let updates = race(1000, |_| {
         let store = store.clone();
@@ -142,6 +139,6 @@ async fn queued_updates_come_through_a_pause_with_few_more_requests() -> TestRes
     updates.await;
     let requests = server.take_calls().await["evalsha"];
     assert!(requests < 1100, "{requests}");
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1000"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("1000"));
     Ok(())
 }

@@ -67,10 +67,11 @@ pub(crate) fn start_workers(process: &Rc<Process>, tasks: &mut JoinSet<()>) {
     }
 }
 
-/// Starts a watch, an observer and a check of the registration, which go on until they are aborted.
+/// Starts the views and a check of the registration, which go on until they are aborted.
 pub(crate) fn start_readers(process: &Rc<Process>, tasks: &mut JoinSet<()>) {
     let network = || process.network.clone();
     tasks.spawn_local(network().unless_paused(views::watch(Rc::clone(process))));
+    tasks.spawn_local(network().unless_paused(views::cache_all(Rc::clone(process))));
     tasks.spawn_local(network().unless_paused(views::observe(Rc::clone(process))));
     tasks.spawn_local(lapses::check(Rc::clone(process)));
 }

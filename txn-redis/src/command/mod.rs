@@ -1,13 +1,13 @@
 //! A plan to one command, and that command's reply.
 
+pub(crate) mod effects;
 mod opcodes;
 mod program;
 
 use std::sync::LazyLock;
 
 use redis::{RedisWrite, Value};
-use txn_core::error::Error;
-use txn_core::error::bad_reply;
+use txn_core::error::{Error, bad_reply};
 use txn_core::plan::{Body, If};
 
 use program::Program;
@@ -15,19 +15,15 @@ use program::Program;
 use crate::compare::{Term, Test};
 use crate::failure;
 use crate::op::{Action, Expiry, Op};
-use crate::read::Reader;
 use crate::send::{Script, SendsOnce};
 
 /// One script runs every transaction, so the server's script cache does not grow with their shapes.
 static INTERPRETER: LazyLock<Script> =
     LazyLock::new(|| Script::new(&opcodes::link(include_str!("interpreter.lua"))));
 
-/// Runs a validated plan, and reads its reply.
-pub(crate) async fn run<R>(
-    body: &Body<Op>,
-    reader: &Reader<R>,
-    conn: &mut impl SendsOnce,
-) -> Result<R, Error> {
+/// Runs a validated plan, and gives the parts of its reply.
+pub(crate) async fn run(body: &Body<Op>, mut conn: impl SendsOnce) -> Result<Vec<Value>, Error> {
+    let conn = &mut conn;
     if let Body::If(conditional) = body
         && let Some((key, set)) = claim(conditional)
     {
@@ -36,8 +32,8 @@ pub(crate) async fn run<R>(
             .await
             .map_err(|error| failure::keyed_error(error, |_| Some(key)))?
         {
-            Value::Nil => reader.read_all(&mut [Value::Int(1)]),
-            holder => reader.read_all(&mut [Value::Int(0), holder]),
+            Value::Nil => Ok(vec![Value::Int(1)]),
+            holder => Ok(vec![Value::Int(0), holder]),
         };
     }
     let program = Program::of(body);
@@ -45,25 +41,29 @@ pub(crate) async fn run<R>(
         .run(&program.keys, |command| program.arguments(command), conn)
         .await
         .map_err(failure::error)?;
-    read(&program, reader, reply)
+    read(&program, reply)
+}
+
+/// Each key of a plan once, in whichever arm it is.
+pub(crate) fn keys(body: &Body<Op>) -> impl Iterator<Item = &[u8]> {
+    Program::of(body).keys.into_iter()
 }
 
 /// A validated plan as one `EVAL`, and the function that reads its reply.
 ///
 /// This is for use inside `MULTI`, where a script that the server has forgotten cannot be sent again.
-pub(crate) fn eval<R>(
+pub(crate) fn eval(
     body: &Body<Op>,
-    reader: &Reader<R>,
-) -> (redis::Cmd, impl FnOnce(Value) -> Result<R, Error>) {
+) -> (redis::Cmd, impl FnOnce(Value) -> Result<Vec<Value>, Error>) {
     let program = Program::of(body);
     let eval = INTERPRETER.eval(&program.keys, |command| program.arguments(command));
-    (eval, move |reply| read(&program, reader, reply))
+    (eval, move |reply| read(&program, reply))
 }
 
 /// Reads the interpreter's reply to `program`.
-fn read<R>(program: &Program<'_>, reader: &Reader<R>, reply: Value) -> Result<R, Error> {
+fn read(program: &Program<'_>, reply: Value) -> Result<Vec<Value>, Error> {
     match reply {
-        Value::Array(mut parts) => reader.read_all(&mut parts),
+        Value::Array(parts) => Ok(parts),
         Value::Int(index) => Err(program
             .key(index)
             .map_or_else(bad_reply, failure::wrong_type)),

@@ -7,11 +7,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 use txn_core::error::Error;
 use txn_core::retry::pause_after_failure;
-use txn_core::task::sync::{Registry, Signal};
+use txn_core::task::runtimes::PerRuntime;
+use txn_core::task::sync::Signal;
 
 use super::line::{Ahead, Head, Line, Place, Rule, Standing};
 use crate::context::Context;
@@ -20,15 +20,14 @@ use crate::live::listing::Listed;
 use crate::live::replica::{Index, Replica, Stamp, View};
 use crate::watch::Priority;
 
-/// The copies of the lines that a store's waiters are in, by runtime and prefix.
+/// The copies of the lines that a store's waiters are in, by prefix.
 #[derive(Default)]
-pub(crate) struct Lines(Registry<(runtime::Id, Vec<u8>), Replica<Entries>>);
+pub(crate) struct Lines(PerRuntime<Vec<u8>, Replica<Entries>>);
 
 impl Lines {
     /// The copy of `line`, if anyone is using one.
     pub(super) fn copy_in_use(&self, line: &Line) -> Option<Arc<Replica<Entries>>> {
-        let here = Handle::try_current().ok()?.id();
-        self.0.get(&(here, line.prefix.clone()))
+        self.0.get(line.prefix.clone())
     }
 
     /// The copy of `line`.
@@ -42,9 +41,7 @@ impl Lines {
             ))
         };
         let is_usable = |copy: &Replica<Entries>| !copy.view().lock().index.is_discarded;
-        let here = Handle::current().id();
-        self.0
-            .get_or_make((here, line.prefix.clone()), is_usable, new)
+        self.0.get_or_make(line.prefix.clone(), is_usable, new)
     }
 }
 
@@ -71,8 +68,7 @@ impl Candidates {
         while self.0.values().any(|waiter| !waiter.tell.is_closed()) {
             let (asker, question) = (context.clone(), line.read_up_to(last));
             let read = async move { asker.call().read(question).await };
-            let budget = context.call().budget;
-            match context.hub().in_turn(Priority::Claims, &budget, read).await {
+            match context.in_turn(Priority::Claims, read).await {
                 Err(error) if error.is_transient() => pause_after_failure().await,
                 reply => return self.answer(reply.map(|page| line.head(page)).as_ref()),
             }
