@@ -3,15 +3,16 @@
 #[path = "ratios/spans.rs"]
 mod spans;
 #[path = "ratios/subjects.rs"]
+#[expect(dead_code, reason = "the timings use the rest")]
 mod subjects;
 
 use std::hint::black_box;
 use std::time::Instant;
 
 use allocation_counter::measure;
-use txn_runtime::{Error, Store, cond, etcd_client, txn};
+use txn_runtime::{Error, Store, cond, txn};
 
-use subjects::{by_hand, decode, ours, thousand_keys};
+use subjects::{decode, thousand_keys};
 
 fn allocations<T>(call: impl FnOnce() -> T) -> u64 {
     measure(|| drop(black_box(call()))).count_total
@@ -30,27 +31,10 @@ fn main() {
         .enable_all()
         .build()
         .unwrap();
-    runtime.block_on(building_and_reading());
+    runtime.block_on(reading_and_refusing());
 
     let (_etcd, client) = runtime.block_on(support::etcd());
     let store = Store::new(client.clone());
-    let commits = |commit: &dyn Fn()| {
-        commit();
-        allocations(|| (0..100).for_each(|_| commit())) / 100
-    };
-    row(
-        "Allocations to commit 2 compares and 3 ops through a `Store`, gRPC's among them",
-        commits(&|| drop(runtime.block_on(ours(7, "v").commit(&store)).unwrap())),
-        commits(&|| {
-            drop(
-                runtime
-                    .block_on(client.kv_client().txn(by_hand(7, "v")))
-                    .unwrap()
-                    .op_responses(),
-            )
-        }),
-    );
-
     let [small, large] = spans::SIZES.map(|size| {
         runtime.block_on(spans::fill(&client, size));
         measure(|| runtime.block_on(spans::scan(&store, size))).bytes_max / 1000
@@ -62,19 +46,7 @@ fn main() {
     );
 }
 
-async fn building_and_reading() {
-    row(
-        "Allocations to build and lower 2 compares and 3 ops",
-        allocations(|| ours(7, "v").into_request()),
-        allocations(|| by_hand(7, "v")),
-    );
-
-    row(
-        "The same, and on into etcd-client's type",
-        allocations(|| etcd_client::Txn::try_from(ours(7, "v"))),
-        allocations(|| by_hand(7, "v")),
-    );
-
+async fn reading_and_refusing() {
     let (_etcd, mut client) = support::etcd().await;
     let (reply, decoder) = thousand_keys(&client).await;
     let theirs = allocations(|| reply.op_responses());

@@ -287,18 +287,15 @@ fn requests<R>(txn: Txn<R>) -> (Result<Request, String>, Result<String, String>)
 }
 
 #[test]
-fn the_flat_way_to_lower_makes_the_same_request_as_the_general_way() {
+fn a_conversion_makes_the_same_request_as_into_request() {
     let cases = setting("TXN_CASES", 4000);
     let (mut random, mut flat) = (random(vec![7, 8]), 0);
     random.revision = 20;
     for _ in 0..cases {
         let case = random.flat();
         let txn = etcd::build(&case);
-        // Inside an `if` that Rust decides, it goes the general way, and adds nothing to the request.
-        let (general, _) = requests(txn! { if true => run &txn });
         let is_constant = txn.to_string().starts_with("if false");
         let (request, converted) = requests(txn);
-        assert_eq!(request, general, "{case:?}");
         let Ok(request) = request else { continue };
         let ops = || request.success.iter().chain(&request.failure);
         let takes_detour = request.compare.first().is_some_and(|first| {

@@ -112,7 +112,7 @@ pub struct Outgoing {
     pub(crate) request: Request,
     /// Whether some of its puts still need a lease. See [`ttl`].
     pub(crate) has_ttl: bool,
-    /// The namespace of those puts.
+    /// The namespace that its keys were given in.
     pub(crate) namespace: Namespace,
     /// Whether it adds an entry to a queue, whose place is its revision. It must not be batched.
     pub(crate) needs_own_revision: bool,

@@ -4,20 +4,15 @@ use std::collections::BTreeSet;
 
 use crate::common::error::{Error, SetOutcome, invalid};
 use crate::common::key_range::Keys;
-use crate::kv::{Namespace, Outgoing};
 use crate::store::Store;
 use crate::store::call::Call;
 use crate::txn::Txn;
-use crate::txn::commit::{Prepared, send};
-use crate::txn::lower::RequestSize;
-use crate::txn::output::{Parts, Shape};
+use crate::txn::commit::Prepared;
+use crate::txn::output::Parts;
 use crate::wire::{RangeRequest, Request, RequestOp, Response};
 
 pub(super) struct Query {
-    outgoing: Outgoing,
-    size: RequestSize,
-    shape: Shape,
-    namespace: Namespace,
+    prepared: Prepared,
     /// What it compares or reads, as full keys.
     pub(super) keys: Vec<Keys>,
 }
@@ -26,37 +21,27 @@ impl Query {
     pub(super) fn new<R>(store: &Store, mut txn: Txn<R>) -> Result<Query, Error> {
         // A stale answer to the last change would stand for good.
         txn.serializable = false;
-        let Prepared {
-            outgoing,
-            shape,
-            size,
-        } = txn.prepare(store.route())?;
-        if size.writes {
+        let prepared = txn.prepare(store.route())?;
+        if prepared.size.writes {
             return Err(invalid(
                 "`follow` takes a transaction that only reads, and this one writes; to write once a condition holds, use `wait`",
             ));
         }
-        let keys = keys_of(&outgoing.request, Uses::ComparesAndReads);
-        Ok(Query {
-            outgoing,
-            size,
-            shape,
-            namespace: store.namespace.clone(),
-            keys,
-        })
+        let keys = keys_of(&prepared.outgoing.request, Uses::ComparesAndReads);
+        Ok(Query { prepared, keys })
     }
 
     /// The full keys that decide which arm runs. A bare `if` also reads a key, to wait for a
     /// quorum, and that one may lie outside them.
     pub(super) fn compared_keys(&self) -> Vec<Keys> {
-        keys_of(&self.outgoing.request, Uses::Compares)
+        keys_of(&self.prepared.outgoing.request, Uses::Compares)
     }
 
     /// Whether one of its keys can change and leave the reply as it was, as under a `count`.
     pub(super) fn hides_changes(&self) -> bool {
         let Request {
             compare, success, ..
-        } = &self.outgoing.request;
+        } = &self.prepared.outgoing.request;
         let shows_every_key = |op: &RequestOp| {
             matches!(
                 op,
@@ -75,14 +60,14 @@ impl Query {
     }
 
     pub(super) async fn send(&self, call: &Call) -> Result<Response, Error> {
-        send(call, self.outgoing.clone(), self.size)
+        self.prepared
+            .send(call)
             .await
             .map_err(Error::into_not_executed)
     }
 
-    pub(super) fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
-        self.namespace.strip_response(&mut response);
-        self.shape.unpack(response)
+    pub(super) fn unpack(&self, response: Response) -> Result<Parts, Error> {
+        self.prepared.read(response)
     }
 }
 

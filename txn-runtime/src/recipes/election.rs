@@ -19,7 +19,6 @@ use crate::live::follow::Subject;
 use crate::store::Store;
 use crate::store::call::Call;
 use crate::txn;
-use crate::txn::commit::send;
 use crate::txn::output::{Entry, Output, Parts};
 use crate::wire::{KeyValue, RangeResponse, Response, ResponseOp};
 
@@ -116,9 +115,7 @@ impl Leader {
     async fn first_among(&self, call: &Call, limit: usize) -> Result<(Response, bool), Error> {
         let oldest = txn! { get prefix self.line.prefix order by createrev limit limit }
             .prepare(call.transport().route)?;
-        let mut reply = send(call, oldest.outgoing, oldest.size)
-            .await
-            .map_err(Error::into_not_executed)?;
+        let mut reply = oldest.send(call).await.map_err(Error::into_not_executed)?;
         let [ResponseOp::Range(page)] = &mut reply.responses[..] else {
             return Err(mismatch());
         };

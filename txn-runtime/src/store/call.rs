@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::batch::{self, Answer};
 use super::core::Core;
 use super::leases;
-use super::spare::Spare;
 use crate::backend::Transport;
 use crate::common::branch::Branch;
 use crate::common::error::{Error, SetOutcome};
@@ -121,10 +120,8 @@ impl Call {
             Repeat::Idempotent
         };
         outgoing.needs_own_revision |= self.needs_own_revision;
-        let spare = Spare::of(&outgoing);
-        let mut first = Some(outgoing);
         let attempt = || {
-            let outgoing = first.take().unwrap_or_else(|| spare.copy());
+            let outgoing = outgoing.clone();
             async move {
                 if outgoing.has_ttl {
                     Box::pin(leases::send_with_ttl(self, outgoing)).await

@@ -9,7 +9,6 @@ mod leases;
 mod markers;
 mod runs;
 pub(crate) mod seen;
-mod spare;
 pub(crate) mod stm;
 mod streak;
 mod swap;

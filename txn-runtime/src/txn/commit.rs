@@ -1,58 +1,66 @@
 //! From a `Txn` to its output: route, validate, lower, send, and read the reply.
 
 use super::Txn;
-use super::lower::{Lowered, Options, RequestSize, add_witnesses, flat, lower, ttl_needs_backend};
-use super::output::{Output, Shape};
+use super::lower::{Lowered, Options, RequestSize, add_witnesses, lower, ttl_needs_backend};
+use super::output::{Decoder, Output, Parts, Shape};
 use crate::common::error::Error;
 use crate::common::key::Seal;
 use crate::common::trace::Span;
 use crate::kv::{Kv, Outgoing, Route};
-use crate::wire::Response;
+use crate::wire::{Request, Response};
 
-/// A transaction that has passed every check, as a request with full keys.
+/// A transaction that has passed every check, as a request with full keys. It can be sent many times.
+#[derive(Clone)]
 pub(crate) struct Prepared {
     pub(crate) outgoing: Outgoing,
-    pub(crate) shape: Shape,
     pub(crate) size: RequestSize,
+    shape: Shape,
+}
+
+impl Prepared {
+    /// Sends a copy of the request, with the witnesses that keep a refusal from splitting the cluster.
+    /// A batch comes later, but has no read beside a write, and so needs none.
+    pub(crate) async fn send(&self, kv: &impl Kv) -> Result<Response, Error> {
+        let mut outgoing = self.outgoing.clone();
+        let witnesses = add_witnesses(&mut outgoing.request);
+        let needed = RequestSize::of(&outgoing.request).budget.ops;
+        let explain = |error| RequestSize::of(&self.outgoing.request).explain(error, needed);
+        let mut response = kv.txn_send(outgoing, Seal).await.map_err(explain)?;
+        witnesses.strip(&mut response)?;
+        Ok(response)
+    }
+
+    /// The parts of the output in what `send` gave, with keys as the user knows them.
+    pub(crate) fn read(&self, mut response: Response) -> Result<Parts, Error> {
+        self.outgoing.namespace.strip_response(&mut response);
+        self.shape.unpack(response)
+    }
 }
 
 impl<R> Txn<R> {
     /// Checks the transaction, and makes its request.
-    #[inline]
     pub(crate) fn lower(self) -> Result<Lowered, Error> {
-        self.lower_for(Route::PLAIN)
-    }
-
-    #[inline]
-    fn lower_for(mut self, route: Route<'_>) -> Result<Lowered, Error> {
-        if let Some(conditional) = flat::conditional(&mut self) {
-            return Ok(flat::lower(conditional));
-        }
-        let options = Options {
-            adds_marker: route.adds_marker,
-            ..self.options()
-        };
+        let options = self.options(Route::PLAIN);
         lower(self.plan.validate()?, options)
     }
 
-    #[inline]
-    pub(super) fn options(&self) -> Options {
+    pub(super) fn options(&self, route: Route<'_>) -> Options {
         Options {
             serializable: self.serializable,
             packed: self.plan.is_packed,
-            adds_marker: false,
+            adds_marker: route.adds_marker,
         }
     }
 
     /// Everything that one commit along `route` does before it sends.
-    #[inline]
     pub(crate) fn prepare(mut self, route: Route<'_>) -> Result<Prepared, Error> {
         let needs_own_revision = self.adds_job();
+        let options = self.options(route);
         let Lowered {
             request,
             shape,
             size,
-        } = self.routed(route)?.lower_for(route)?;
+        } = lower(self.routed(route)?.plan.validate()?, options)?;
         if size.has_ttl && !route.is_backend {
             return Err(ttl_needs_backend());
         }
@@ -64,9 +72,31 @@ impl<R> Txn<R> {
         };
         Ok(Prepared {
             outgoing,
-            shape,
             size,
+            shape,
         })
+    }
+
+    /// The request, and the decoder for its reply, for sending it yourself.
+    ///
+    /// ```
+    /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Error> {
+    /// # let client = MemoryKv::new();
+    /// let (request, decoder) = txn! { count prefix "/k/" }.into_request()?;
+    /// assert_eq!(decoder.decode(client.execute(request).await?)?, 0);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// What [`commit`](Txn::commit) would refuse before sending.
+    pub fn into_request(self) -> Result<(Request, Decoder<R>), Error> {
+        let lowered = self
+            .routed(Route::PLAIN)?
+            .lower()?
+            .for_any_sender(add_witnesses)?;
+        Ok((lowered.request, Decoder::new(lowered.shape)))
     }
 }
 
@@ -95,17 +125,10 @@ impl<R: Output> Txn<R> {
         async move {
             let span = Span::commit();
             let commit = async {
-                let route = kv.txn_route(Seal);
-                let Prepared {
-                    outgoing,
-                    shape,
-                    size,
-                } = self.prepare(route)?;
-                span.count("compares", size.compares);
-                span.count("ops", size.ops);
-                let mut response = send(&kv, outgoing, size).await?;
-                route.namespace.strip_response(&mut response);
-                let mut parts = shape.unpack(response)?;
+                let prepared = self.prepare(kv.txn_route(Seal))?;
+                span.count("compares", prepared.size.compares);
+                span.count("ops", prepared.size.ops);
+                let mut parts = prepared.read(prepared.send(&kv).await?)?;
                 span.arm(parts.first_condition());
                 R::read(&mut parts)
             };
@@ -114,20 +137,4 @@ impl<R: Output> Txn<R> {
                 .inspect_err(|error| span.fail(error))
         }
     }
-}
-
-/// Sends a request that nothing more will be added to. Every commit passes through here, so this
-/// is where it gets the witnesses that keep a refusal from splitting the cluster. A batch comes
-/// later, but has no read at its top level, and so needs none.
-pub(crate) async fn send(
-    kv: &impl Kv,
-    mut outgoing: Outgoing,
-    size: RequestSize,
-) -> Result<Response, Error> {
-    let witnesses = add_witnesses(&mut outgoing.request);
-    let needed = RequestSize::of(&outgoing.request).budget.ops;
-    let explain = |error| size.explain(error, needed);
-    let mut response = kv.txn_send(outgoing, Seal).await.map_err(explain)?;
-    witnesses.strip(&mut response)?;
-    Ok(response)
 }

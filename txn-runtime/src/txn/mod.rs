@@ -18,11 +18,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use crate::common::branch::Branch;
-use crate::common::error::Error;
 use crate::common::plan::{Merged, Plan};
-use crate::kv::Route;
-use crate::txn::output::Decoder;
-use crate::wire::{Request, RequestOp};
+use crate::wire::RequestOp;
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.
 ///
@@ -80,28 +77,6 @@ impl<R> Txn<R> {
     pub fn packed(mut self) -> Self {
         self.plan.is_packed = true;
         self
-    }
-
-    /// The request, and the decoder for its reply, for sending it yourself.
-    ///
-    /// ```
-    /// # use txn_runtime::{testing::MemoryKv, *};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let client = MemoryKv::new();
-    /// let (request, decoder) = txn! { count prefix "/k/" }.into_request()?;
-    /// assert_eq!(decoder.decode(client.execute(request).await?)?, 0);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// What [`commit`](Txn::commit) would refuse before sending.
-    pub fn into_request(self) -> Result<(Request, Decoder<R>), Error> {
-        let lowered = self
-            .routed(Route::PLAIN)?
-            .lower()?
-            .for_any_sender(lower::add_witnesses)?;
-        Ok((lowered.request, Decoder::new(lowered.shape)))
     }
 }
 

@@ -314,13 +314,6 @@ impl<O: PlanOp> Plan<O> {
         })
     }
 
-    /// The body, if [`validate`](Self::validate) would accept it.
-    #[inline]
-    pub(crate) fn valid_body(&mut self) -> Option<&mut Body<O>> {
-        let body = self.body.as_mut().ok()?;
-        overlap::check(body).ok().map(|()| body)
-    }
-
     /// The body, unless building it failed or its writes overlap.
     #[inline]
     pub fn validate(self) -> Result<Body<O>, Error> {

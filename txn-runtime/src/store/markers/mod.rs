@@ -19,12 +19,11 @@ use crate::common::error::{
 };
 use crate::common::retry::after;
 use crate::common::trace::Span;
-use crate::kv::{Namespace, Outgoing, Route};
+use crate::kv::{Namespace, Route};
 use crate::txn;
 use crate::txn::Txn;
-use crate::txn::commit::{Prepared, send};
-use crate::txn::lower::RequestSize;
-use crate::txn::output::{Entry, Output, Shape};
+use crate::txn::commit::Prepared;
+use crate::txn::output::{Entry, Output};
 use crate::wire::Response;
 use request::{Outline, VOID};
 
@@ -70,7 +69,7 @@ impl Markers {
     ) -> Result<R, Error> {
         let prepared = txn.prepare(marked_route(call, namespace))?;
         loop {
-            if let Some(output) = self.attempt(call, namespace, &prepared).await? {
+            if let Some(output) = self.attempt(call, &prepared).await? {
                 return Ok(output);
             }
         }
@@ -83,13 +82,12 @@ impl Markers {
         txn: Txn<R>,
     ) -> Result<Option<R>, Error> {
         let prepared = txn.prepare(marked_route(call, &Namespace::Root))?;
-        self.attempt(call, &Namespace::Root, &prepared).await
+        self.attempt(call, &prepared).await
     }
 
     async fn attempt<R: Output>(
         &self,
         call: &Call,
-        namespace: &Namespace,
         prepared: &Prepared,
     ) -> Result<Option<R>, Error> {
         let span = Span::commit();
@@ -97,13 +95,12 @@ impl Markers {
         span.count("ops", prepared.size.ops);
         let attempt = async {
             match self.send(call, prepared).await? {
-                Fate::Replied(mut response) => {
-                    namespace.strip_response(&mut response);
-                    let mut parts = prepared.shape.unpack(response)?;
+                Fate::Replied(response) => {
+                    let mut parts = prepared.read(response)?;
                     span.arm(parts.first_condition());
                     R::read(&mut parts).map(Some)
                 }
-                Fate::Ran(known) => read_known(&prepared.shape, known).map(Some),
+                Fate::Ran(known) => read_known(prepared, known).map(Some),
                 Fate::Void => Ok(None),
             }
         };
@@ -115,20 +112,14 @@ impl Markers {
     async fn send(&self, call: &Call, prepared: &Prepared) -> Result<Fate, Error> {
         let prefix = self.prefix.as_ref().map_err(Error::clone)?;
         if !prepared.size.writes {
-            return send(call, prepared.outgoing.clone(), prepared.size)
-                .await
-                .map(Fate::Replied);
+            return prepared.send(call).await.map(Fate::Replied);
         }
         request::check_deletes(&prepared.outgoing.request, prefix)?;
-        match self
-            .send_marked(call, prepared.outgoing.clone(), prefix)
-            .await
-        {
+        match self.send_marked(call, prepared, prefix).await {
             // If it happens once the marker's lease is checked too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) => {
                 self.leases.doubt_all();
-                self.send_marked(call, prepared.outgoing.clone(), prefix)
-                    .await
+                self.send_marked(call, prepared, prefix).await
             }
             fate => fate,
         }
@@ -137,16 +128,16 @@ impl Markers {
     async fn send_marked(
         &self,
         call: &Call,
-        mut outgoing: Outgoing,
+        prepared: &Prepared,
         prefix: &[u8],
     ) -> Result<Fate, Error> {
         let lease = self.lease(call).await.map_err(Error::into_not_executed)?;
         let name = format!("{lease:x}-{:x}", self.next.fetch_add(1, Ordering::Relaxed));
         let marker = [prefix, name.as_bytes()].concat();
-        let outline = Outline::mark(&mut outgoing.request, &marker, lease);
-        let size = RequestSize::of(&outgoing.request);
+        let mut marked = prepared.clone();
+        let outline = Outline::mark(&mut marked.outgoing.request, &marker, lease);
 
-        let error = match send(call, outgoing, size).await {
+        let error = match marked.send(call).await {
             Ok(mut response) => {
                 return outline
                     .unmark(&mut response)
@@ -209,9 +200,9 @@ async fn settle(call: &Call, marker: &[u8], lease: i64) -> Result<Option<Entry>,
 }
 
 /// The output of a transaction that ran, if it needs nothing that was lost with the reply.
-fn read_known<R: Output>(shape: &Shape, known: Response) -> Result<R, Error> {
+fn read_known<R: Output>(prepared: &Prepared, known: Response) -> Result<R, Error> {
     let revision = known.header.revision;
-    match shape.unpack(known) {
+    match prepared.read(known) {
         Ok(mut parts) if !parts.has_replies() => R::read(&mut parts),
         _ => {
             let message = format!(

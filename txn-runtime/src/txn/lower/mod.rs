@@ -2,7 +2,6 @@
 
 mod budget;
 pub(crate) mod encoded_len;
-pub(crate) mod flat;
 mod normal;
 mod pack;
 #[cfg(feature = "any-etcd-client")]

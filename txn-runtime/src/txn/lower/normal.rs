@@ -104,7 +104,7 @@ fn opposite(relation: Relation) -> Relation {
 
 /// Turns `<=` into `<` and `>=` into `>`, by moving the operand one step.
 #[inline]
-pub(super) fn on_wire(compare: compare::Compare) -> Compare {
+fn on_wire(compare: compare::Compare) -> Compare {
     let compare::Compare {
         relation,
         mut target,

@@ -2,43 +2,18 @@
 
 use crate::common::error::{Error, invalid};
 use crate::common::plan::{Body, If, Item, PlanOp, Relation};
-use crate::kv::{Route, ttl};
+use crate::kv::Route;
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
+use crate::txn::lower::lower;
 use crate::txn::lower::replicas::add_witnesses_in_place;
-use crate::txn::lower::{flat, lower};
 use crate::txn::output::{Exit, Fork, Root, Slot};
 use crate::wire::{CompareTarget, Request, RequestOp};
 
 /// The request, unless its raw `succeeded()` would mean something other than "the condition held".
-#[inline]
-pub(crate) fn request<R>(mut txn: Txn<R>) -> Result<Request, Error> {
-    // The caller reads the reply, so a flat transaction needs no shape. It is plain by its form.
-    if !txn.plan.has_tags()
-        && let Some(conditional) = flat::conditional(&mut txn)
-        && !has_ttl(&conditional.then.ops)
-        && !has_ttl(&conditional.otherwise.ops)
-    {
-        let mut request = flat::request(conditional);
-        add_witnesses_in_place(&mut request);
-        return Ok(request);
-    }
-    any_request(Txn {
-        serializable: txn.serializable,
-        ..Txn::new(txn.plan)
-    })
-}
-
-#[inline]
-fn has_ttl(ops: &[RequestOp]) -> bool {
-    ops.iter()
-        .any(|op| matches!(op, RequestOp::Put(put) if ttl::of(put).is_some()))
-}
-
-/// The general way, which is compiled once for all output types.
-fn any_request(txn: Txn<()>) -> Result<Request, Error> {
+pub(crate) fn request<R>(txn: Txn<R>) -> Result<Request, Error> {
     let txn = txn.routed(Route::PLAIN)?;
-    let options = txn.options();
+    let options = txn.options(Route::PLAIN);
     let mut body = txn.plan.validate()?;
     // In `flag && key absent`, a false flag must fail the condition rather than the conversion. The
     // key is one of the transaction's own, because the user may have no right to read any other.

@@ -1,6 +1,6 @@
 //! The parts of a reply to a typed value. The type alone says how to read them.
 
-use super::{Entry, Page};
+use super::values::{Entry, Page};
 use crate::common::branch::Branch;
 use crate::common::codec::Decode;
 use crate::common::error::{Error, mismatch};
