@@ -505,3 +505,79 @@ async fn a_single_attempt_is_not_spent_on_a_remembered_value() -> TestResult {
     assert_eq!(store.update("/n", increment).await?, 11);
     Ok(())
 }
+
+#[tokio::test]
+async fn reads_of_single_keys_share_flat_requests() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    txn! { for n in (0..200).step_by(2) { put "/t/{n}" = n } }
+        .commit(&client)
+        .await?;
+    let spy = Spy::on(client);
+    let store = Store::new(spy.clone()).with_batching().namespace("/t/");
+    let reads = (0..200).map(|n| txn! { get "{n}" as u32, count "0" }.commit(&store));
+    for (n, read) in (0..).zip(join_all(reads).await) {
+        let (entry, count) = read?;
+        let expected = (n % 2 == 0).then(|| (n.to_string().into_bytes(), n));
+        assert_eq!(
+            (entry.map(|entry| (entry.key, entry.value)), count),
+            (expected, 1)
+        );
+    }
+    let sent = spy.take();
+    let lengths: Vec<_> = sent.iter().map(|request| request.success.len()).collect();
+    assert_eq!(lengths, [128, 128, 128, 16]);
+    let mut ops = sent.iter().flat_map(|request| &request.success);
+    assert!(ops.all(|op| matches!(op, txn_runtime::wire::RequestOp::Range(_))));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_read_that_is_refused_fails_no_other() -> TestResult {
+    let server = Server::with_flags(&[]).await;
+    secure(server.client().await).await?;
+    let store = Store::new(server.log_in("app").await).with_batching();
+    let (denied, future, allowed) = tokio::join!(
+        txn! { count "/other" }.commit(&store),
+        txn! { count "/app/k" at 1000 }.commit(&store),
+        txn! { count "/app/k" }.commit(&store),
+    );
+    assert_fails(denied, ErrorKind::Auth, Outcome::NotExecuted, "permission");
+    assert_fails(future, ErrorKind::FutureRevision, Outcome::NotExecuted, "");
+    assert_eq!(allowed?, 0);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_does_not_join_one_that_is_under_way() -> TestResult {
+    let kv = MemoryKv::new();
+    let store = Store::new(support::network::slow(&kv, 20).0).with_batching();
+    let read = || txn! { count "/k" }.commit(&store);
+    let write_and_read = async {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        txn! { put "/k" = 1 }.commit(&kv).await?;
+        read().await
+    };
+    assert_eq!(tokio::try_join!(read(), write_and_read)?, (0, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn stm_calls_on_different_keys_share_their_reads_and_their_commits() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let spy = Spy::on(client.clone());
+    let store = Store::new(spy.clone()).with_batching();
+    let add = |n: u32| {
+        store.stm(async move |tx| {
+            let key = format!("/k/{n}");
+            let old: u32 = tx.get(&key).await?.unwrap_or(0);
+            tx.put(&key, old + 1);
+            Ok::<_, Error>(())
+        })
+    };
+    for round in ["1", "2"] {
+        futures_util::future::try_join_all((0..64).map(add)).await?;
+        assert_eq!(spy.take().len(), 2);
+        assert_eq!(value(&client, "/k/63").await.unwrap(), round);
+    }
+    Ok(())
+}

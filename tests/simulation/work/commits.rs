@@ -63,6 +63,17 @@ pub(super) async fn commit(process: &Process, id: Id) -> Result<bool, Error> {
     }
 }
 
+/// Reads every cell, each as a single key, so that batching takes the request.
+pub(super) async fn read(process: &Process, id: Id) -> Result<bool, Error> {
+    let read = txn! { for key in cells() { get key as Id } };
+    let found = read.commit(&process.store).await?;
+    for (key, entry) in cells().zip(found) {
+        let value = entry.map(|entry| entry.value);
+        process.history.note(id, Fact::Read { key, value });
+    }
+    Ok(false)
+}
+
 pub(super) async fn put_with_ttl(process: &Process, id: Id) -> Result<bool, Error> {
     let (key, lifetime) = (format!("/data/ttl/{id}"), millis(1..=3000));
     let put = txn! { put key = id ttl lifetime };

@@ -10,8 +10,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
+use crate::network::millis;
 use crate::process::Process;
 
 pub(crate) use commits::cells;
@@ -24,6 +25,7 @@ const BEAT: Duration = Duration::from_millis(200);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
     Commit,
+    Read,
     Ttl,
     Wait,
     Update,
@@ -39,8 +41,9 @@ pub(crate) enum Kind {
 }
 
 /// How many workers of each kind a process has. A claim is followed by its ack.
-const WORKERS: [(Kind, usize); 12] = [
+const WORKERS: [(Kind, usize); 13] = [
     (Kind::Commit, 5),
+    (Kind::Read, 4),
     (Kind::Ttl, 1),
     (Kind::Wait, 1),
     (Kind::Update, 4),
@@ -76,9 +79,14 @@ async fn work(process: Rc<Process>, kind: Kind) {
     beat.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         beat.tick().await;
+        if kind == Kind::Read {
+            // So that some begin after a write, while another's read is on its way back.
+            sleep(millis(0..=8)).await;
+        }
         let mut claimed = None;
         let call = async |id| match kind {
             Kind::Commit => commits::commit(process, id).await,
+            Kind::Read => commits::read(process, id).await,
             Kind::Ttl => commits::put_with_ttl(process, id).await,
             Kind::Wait => commits::wait(process, id).await,
             Kind::Update => updates::update(process, id).await,

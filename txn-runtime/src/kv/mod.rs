@@ -114,8 +114,8 @@ pub struct Outgoing {
     pub(crate) has_ttl: bool,
     /// The namespace that its keys were given in.
     pub(crate) namespace: Namespace,
-    /// Whether it adds an entry to a queue, whose place is its revision. It must not be batched.
-    pub(crate) needs_own_revision: bool,
+    /// Whether it must keep out of batches, as when its revision is its place in a queue.
+    pub(crate) goes_alone: bool,
 }
 
 impl From<Request> for Outgoing {
@@ -124,7 +124,7 @@ impl From<Request> for Outgoing {
             request,
             has_ttl: false,
             namespace: Namespace::Root,
-            needs_own_revision: false,
+            goes_alone: false,
         }
     }
 }

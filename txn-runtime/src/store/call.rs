@@ -26,7 +26,7 @@ pub(crate) struct Call {
     /// Whether its writes may be sent again when they may have run.
     writes: Repeat,
     /// Whether its writes keep out of batches.
-    needs_own_revision: bool,
+    goes_alone: bool,
 }
 
 /// What became of a loop's write.
@@ -53,7 +53,7 @@ impl Call {
             core: Arc::clone(core),
             budget,
             writes: Repeat::AtMostOnce,
-            needs_own_revision: false,
+            goes_alone: false,
         }
     }
 
@@ -68,7 +68,7 @@ impl Call {
     /// This call, for a write whose place in a line is its revision.
     pub(crate) fn unbatched(self) -> Call {
         Call {
-            needs_own_revision: true,
+            goes_alone: true,
             ..self
         }
     }
@@ -119,14 +119,16 @@ impl Call {
         } else {
             Repeat::Idempotent
         };
-        outgoing.needs_own_revision |= self.needs_own_revision;
+        outgoing.goes_alone |= self.goes_alone;
         let attempt = || {
-            let outgoing = outgoing.clone();
+            let copy = outgoing.clone();
+            // A batch of reads may have timed out because its values together were too large.
+            outgoing.goes_alone |= !is_write;
             async move {
-                if outgoing.has_ttl {
-                    Box::pin(leases::send_with_ttl(self, outgoing)).await
+                if copy.has_ttl {
+                    Box::pin(leases::send_with_ttl(self, copy)).await
                 } else {
-                    self.send_once(outgoing).await
+                    self.send_once(copy).await
                 }
             }
         };
@@ -140,7 +142,7 @@ impl Call {
             outgoing = match self.offer(outgoing).await? {
                 Answer::Replied(response) => return Ok(response),
                 Answer::SendAlone(request) => Outgoing {
-                    needs_own_revision: true,
+                    goes_alone: true,
                     ..request.into()
                 },
             };
@@ -150,8 +152,10 @@ impl Call {
     /// Offers such a request to the next batch, or sends it at once if no batch may take it.
     pub(super) async fn offer(&self, outgoing: Outgoing) -> Result<Answer, Error> {
         let send = async {
-            if self.core.settings.batching && batch::admits(&outgoing, self.transport().route) {
-                batch::send(&self.core, outgoing.request).await
+            if self.core.settings.batching
+                && let Some(kind) = batch::Kind::of(&outgoing, self.transport().route)
+            {
+                batch::send(&self.core, kind, outgoing.request).await
             } else {
                 self.transport().send(outgoing).await.map(Answer::Replied)
             }

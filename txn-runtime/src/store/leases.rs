@@ -136,7 +136,7 @@ pub(super) async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result
     loop {
         match call.offer(with_leases(call, outgoing.clone()).await?).await {
             Ok(Answer::Replied(response)) => return Ok(response),
-            Ok(Answer::SendAlone(_)) => outgoing.needs_own_revision = true,
+            Ok(Answer::SendAlone(_)) => outgoing.goes_alone = true,
             // If it happens with checked leases too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) && !has_checked_leases => {
                 call.core.shared.ttl_leases.doubt_all();

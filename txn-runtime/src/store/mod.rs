@@ -119,7 +119,8 @@ impl<K> Store<K> {
 
     /// Lets concurrent calls on this store and its clones share requests.
     ///
-    /// Commits that touch different keys travel together, and so share a revision. Waiting
+    /// Commits that touch different keys travel together, and so share a revision. So do
+    /// reads of single keys, which stay linearizable. Waiting
     /// [`update`](Store::update)s of one key are applied in order, and only the last value is
     /// written. Each call still gets the answer that it would have got alone.
     ///

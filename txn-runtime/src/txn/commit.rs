@@ -54,7 +54,7 @@ impl<R> Txn<R> {
 
     /// Everything that one commit along `route` does before it sends.
     pub(crate) fn prepare(mut self, route: Route<'_>) -> Result<Prepared, Error> {
-        let needs_own_revision = self.adds_job();
+        let goes_alone = self.adds_job();
         let options = self.options(route);
         let Lowered {
             request,
@@ -68,7 +68,7 @@ impl<R> Txn<R> {
             request,
             has_ttl: size.has_ttl,
             namespace: route.namespace.clone(),
-            needs_own_revision,
+            goes_alone,
         };
         Ok(Prepared {
             outgoing,

@@ -1,8 +1,9 @@
-//! Commits that touch different keys, sent as one request.
+//! Commits that touch different keys, or reads of single keys, sent as one request.
 //!
 //! A batch sits below a call's resends and markers. To each call it looks like the server: the
 //! call hands over one request, and gets the reply or the error that it would have got alone.
 
+mod reads;
 mod request;
 
 use std::sync::Arc;
@@ -12,12 +13,11 @@ use futures_util::future::join_all;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-pub(super) use request::admits;
-
 use super::combiner::{Combiner, Duty};
 use super::core::Core;
 use crate::common::background::catch_panic;
 use crate::common::error::{Error, Outcome, is_transient, runtime_gone, timed_out};
+use crate::kv::{Outgoing, Route};
 use crate::wire::{Request, Response};
 use request::Batch;
 
@@ -25,9 +25,29 @@ use request::Batch;
 const PATIENCE: Duration = Duration::from_millis(50);
 
 /// The commits that wait for the next batch.
-pub(super) type Batches = Combiner<(), (Request, Caller)>;
+pub(super) type Batches = Combiner<Kind, (Request, Caller)>;
 
 type Caller = oneshot::Sender<Result<Answer, Error>>;
+
+/// Reads and writes have batches of their own, so that no read waits for a disk.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Reads,
+    Writes,
+}
+
+impl Kind {
+    /// The kind of batch that `outgoing` may join, if any.
+    pub(super) fn of(outgoing: &Outgoing, route: Route<'_>) -> Option<Kind> {
+        if outgoing.goes_alone {
+            None
+        } else if request::admits(&outgoing.request, route) {
+            Some(Kind::Writes)
+        } else {
+            (reads::admits(&outgoing.request) && !route.limits_replies).then_some(Kind::Reads)
+        }
+    }
+}
 
 pub(super) enum Answer {
     Replied(Response),
@@ -37,22 +57,30 @@ pub(super) enum Answer {
 }
 
 /// Sends `request` with whichever others are waiting.
-pub(super) async fn send(core: &Arc<Core>, request: Request) -> Result<Answer, Error> {
+pub(super) async fn send(core: &Arc<Core>, kind: Kind, request: Request) -> Result<Answer, Error> {
     let (reply, answer) = oneshot::channel();
-    if let Some(duty) = core.batches.join((), (request, reply)) {
-        tokio::spawn(serve(Arc::clone(core), duty));
+    if let Some(duty) = core.batches.join(kind, (request, reply)) {
+        tokio::spawn(serve(Arc::clone(core), kind, duty));
     }
     answer.await.map_err(|_| runtime_gone())?
 }
 
-async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, Caller)>) {
+async fn serve(core: Arc<Core>, kind: Kind, mut duty: Duty<Kind, (Request, Caller)>) {
     let mut waiting = Vec::new();
     while duty.next_round().await {
         duty.collect(&mut waiting);
         waiting.retain(|(_, reply)| !reply.is_closed());
         let mut sends = Vec::new();
-        for batch in Batch::pack(std::mem::take(&mut waiting)) {
-            sends.push(send_batch(Arc::clone(&core), batch));
+        let waiting = std::mem::take(&mut waiting);
+        let batches = match kind {
+            Kind::Reads => reads::pack(waiting),
+            Kind::Writes => Batch::pack(waiting)
+                .into_iter()
+                .map(Batch::into_request)
+                .collect(),
+        };
+        for (request, members) in batches {
+            sends.push(send_batch(Arc::clone(&core), kind, request, members));
         }
         let mut round = Box::pin(join_all(sends));
         if timeout(PATIENCE, &mut round).await.is_err() {
@@ -62,18 +90,22 @@ async fn serve(core: Arc<Core>, mut duty: Duty<(), (Request, Caller)>) {
     }
 }
 
-async fn send_batch(core: Arc<Core>, batch: Batch<Caller>) {
-    let (request, members) = batch.into_request();
+async fn send_batch(
+    core: Arc<Core>,
+    kind: Kind,
+    request: Request,
+    members: Vec<(Request, Caller)>,
+) {
     let limit = core.settings.limits.timeout;
     let sent = async {
         timeout(limit, core.shared.transport.send(request.into()))
             .await
             .unwrap_or_else(|_| Err(timed_out(limit)))
     };
-    match catch_panic(sent)
-        .await
-        .and_then(|response| request::split(response, members.len()))
-    {
+    match catch_panic(sent).await.and_then(|response| match kind {
+        Kind::Reads => reads::split(response, &members),
+        Kind::Writes => request::split(response, members.len()),
+    }) {
         Ok(responses) => {
             for ((_, reply), response) in members.into_iter().zip(responses) {
                 let _ = reply.send(Ok(Answer::Replied(response)));
@@ -81,7 +113,7 @@ async fn send_batch(core: Arc<Core>, batch: Batch<Caller>) {
         }
         Err(error) => {
             let may_be_ones_fault = members.len() > 1
-                && error.outcome() == Outcome::NotExecuted
+                && (kind == Kind::Reads || error.outcome() == Outcome::NotExecuted)
                 && !is_transient(&error);
             for (request, reply) in members {
                 let _ = reply.send(if may_be_ones_fault {

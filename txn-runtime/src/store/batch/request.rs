@@ -14,24 +14,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::common::error::{Error, mismatch};
 use crate::common::key_range::Keys;
-use crate::kv::{Outgoing, Route};
+use crate::kv::Route;
 use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize, always_holds, writes};
 use crate::wire::{Request, RequestOp, Response, ResponseOp};
 
 /// The most bytes of keys and values among a batch's members. With their copies, that stays well
 /// inside etcd's default limit on a request.
-const MAX_BYTES: usize = 256 << 10;
+pub(super) const MAX_BYTES: usize = 256 << 10;
 
 /// How many unfinished batches a request is offered to. This keeps packing linear.
 const OPEN_BATCHES: usize = 8;
 
 /// Whether a request may share its revision with others.
-pub(in crate::store) fn admits(outgoing: &Outgoing, route: Route<'_>) -> bool {
+pub(super) fn admits(request: &Request, route: Route<'_>) -> bool {
     let Request {
         compare,
         success,
         failure,
-    } = &outgoing.request;
+    } = request;
     let is_plain = |op: &RequestOp| {
         // Replies that fit the client's limit one by one might not fit it together.
         let fits = !route.limits_replies || read_key(op).is_none();
@@ -42,8 +42,7 @@ pub(in crate::store) fn admits(outgoing: &Outgoing, route: Route<'_>) -> bool {
             RequestOp::Txn(_) => false,
         }
     };
-    !outgoing.needs_own_revision
-        && (writes(success) || writes(failure))
+    (writes(success) || writes(failure))
         && compare.iter().all(|compare| compare.range_end.is_empty())
         && success.iter().chain(failure).all(is_plain)
 }
