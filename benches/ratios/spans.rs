@@ -10,7 +10,7 @@ pub(crate) const SIZES: [(&str, usize); 2] = [("/small/", 50_000), ("/large/", 5
 pub(crate) async fn fill(kv: &impl Kv, (start, count): (&str, usize)) {
     for first in (0..count).step_by(2500) {
         let puts =
-            txn! { for n in first..count.min(first + 2500) { put "{start}{n:07}" = [7_u8; 64] } };
+            txn! { for n in first..count.min(first + 2500) { put "{start..}{n:07}" = [7_u8; 64] } };
         puts.packed().commit(kv).await.unwrap();
     }
 }

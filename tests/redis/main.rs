@@ -6,11 +6,13 @@ mod differential;
 mod failures;
 mod fences;
 mod formats;
+mod keys;
 mod language;
 mod locks;
 mod loops;
 mod migrations;
 mod queues;
+mod records;
 mod replicas;
 mod sizes;
 

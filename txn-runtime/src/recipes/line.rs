@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::common::error::{Error, invalid};
+use crate::common::error::Error;
+use crate::common::key::AsKey;
 use crate::kv::Namespace;
 use crate::txn;
 use crate::txn::Txn;
@@ -64,12 +65,9 @@ impl Rule {
 }
 
 impl Line {
-    pub(super) fn named(namespace: &Namespace, name: &[u8]) -> Result<Line, Error> {
-        if name.is_empty() {
-            return Err(invalid("the name of a lock or an election is empty"));
-        }
+    pub(super) fn named(namespace: &Namespace, name: &impl AsKey) -> Result<Line, Error> {
         Ok(Line {
-            prefix: namespace.full_key(&[name, b"/"].concat())?,
+            prefix: namespace.full_name(name, "the name of a lock or an election", b"/")?,
         })
     }
 

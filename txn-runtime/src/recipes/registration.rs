@@ -19,13 +19,13 @@ use crate::common::background::{TaskPerRuntime, catch_panic, in_background};
 use crate::common::branch::Branch;
 use crate::common::codec::{self, Encode};
 use crate::common::error::{Error, ErrorKind, SetOutcome, is_transient, refused};
-use crate::common::key::{AsKey, Holds, bytes_of};
+use crate::common::key::{AsKey, Holds};
 use crate::common::key_range::Keys;
 use crate::common::printing::Literal;
 use crate::common::retry::{Attempts, pause_after_failure};
 use crate::common::sync::locked;
 use crate::common::trace;
-use crate::live::wait::Waiter;
+use crate::live::waiter::Waiter;
 use crate::store::Store;
 use crate::txn;
 
@@ -135,7 +135,7 @@ impl<K: Backend> Store<K> {
         value: V,
         ttl: Duration,
     ) -> Result<Registration, Error> {
-        let key = self.namespace.full_key(bytes_of(&key))?;
+        let key = self.namespace.full_key(&key)?;
         let value = codec::encode(&key, &value)?;
         txn! { put key = value }.lower()?;
         let state = Mutex::new(State {
@@ -259,7 +259,7 @@ impl Shared {
                     biased;
                     () = session.lost() => Ok(()),
                     () = self.set_failed.notified() => Ok(()),
-                    woken = waiter.sleep(found.revision) => woken,
+                    woken = waiter.sleep(found.revision) => woken.map(drop),
                 }
             };
             if let Err(error) = catch_panic(round).await {

@@ -8,14 +8,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use crate::common::buffer::{Buffer, Pending};
 use crate::common::codec::{Decode, Encode};
 use crate::common::error::{Error, SetOutcome};
-use crate::common::key::{AsKey, Holds, KeyFor, bytes_of};
+use crate::common::key::{AsKey, Holds, KeyFor};
 use crate::common::key_range::{entries_under, is_under_any};
 use crate::common::sync::locked;
 use crate::kv::Namespace;
 use crate::store::call::Call;
 use crate::store::seen::Seen;
 use crate::txn;
-use crate::txn::build::AsLease;
+use crate::txn::build::{AsLease, OwnsNoSession};
 use crate::txn::ids::Revision;
 use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
@@ -33,7 +33,7 @@ pub struct Tx {
     snapshot: OnceLock<Revision>,
     /// The snapshot, if it was fixed before the first read.
     start: Option<Arc<Snapshot>>,
-    /// The first read that failed. The closure may have ignored it, but we do not.
+    /// The first read that failed, or key that was refused. The closure may have ignored it, but we do not.
     failure: OnceLock<Error>,
     reads: Mutex<Reads>,
     buffer: Buffer,
@@ -46,9 +46,13 @@ pub struct Tx {
 
 /// What [`Tx::put_leased`] takes: an `i64`, a [`LeaseId`](crate::LeaseId), a reference to a
 /// [`Session`](crate::Session), or an `Option` of one of these.
-pub trait AsLeaseId: AsLease {}
+#[diagnostic::on_unimplemented(
+    message = "`put_leased` cannot take `{Self}` as a lease; keep a session in a variable for as long as its keys should live, and pass `&session`",
+    label = "expected an `i64`, a `LeaseId`, a `&Session`, or an `Option` of one"
+)]
+pub trait AsLeaseId: AsLease<Owns: OwnsNoSession> {}
 
-impl<L: AsLease> AsLeaseId for L {}
+impl<L: AsLease<Owns: OwnsNoSession>> AsLeaseId for L {}
 
 /// A revision, and some keys as they are at it.
 pub(crate) struct Snapshot {
@@ -127,10 +131,10 @@ impl Tx {
     /// # Errors
     /// A value that is not a `V` is an error that you may handle. After any other, the attempt
     /// does not commit.
-    pub async fn get<V: Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
-        let key = self.full_key(&key);
+    pub async fn get<V: Encode + Decode>(&self, key: impl KeyFor<V>) -> Result<Option<V>, Error> {
+        let key = self.accepted(self.namespace.full_key(&key))?;
         if let Some(write) = self.buffer.writes.get(&key) {
-            return write.decode(&key);
+            return self.buffer.read_back(&key, write);
         }
         if self.is_cleared(&key) {
             return Ok(None);
@@ -144,6 +148,9 @@ impl Tx {
             }
         };
         let value = seen.decode(&key);
+        if let (Ok(_), Some(bytes)) = (&value, &seen.value) {
+            self.buffer.note_read::<V>(&key, bytes.clone());
+        }
         locked(&self.reads).keys.insert(key, seen);
         value
     }
@@ -164,11 +171,11 @@ impl Tx {
     /// }).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn get_prefix<V: Decode>(
+    pub async fn get_prefix<V: Encode + Decode>(
         &self,
         prefix: impl KeyFor<V>,
     ) -> Result<Vec<(Vec<u8>, V)>, Error> {
-        let start = self.full_key(&prefix);
+        let start = self.accepted(self.namespace.full_prefix(&prefix))?;
         let read = |at: Option<Revision>| txn! { match at { Some(at) => { get prefix start at at }, None => { get prefix start } } };
         let page = self.read(read).await?;
         {
@@ -184,10 +191,12 @@ impl Tx {
             !self.buffer.writes.contains_key(&entry.key) && !self.is_cleared(&entry.key)
         }) {
             let value = entry.decode().map_err(Error::into_not_executed)?;
+            self.buffer.note_read::<V>(&entry.key, entry.value);
             found.insert(entry.key, value);
         }
         for (key, write) in entries_under(&self.buffer.writes, &start) {
-            found.extend(write.decode(key)?.map(|value| (key.clone(), value)));
+            let value = self.buffer.read_back(key, write)?;
+            found.extend(value.map(|value| (key.clone(), value)));
         }
         let mut found: Vec<(Vec<u8>, V)> = found.into_iter().collect();
         found
@@ -199,6 +208,9 @@ impl Tx {
     /// Puts `value` at commit. If it cannot be encoded, the call fails. Any
     /// [`KeyFor<V>`](crate::KeyFor) will do as the key.
     ///
+    /// If this attempt has read the key, the put [keeps](Encode::merge) what the type that read it
+    /// does not know. To replace the whole value, [`delete`](Self::delete) the key first.
+    ///
     /// ```
     /// # use txn_runtime::{Error, Store, testing::MemoryKv, txn};
     /// # #[tokio::main(flavor = "current_thread")]
@@ -206,17 +218,17 @@ impl Tx {
     /// # let store = Store::new(MemoryKv::new());
     /// store.stm(async |tx| {
     ///     let id = 7;
-    ///     tx.put(format!("/row/{id}"), "new");
+    ///     tx.put(txn_runtime::key!("/row/{id}"), "new");
     ///     assert_eq!(tx.get::<String>("/row/7").await?.as_deref(), Some("new"));
     ///     Ok::<_, Error>(())
     /// }).await?;
     /// # Ok(()) }
     /// ```
     pub fn put<V: Encode>(&mut self, key: impl AsKey + Holds<V>, value: V) {
-        let key = self.full_key(&key);
-        if self.is_cleared(&key) {
-            self.buffer.delete(&key);
-        }
+        let Ok(key) = self.accepted(self.namespace.full_key(&key)) else {
+            return;
+        };
+        self.delete_if_cleared(&key);
         self.buffer.put(&key, &value);
     }
 
@@ -240,10 +252,11 @@ impl Tx {
         value: V,
         lease: impl AsLeaseId,
     ) {
-        let key = self.full_key(&key);
-        // A put after a delete is one that does not keep the old lease.
-        self.buffer.delete(&key);
-        self.buffer.put(&key, &value);
+        let Ok(key) = self.accepted(self.namespace.full_key(&key)) else {
+            return;
+        };
+        self.delete_if_cleared(&key);
+        self.buffer.recreate(&key, &value);
         self.leases.insert(key, lease.number());
     }
 
@@ -264,7 +277,9 @@ impl Tx {
     /// # Ok(()) }
     /// ```
     pub fn delete(&mut self, key: impl AsKey) {
-        let key = self.full_key(&key);
+        let Ok(key) = self.accepted(self.namespace.full_key(&key)) else {
+            return;
+        };
         self.leases.remove(&key);
         self.buffer.delete(&key);
     }
@@ -285,20 +300,28 @@ impl Tx {
     /// # Ok(()) }
     /// ```
     pub fn delete_prefix(&mut self, prefix: impl AsKey) {
-        let start = self.full_key(&prefix);
+        let Ok(start) = self.accepted(self.namespace.full_prefix(&prefix)) else {
+            return;
+        };
         self.buffer.writes.retain(|key, _| !key.starts_with(&start));
         self.leases.retain(|key, _| !key.starts_with(&start));
         self.cleared.insert(start);
+    }
+
+    /// Tells the buffer that `key` is under a deleted prefix, before its first put there.
+    fn delete_if_cleared(&mut self, key: &[u8]) {
+        if self.is_cleared(key) && !self.buffer.writes.contains_key(key) {
+            self.buffer.delete(key);
+        }
     }
 
     fn is_cleared(&self, key: &[u8]) -> bool {
         is_under_any(key, &self.cleared)
     }
 
-    fn full_key(&self, key: &impl AsKey) -> Vec<u8> {
-        let mut key = bytes_of(key).to_vec();
-        self.namespace.qualify(&mut key, &mut Vec::new());
-        key
+    /// Passes on a full key. If it was refused, the attempt does not commit.
+    fn accepted(&self, key: Result<Vec<u8>, Error>) -> Result<Vec<u8>, Error> {
+        key.inspect_err(|error| drop(self.failure.set(error.clone())))
     }
 
     /// Ends the call with [`Fenced`](crate::ErrorKind::Fenced) if `fence` does not hold at commit.
