@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::common::error::{Error, SetOutcome, invalid};
-use crate::common::key_range::Keys;
-use crate::store::Store;
-use crate::store::call::Call;
+use txn_core::error::{Error, SetOutcome, invalid};
+use txn_core::key::range::Keys;
+
+use crate::context::Context;
+use crate::send::call::Call;
 use crate::txn::Txn;
 use crate::txn::commit::Prepared;
 use crate::txn::output::Parts;
@@ -18,10 +19,10 @@ pub(super) struct Query {
 }
 
 impl Query {
-    pub(super) fn new<R>(store: &Store, mut txn: Txn<R>) -> Result<Query, Error> {
+    pub(super) fn new<R>(context: &Context, mut txn: Txn<R>) -> Result<Query, Error> {
         // A stale answer to the last change would stand for good.
         txn.serializable = false;
-        let prepared = txn.prepare(store.route())?;
+        let prepared = txn.prepare(context.route())?;
         if prepared.size.writes {
             return Err(invalid(
                 "`follow` takes a transaction that only reads, and this one writes; to write once a condition holds, use `wait`",

@@ -3,75 +3,44 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use txn_core::branch::Branch;
+use txn_core::error::{Error, ErrorKind, Outcome, invalid};
+use txn_core::key::range::{Keys, entries_under, is_under_any};
+use txn_core::retry::pause_after_failure;
+
 use super::waiter::{Look, Waiter, Wake};
-use crate::backend::Backend;
-use crate::backend::hub::Lane;
-use crate::common::branch::Branch;
-use crate::common::error::{Error, ErrorKind, Outcome, invalid, is_transient};
-use crate::common::key_range::{Keys, entries_under, is_under_any};
-use crate::common::retry::pause_after_failure;
-use crate::store::stm::{self, Attempt};
-use crate::store::{Store, Tx};
+use crate::context::Context;
+use crate::loops::stm::{self, Attempt, StmTurns, Tx};
 use crate::txn;
+use crate::watch::Priority;
 
 /// How many keys or prefixes one request checks. It leaves room under etcd's default of 128 ops.
 const CHECKS_PER_REQUEST: usize = 100;
 
-impl<K: Backend> Store<K> {
-    /// Like [`stm`](Store::stm), but `body` can return `None`. That discards its writes, waits until
-    /// something that it read has changed, and runs it again.
-    ///
-    /// The store's deadline does not apply, so wrap it in `tokio::time::timeout` to give up.
-    ///
-    /// ```
-    /// use txn_runtime::{Error, Store, txn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Error> {
-    /// # let store = Store::new(txn_runtime::testing::MemoryKv::new());
-    /// let take_three = store.stm_until(async |tx| {
-    ///     let stock: u32 = tx.get("/stock").await?.unwrap_or(0);
-    ///     let Some(left) = stock.checked_sub(3) else { return Ok(None) };
-    ///     tx.put("/stock", left);
-    ///     Ok::<_, Error>(Some(left))
-    /// });
-    /// let deliver = txn! { put "/stock" = 5 }.commit(&store);
-    ///
-    /// let (left, ()) = tokio::try_join!(take_three, deliver)?;
-    /// assert_eq!(left, 2);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// - [`Fenced`](ErrorKind::Fenced) once a condition given to [`Tx::require`] stops holding.
-    /// - [`Invalid`](ErrorKind::Invalid) for a `None` that read nothing, which would wait for ever.
-    /// - A write whose outcome is [`Unknown`](Outcome::Unknown), unless exactly-once is on.
-    ///
-    /// # Cancel safety
-    /// Dropping the future cancels its watches. If its write was under way, that may still commit.
-    pub async fn stm_until<T, E: From<Error>>(
-        &self,
-        body: impl AsyncFnOnce(&mut Tx) -> Result<Option<T>, E> + Clone,
-    ) -> Result<T, E> {
-        let store = self.erased();
-        let may_pass = |error: &Error| {
-            error.outcome() == Outcome::NotExecuted
-                && (is_transient(error) || error.kind() == ErrorKind::Contended)
+/// Does the work of `Store::stm_until`.
+pub(crate) async fn stm_until<T, E: From<Error>>(
+    context: &Context,
+    turns: &StmTurns,
+    body: impl AsyncFnOnce(&mut Tx) -> Result<Option<T>, E> + Clone,
+) -> Result<T, E> {
+    context.check_backend("`stm_until`")?;
+    let may_pass = |error: &Error| {
+        error.outcome() == Outcome::NotExecuted
+            && (error.is_transient() || error.kind() == ErrorKind::Contended)
+    };
+    loop {
+        let attempt = match stm::run(context, turns, body.clone(), Option::is_some).await {
+            Ok((Ok(Some(output)), _)) => return Ok(output),
+            Ok((Ok(None), attempt)) => Some(attempt),
+            // The closure has only passed on the error of a read that met an outage.
+            Ok((Err(_), attempt)) if attempt.failure.as_ref().is_some_and(may_pass) => None,
+            Ok((Err(error), _)) => return Err(error),
+            Err(error) if may_pass(&error) => None,
+            Err(error) => return Err(error.into()),
         };
-        loop {
-            let attempt = match stm::run(&store, body.clone(), Option::is_some).await {
-                Ok((Ok(Some(output)), _)) => return Ok(output),
-                Ok((Ok(None), attempt)) => Some(attempt),
-                // The closure has only passed on the error of a read that met an outage.
-                Ok((Err(_), attempt)) if attempt.failure.as_ref().is_some_and(may_pass) => None,
-                Ok((Err(error), _)) => return Err(error),
-                Err(error) if may_pass(&error) => None,
-                Err(error) => return Err(error.into()),
-            };
-            match attempt {
-                Some(attempt) => Reads::of(attempt)?.until_changed(&store).await?,
-                None => pause_after_failure().await,
-            }
+        match attempt {
+            Some(attempt) => Reads::of(attempt)?.until_changed(context).await?,
+            None => pause_after_failure().await,
         }
     }
 }
@@ -116,7 +85,7 @@ impl Reads {
         })
     }
 
-    async fn until_changed(mut self, store: &Store) -> Result<(), Error> {
+    async fn until_changed(mut self, context: &Context) -> Result<(), Error> {
         let mut watched = BTreeSet::new();
         watched.extend(self.keys.iter().map(|(key, _)| Keys::one(key)));
         watched.extend(self.prefixes.iter().map(|(start, _)| Keys::under(start)));
@@ -125,32 +94,32 @@ impl Reads {
                 watched.insert(Keys::new(&compare.key, &compare.range_end));
             });
         }
-        let mut waiter = Waiter::new(store, watched.into_iter().collect());
+        let mut waiter = Waiter::new(context, watched.into_iter().collect());
         if waiter.sleep(0).await? == Wake::Interrupted {
             return Ok(());
         }
         let reads = Arc::new(self);
         let look = |wake| {
-            let (reads, store) = (Arc::clone(&reads), store.clone());
+            let (reads, context) = (Arc::clone(&reads), context.clone());
             async move {
                 match wake {
                     // After a restore from backup, revisions say nothing of what has changed.
-                    Wake::Interrupted => reads.changed(&store).await,
-                    Wake::Started | Wake::Changed => reads.check(&store).await,
+                    Wake::Interrupted => reads.changed(&context).await,
+                    Wake::Started | Wake::Changed => reads.check(&context).await,
                 }
             }
         };
-        waiter.until(Lane::Waits, look).await
+        waiter.until(Priority::Waits, look).await
     }
 
     /// Looks for a change. It fails if a fence no longer holds.
-    async fn check(&self, store: &Store) -> Result<Look<()>, Error> {
+    async fn check(&self, context: &Context) -> Result<Look<()>, Error> {
         let mut oldest = None;
         for keys in self.keys.chunks(CHECKS_PER_REQUEST) {
             let unchanged =
                 txn! { if for (key, modrev) in keys { key modrev == modrev } => revision };
-            let Branch::Then(revision) = store.call().read(unchanged).await? else {
-                return self.changed(store).await;
+            let Branch::Then(revision) = context.call().read(unchanged).await? else {
+                return self.changed(context).await;
             };
             oldest.get_or_insert(revision.get());
         }
@@ -160,23 +129,23 @@ impl Reads {
             let unchanged = txn! {
                 if for (start, _) in prefixes { prefix start modrev <= snapshot } => for (start, _) in prefixes { count prefix start }, revision
             };
-            match store.call().read(unchanged).await? {
+            match context.call().read(unchanged).await? {
                 Branch::Then((counts, revision))
                     if counts.iter().eq(prefixes.iter().map(|(_, count)| count)) =>
                 {
                     oldest.get_or_insert(revision.get())
                 }
-                _ => return self.changed(store).await,
+                _ => return self.changed(context).await,
             };
         }
-        self.attempt.check_fences(&store.call()).await?;
+        self.attempt.check_fences(&context.call()).await?;
         let unchanged_at = oldest.filter(|revision| *revision >= snapshot);
         Ok(unchanged_at.map_or(Look::Found(()), Look::NothingAt))
     }
 
     /// A fence that has failed ends the wait, whatever the closure would say of the change.
-    async fn changed(&self, store: &Store) -> Result<Look<()>, Error> {
-        let checked = self.attempt.check_fences(&store.call()).await;
+    async fn changed(&self, context: &Context) -> Result<Look<()>, Error> {
+        let checked = self.attempt.check_fences(&context.call()).await;
         checked.map(Look::Found)
     }
 }

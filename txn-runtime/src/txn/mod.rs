@@ -17,8 +17,9 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::common::branch::Branch;
-use crate::common::plan::{Merged, Plan};
+use txn_core::branch::Branch;
+use txn_core::plan::{Merged, Plan};
+
 use crate::wire::RequestOp;
 
 /// A transaction that yields an `R`. [`txn!`](crate::txn!) makes one.

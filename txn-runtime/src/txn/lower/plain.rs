@@ -1,12 +1,13 @@
 //! Which transactions can be handed out as a plain `etcd_client::Txn`.
 
-use crate::common::error::{Error, invalid};
-use crate::common::plan::{Body, If, Item, PlanOp, Relation};
+use txn_core::error::{Error, invalid};
+use txn_core::plan::{Body, If, Item, PlanOp, Relation};
+
+use super::lower;
+use super::witness::add_witnesses_in_place;
 use crate::kv::Route;
 use crate::txn::Txn;
 use crate::txn::compare::{Compare, Term};
-use crate::txn::lower::lower;
-use crate::txn::lower::replicas::add_witnesses_in_place;
 use crate::txn::output::{Exit, Fork, Root, Slot};
 use crate::wire::{CompareTarget, Request, RequestOp};
 
