@@ -513,7 +513,7 @@ async fn reads_of_single_keys_share_flat_requests() -> TestResult {
         .commit(&client)
         .await?;
     let spy = Spy::on(client);
-    let store = Store::new(spy.clone()).with_batching().namespace("/t/");
+    let store = Store::from_kv(spy.clone()).with_batching().namespace("/t/");
     let reads = (0..200).map(|n| txn! { get "{n}" as u32, count "0" }.commit(&store));
     for (n, read) in (0..).zip(join_all(reads).await) {
         let (entry, count) = read?;
@@ -565,7 +565,7 @@ async fn a_read_does_not_join_one_that_is_under_way() -> TestResult {
 async fn stm_calls_on_different_keys_share_their_reads_and_their_commits() -> TestResult {
     let (_etcd, client) = etcd().await;
     let spy = Spy::on(client.clone());
-    let store = Store::new(spy.clone()).with_batching();
+    let store = Store::from_kv(spy.clone()).with_batching();
     let add = |n: u32| {
         store.stm(async move |tx| {
             let key = format!("/k/{n}");

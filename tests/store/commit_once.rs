@@ -176,3 +176,26 @@ async fn packing_leaves_room_for_the_marker() -> TestResult {
     assert_eq!(store.commit_once(reads).await?, [1; 128]);
     Ok(())
 }
+
+#[tokio::test]
+async fn stores_that_share_a_lease_and_a_prefix_never_share_a_marker() -> TestResult {
+    let (_etcd, client) = etcd().await;
+    let root = Store::new(client.clone());
+    for n in 0..3 {
+        let store = root.clone().with_exactly_once("/once/");
+        assert_eq!(
+            store
+                .commit_once(txn! { if "/{n}" absent => put "/{n}" = 1 })
+                .await?,
+            Then(())
+        );
+    }
+    let markers = txn! { get prefix "/once/" }.commit(&client).await?;
+    assert_eq!(markers.len(), 3);
+    assert!(
+        markers
+            .iter()
+            .all(|marker| marker.lease == markers.entries[0].lease)
+    );
+    Ok(())
+}

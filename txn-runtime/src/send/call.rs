@@ -24,7 +24,7 @@ pub(crate) struct Call {
     pub(crate) budget: Budget,
     /// Whether its writes may be sent again when they may have run.
     writes: Repeat,
-    /// Whether its writes keep out of batches.
+    /// Whether its requests keep out of batches.
     goes_alone: bool,
 }
 
@@ -44,7 +44,7 @@ impl Call {
             sender: Arc::clone(sender),
             budget,
             writes: Repeat::AtMostOnce,
-            needs_own_revision: false,
+            goes_alone: false,
         }
     }
 
@@ -104,8 +104,9 @@ impl Call {
                 }
             }
         };
-        let recover = |error, sent| self.transport().recover_login(error, sent, &self.budget);
-        self.budget.retry_recovering(repeat, attempt, recover).await
+        self.transport()
+            .retry_attempts(&self.budget, repeat, attempt)
+            .await
     }
 
     /// Sends one copy of a request whose puts all have their leases.
@@ -124,10 +125,10 @@ impl Call {
     /// Offers such a request to the next batch, or sends it at once if no batch may take it.
     async fn offer(&self, outgoing: Outgoing) -> Result<Answer, Error> {
         let send = async {
-            if self.core.settings.batching
+            if let Some(batcher) = &self.sender.batcher
                 && let Some(kind) = batch::Kind::of(&outgoing, self.transport().route)
             {
-                batch::send(&self.core, kind, outgoing.request).await
+                batcher.send(kind, outgoing.request).await
             } else {
                 self.transport().send(outgoing).await.map(Answer::Replied)
             }
@@ -163,7 +164,7 @@ async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, 
             Ok(Answer::SendAlone(_)) => outgoing.goes_alone = true,
             // If it happens with checked leases too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) && !has_checked_leases => {
-                call.sender.ttl_leases.doubt_all();
+                call.sender.leases.doubt_all();
                 has_checked_leases = true;
             }
             Err(error) => return Err(error),
@@ -173,15 +174,9 @@ async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, 
 
 async fn with_leases(call: &Call, mut outgoing: Outgoing) -> Result<Outgoing, Error> {
     let lease = |needed: u64, keys| {
-        // The `ttl` was rounded up to `needed`, so it is more than `needed - 1`.
-        let granted = needed + (needed.saturating_sub(1) / 20).max(ttl::SLACK);
-        let class = LeaseClass {
-            namespace: outgoing.namespace.clone(),
-            needed,
-            granted,
-        };
+        let class = LeaseClass::for_ttl(&outgoing.namespace, needed);
         call.sender
-            .ttl_leases
+            .leases
             .lease(call.transport(), &call.budget, class, keys)
     };
     ttl::fill(&mut outgoing.request, KEYS_PER_LEASE, lease).await?;

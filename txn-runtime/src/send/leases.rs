@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use txn_core::error::{Error, ErrorKind, Outcome};
@@ -34,6 +35,21 @@ pub(super) struct LeaseClass {
     pub(super) granted: u64,
 }
 
+impl LeaseClass {
+    /// For a `ttl` that was rounded up to `seconds`. Its lease is at most 5% or one second longer.
+    pub(super) fn for_ttl(namespace: &Namespace, seconds: u64) -> LeaseClass {
+        // Times that differ by less than 2% share a class.
+        let step = 1 << (seconds / 64).max(1).ilog2();
+        let longest = seconds.next_multiple_of(step);
+        let shortest = longest.saturating_sub(step);
+        LeaseClass {
+            namespace: namespace.clone(),
+            needed: longest,
+            granted: shortest + 1 + (shortest / 20).max(ttl::SLACK),
+        }
+    }
+}
+
 struct Pooled {
     lease: Granted,
     /// How many keys it has been handed out for.
@@ -47,6 +63,7 @@ struct Pooled {
 pub(super) struct LeasePool {
     open: Mutex<HashMap<LeaseClass, Pooled>>,
     granting: KeyTurns<()>,
+    numbers_given: AtomicU64,
 }
 
 impl LeasePool {
@@ -94,6 +111,11 @@ impl LeasePool {
         Ok(lease)
     }
 
+    /// A number that, with the id of one of these leases, makes a name that no other key has.
+    pub(super) fn unique_number(&self) -> u64 {
+        self.numbers_given.fetch_add(1, Ordering::Relaxed)
+    }
+
     fn share(&self, class: &LeaseClass, more: usize) -> Option<Granted> {
         let needed = after(Duration::from_secs(class.needed) + MARGIN);
         let mut open = locked(&self.open);
@@ -133,4 +155,21 @@ impl LeasePool {
 /// Whether `error` could mean that somebody has revoked a pooled lease.
 pub(super) fn may_be_revoked(error: &Error) -> bool {
     (error.kind(), error.outcome()) == (ErrorKind::LeaseNotFound, Outcome::NotExecuted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn near_ttls_share_a_class_whose_lease_is_within_the_promised_slack() {
+        let mut classes = std::collections::HashSet::new();
+        for seconds in 1..=100_000 {
+            let class = LeaseClass::for_ttl(&Namespace::Root, seconds);
+            assert!(seconds <= class.needed && class.needed < class.granted);
+            assert!(class.granted <= seconds + ((seconds - 1) / 20).max(1));
+            classes.insert(class);
+        }
+        assert!(classes.len() < 800, "{}", classes.len());
+    }
 }

@@ -26,7 +26,8 @@ pub(crate) struct Sender {
     pub(crate) markers: Option<Arc<Markers>>,
     /// `None` unless batching is on. Only calls with the same settings share a batch.
     pub(crate) batcher: Option<Arc<Batcher>>,
-    pub(super) ttl_leases: Arc<LeasePool>,
+    /// For `ttl` puts and for markers.
+    pub(super) leases: Arc<LeasePool>,
 }
 
 impl Sender {
@@ -37,7 +38,7 @@ impl Sender {
             timeouts: Timeouts::default(),
             markers: None,
             batcher: None,
-            ttl_leases: Arc::default(),
+            leases: Arc::default(),
         }
     }
 
@@ -55,7 +56,7 @@ impl Sender {
             timeouts: settings.timeouts,
             batcher: settings.batching.then(batcher),
             markers: settings.markers,
-            ttl_leases: Arc::clone(&self.ttl_leases),
+            leases: Arc::clone(&self.leases),
         }
     }
 }

@@ -76,10 +76,22 @@ impl Transport {
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let recover = |error, sent| self.recover_login(error, sent, budget);
-        budget
-            .retry_recovering(repeat, || budget.once(send()), recover)
+        self.retry_attempts(budget, repeat, || budget.once(send()))
             .await
+    }
+
+    /// Like [`retry`](Self::retry), where each `attempt` bounds its own requests with [`Budget::once`].
+    pub(super) async fn retry_attempts<T, F>(
+        &self,
+        budget: &Budget,
+        repeat: Repeat,
+        attempt: impl FnMut() -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let recover = |error, sent| self.recover_login(error, sent, budget);
+        budget.retry_recovering(repeat, attempt, recover).await
     }
 
     /// See [`Logins::recover`]. It is boxed because it is rare, and would make every call's future large.

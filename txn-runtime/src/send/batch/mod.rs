@@ -3,8 +3,9 @@
 //! A batch sits below a call's resends and markers. To each call it looks like the server: the
 //! call hands over one request, and gets the reply or the error that it would have got alone.
 
+mod packed;
 mod reads;
-mod request;
+mod writes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,14 +20,14 @@ use super::combiner::{Combiner, WorkerSlot};
 use super::transport::Transport;
 use crate::kv::{Outgoing, Route};
 use crate::wire::{Request, Response};
-use request::Batch;
+use packed::Batch;
 
-/// How long new commits gather behind a batch that has had no reply. Its member may be silent.
+/// How long new requests gather behind a batch that has had no reply. Its member may be silent.
 const PATIENCE: Duration = Duration::from_millis(50);
 
-/// The commits that wait for the next batch, and where that is sent.
+/// The requests that wait for the next batch, and where that is sent.
 pub(crate) struct Batcher {
-    waiting: Combiner<(), (Request, Caller)>,
+    waiting: Combiner<Kind, (Request, Caller)>,
     transport: Arc<Transport>,
     timeout: Duration,
 }
@@ -45,7 +46,7 @@ impl Kind {
     pub(super) fn of(outgoing: &Outgoing, route: Route<'_>) -> Option<Kind> {
         if outgoing.goes_alone {
             None
-        } else if request::admits(&outgoing.request, route) {
+        } else if writes::admits(&outgoing.request, route) {
             Some(Kind::Writes)
         } else {
             (reads::admits(&outgoing.request) && !route.limits_replies).then_some(Kind::Reads)
@@ -70,10 +71,14 @@ impl Batcher {
     }
 
     /// Sends `request` with whichever others are waiting.
-    pub(super) async fn send(self: &Arc<Self>, request: Request) -> Result<Answer, Error> {
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        kind: Kind,
+        request: Request,
+    ) -> Result<Answer, Error> {
         let (reply, answer) = oneshot::channel();
-        if let Some(worker_slot) = self.waiting.join((), (request, reply)) {
-            tokio::spawn(serve(Arc::clone(self), worker_slot));
+        if let Some(worker_slot) = self.waiting.join(kind, (request, reply)) {
+            tokio::spawn(serve(Arc::clone(self), kind, worker_slot));
         }
         answer.await.map_err(|_| runtime_gone())?
     }
@@ -84,21 +89,17 @@ async fn serve(
     kind: Kind,
     mut worker_slot: WorkerSlot<Kind, (Request, Caller)>,
 ) {
-    let mut waiting = Vec::new();
     while worker_slot.next_round().await {
+        let mut waiting = Vec::new();
         worker_slot.collect(&mut waiting);
         waiting.retain(|(_, reply)| !reply.is_closed());
-        let mut sends = Vec::new();
-        let waiting = std::mem::take(&mut waiting);
         let batches = match kind {
             Kind::Reads => reads::pack(waiting),
-            Kind::Writes => Batch::pack(waiting)
-                .into_iter()
-                .map(Batch::into_request)
-                .collect(),
+            Kind::Writes => writes::pack(waiting),
         };
-        for (request, members) in batches {
-            sends.push(send_batch(Arc::clone(&batcher), kind, request, members));
+        let mut sends = Vec::new();
+        for batch in batches {
+            sends.push(send_batch(Arc::clone(&batcher), kind, batch));
         }
         let mut round = Box::pin(join_all(sends));
         if timeout(PATIENCE, &mut round).await.is_err() {
@@ -108,12 +109,8 @@ async fn serve(
     }
 }
 
-async fn send_batch(
-    batcher: Arc<Batcher>,
-    kind: Kind,
-    request: Request,
-    members: Vec<(Request, Caller)>,
-) {
+async fn send_batch(batcher: Arc<Batcher>, kind: Kind, batch: Batch<Caller>) {
+    let Batch { request, members } = batch;
     let limit = batcher.timeout;
     let sent = async {
         timeout(limit, batcher.transport.send(request.into()))
@@ -122,7 +119,7 @@ async fn send_batch(
     };
     match catch_panic(sent).await.and_then(|response| match kind {
         Kind::Reads => reads::split(response, &members),
-        Kind::Writes => request::split(response, members.len()),
+        Kind::Writes => writes::split(response, members.len()),
     }) {
         Ok(responses) => {
             for ((_, reply), response) in members.into_iter().zip(responses) {

@@ -5,12 +5,9 @@
 
 use txn_core::error::{Error, bad_reply};
 
-use super::request::MAX_BYTES;
+use super::packed::{Batch, MAX_BYTES};
 use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize};
 use crate::wire::{Request, RequestOp, Response};
-
-/// Requests, each with a `T` that stands for its caller.
-type Members<T> = Vec<(Request, T)>;
 
 /// Whether `request` is only linearizable reads of single keys.
 pub(super) fn admits(request: &Request) -> bool {
@@ -21,23 +18,27 @@ pub(super) fn admits(request: &Request) -> bool {
         && request.success.iter().all(is_plain)
 }
 
-/// Fills one batch after another, and gives each one's request and members.
-pub(super) fn pack<T>(waiting: Members<T>) -> Vec<(Request, Members<T>)> {
-    let mut batches: Vec<(Request, Members<T>)> = Vec::new();
+/// Fills one batch after another.
+pub(super) fn pack<T>(waiting: Vec<(Request, T)>) -> Vec<Batch<T>> {
+    let mut batches: Vec<Batch<T>> = Vec::new();
     let mut bytes = 0;
     for member in waiting {
         let size = RequestSize::of(&member.0);
         bytes += size.bytes;
         match batches.last_mut() {
-            Some((batch, members))
-                if bytes <= MAX_BYTES && batch.success.len() + size.ops <= DEFAULT_MAX_TXN_OPS =>
+            Some(batch)
+                if bytes <= MAX_BYTES
+                    && batch.request.success.len() + size.ops <= DEFAULT_MAX_TXN_OPS =>
             {
-                batch.success.extend_from_slice(&member.0.success);
-                members.push(member);
+                batch.request.success.extend_from_slice(&member.0.success);
+                batch.members.push(member);
             }
             _ => {
                 bytes = size.bytes;
-                batches.push((member.0.clone(), vec![member]));
+                batches.push(Batch {
+                    request: member.0.clone(),
+                    members: vec![member],
+                });
             }
         }
     }

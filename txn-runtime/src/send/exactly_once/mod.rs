@@ -16,7 +16,7 @@ use txn_core::retry::after;
 use txn_core::trace::Span;
 
 use super::call::Call;
-use super::leases::may_be_revoked;
+use super::leases::{LeaseClass, may_be_revoked};
 use crate::kv::Route;
 use crate::txn;
 use crate::txn::Txn;
@@ -26,6 +26,9 @@ use crate::wire::Response;
 use crate::wire::namespace::Namespace;
 use names::Markers;
 use request::{Outline, VOID};
+
+/// The most seconds that a marker is kept for settling, however long the deadline.
+const MAX_WINDOW: u64 = 600;
 
 /// What became of one marked request.
 enum Resolution {
@@ -95,22 +98,23 @@ impl Markers {
         match self.send_marked(call, prepared, prefix).await {
             // If it happens once the marker's lease is checked too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) => {
-                self.leases.doubt_all();
+                call.sender.leases.doubt_all();
                 self.send_marked(call, prepared, prefix).await
             }
             resolution => resolution,
         }
     }
 
-    async fn send_marked(&self, call: &Call, prepared: &Prepared) -> Result<Resolution, Error> {
-        let (marker, lease) = self
-            .next(
-                call.transport(),
-                &call.budget,
-                call.sender.timeouts.deadline,
-            )
-            .await
-            .map_err(Error::into_not_executed)?;
+    async fn send_marked(
+        &self,
+        call: &Call,
+        prepared: &Prepared,
+        prefix: &[u8],
+    ) -> Result<Resolution, Error> {
+        let lease = lease(call).await.map_err(Error::into_not_executed)?;
+        let name = format!("{lease:x}-{:x}", call.sender.leases.unique_number());
+        let marker = [prefix, name.as_bytes()].concat();
+        let mut marked = prepared.clone();
         let outline = Outline::mark(&mut marked.outgoing.request, &marker, lease);
 
         let error = match marked.send(call).await {
@@ -136,6 +140,21 @@ impl Markers {
             }
         }
     }
+}
+
+/// A lease for a marker, which outlasts `call`. It is never renewed, so the marker expires.
+async fn lease(call: &Call) -> Result<i64, Error> {
+    let window = call.sender.timeouts.deadline.as_secs().min(MAX_WINDOW) + 2;
+    let class = LeaseClass {
+        namespace: Namespace::Root,
+        needed: window,
+        granted: 2 * window,
+    };
+    let granted = call
+        .sender
+        .leases
+        .lease(call.transport(), &call.budget, class, 1);
+    Ok(granted.await?.id)
 }
 
 /// The way of a transaction in `namespace` that will get a marker.

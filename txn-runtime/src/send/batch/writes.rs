@@ -1,4 +1,4 @@
-//! Which requests go in one batch, and what that batch looks like.
+//! Which writes go in one batch, and what that batch looks like.
 //!
 //! ```text
 //! if   a compare that always holds, for each key that a member reads
@@ -15,13 +15,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use txn_core::error::{Error, bad_reply};
 use txn_core::key::range::Keys;
 
+use super::packed::{Batch, MAX_BYTES};
 use crate::kv::Route;
 use crate::txn::lower::{DEFAULT_MAX_TXN_OPS, RequestSize, always_holds, writes};
 use crate::wire::{Request, RequestOp, Response, ResponseOp};
-
-/// The most bytes of keys and values among a batch's members. With their copies, that stays well
-/// inside etcd's default limit on a request.
-pub(super) const MAX_BYTES: usize = 256 << 10;
 
 /// How many unfinished batches a request is offered to. This keeps packing linear.
 const OPEN_BATCHES: usize = 8;
@@ -136,64 +133,49 @@ impl Footprint {
     }
 }
 
-/// Requests that go together, each with a `T` that stands for its caller.
-pub(super) struct Batch<T> {
-    members: Vec<(Request, T)>,
-    footprint: Footprint,
+/// Puts each request in the first batch that it goes with.
+pub(super) fn pack<T>(waiting: Vec<(Request, T)>) -> Vec<Batch<T>> {
+    if waiting.len() == 1 {
+        return vec![batch(Footprint::default(), waiting)];
+    }
+    let mut open: Vec<(Footprint, Vec<(Request, T)>)> = Vec::new();
+    for member in waiting {
+        let own = Footprint::of(&member.0);
+        let older = open.len().saturating_sub(OPEN_BATCHES);
+        match open[older..]
+            .iter_mut()
+            .find(|(footprint, _)| footprint.goes_with(&own))
+        {
+            Some((footprint, members)) => {
+                footprint.add(own);
+                members.push(member);
+            }
+            None => open.push((own, vec![member])),
+        }
+    }
+    open.into_iter()
+        .map(|(footprint, members)| batch(footprint, members))
+        .collect()
 }
 
-impl<T> Batch<T> {
-    /// Puts each request in the first batch that it goes with.
-    pub(super) fn pack(requests: Vec<(Request, T)>) -> Vec<Batch<T>> {
-        if requests.len() == 1 {
-            return vec![Batch {
-                members: requests,
-                footprint: Footprint::default(),
-            }];
-        }
-        let mut batches: Vec<Batch<T>> = Vec::new();
-        for member in requests {
-            let footprint = Footprint::of(&member.0);
-            let first_open = batches.len().saturating_sub(OPEN_BATCHES);
-            match batches
-                .iter_mut()
-                .skip(first_open)
-                .find(|batch| batch.footprint.goes_with(&footprint))
-            {
-                Some(batch) => {
-                    batch.members.push(member);
-                    batch.footprint.add(footprint);
-                }
-                None => batches.push(Batch {
-                    members: vec![member],
-                    footprint,
-                }),
-            }
-        }
-        batches
-    }
-
-    /// The request to send, and the members. A lone member is sent as it is.
-    pub(super) fn into_request(mut self) -> (Request, Vec<(Request, T)>) {
-        if let [(only, _)] = &mut self.members[..] {
-            return (std::mem::take(only), self.members);
-        }
-        let request = Request {
-            compare: self
-                .footprint
+/// The batch of `members`, which together have this footprint. A lone member is sent as it is.
+fn batch<T>(footprint: Footprint, mut members: Vec<(Request, T)>) -> Batch<T> {
+    let request = match &mut members[..] {
+        [(only, _)] => std::mem::take(only),
+        all => Request {
+            compare: footprint
                 .reads
                 .iter()
                 .map(|key| always_holds(Keys::one(key)))
                 .collect(),
-            success: self
-                .members
+            success: all
                 .iter()
                 .map(|(request, _)| RequestOp::Txn(request.clone()))
                 .collect(),
-            failure: self.footprint.writes.into_values().collect(),
-        };
-        (request, self.members)
-    }
+            failure: footprint.writes.into_values().collect(),
+        },
+    };
+    Batch { request, members }
 }
 
 /// The reply of each of a batch's `members`.
