@@ -127,6 +127,8 @@ pub use kv::Kv;
 pub use loops::counter::Counter;
 pub use loops::stm::{AsLeaseId, Tx};
 pub use recipes::{Guard, Session};
+#[cfg(feature = "etcd-client-0_21")]
+pub use send::members::endpoints::Endpoints;
 pub use store::Store;
 pub use txn::ids::{LeaseId, Revision, Version};
 pub use txn::output::{Decoder, Entry, Output, Page};

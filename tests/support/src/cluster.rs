@@ -39,7 +39,7 @@ impl Member {
 
     /// Kills the process.
     pub fn kill(&mut self) {
-        self.process = None;
+        self.process.as_mut().unwrap().kill();
     }
 
     /// Kills the process, starts it on the same ports and data, and waits until it serves.

@@ -15,7 +15,8 @@ pub struct Server {
     pub endpoint: String,
     /// The server's process.
     pub process: Process,
-    tls: Option<TlsOptions>,
+    /// What a client needs to trust it, if it serves TLS.
+    pub tls: Option<TlsOptions>,
 }
 
 impl Server {

@@ -17,8 +17,8 @@ use txn_core::retry::{Budget, Timeouts};
 use txn_core::task::sync::locked;
 use txn_core::turns::KeyTurns;
 
-/// A request that is dropped sooner than this was given up by its caller, and says nothing of its token.
-const SILENCE: Duration = Duration::from_millis(100);
+/// A request that is dropped sooner than this was given up by its caller, and says nothing of etcd.
+pub(super) const SILENCE: Duration = Duration::from_millis(100);
 
 /// How long a request waits for a login that may not be needed. Without a quorum, none succeeds.
 const HEAD_START: Duration = Duration::from_millis(250);

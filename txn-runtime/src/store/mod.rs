@@ -1,6 +1,8 @@
 //! `Store` and its settings. The files beside this one add its methods, each of which only hands
 //! its part of the store to the code that does the work.
 
+#[cfg(feature = "etcd-client-0_21")]
+mod connect;
 mod live;
 mod loops;
 mod recipes;

@@ -20,5 +20,5 @@ mod v0_20;
 #[cfg(feature = "etcd-client-0_21")]
 mod v0_21;
 
-#[cfg(all(feature = "etcd-client-0_21", feature = "testing"))]
+#[cfg(feature = "etcd-client-0_21")]
 pub(crate) use v0_21::adapter::error;

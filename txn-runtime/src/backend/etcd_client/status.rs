@@ -63,6 +63,7 @@ const KNOWN: &[(&str, Meaning)] = &[
     ("revision of auth store is old", stale_login("users or roles have changed since this login")),
     ("revision in header is old", stale_login("users or roles have changed since this login")),
     ("authentication failed", means(Auth, Unknown, "etcd refuses the user name or the password")),
+    ("authentication is not enabled", means(Auth, NotExecuted, "a user was given, but etcd's authentication is off")),
     ("not supported for learner", means(Unavailable, NotExecuted, "the member is a learner, which serves no client")),
     ("etcdserver: no leader", means(Unavailable, NotExecuted, "the member is without a leader")),
     ("etcdserver: too many requests", means(Unavailable, NotExecuted, "the member is overloaded")),

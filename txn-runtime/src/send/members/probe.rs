@@ -1,0 +1,154 @@
+//! The task that connects to one member, and then keeps asking whether it serves.
+//!
+//! A *probe* is a linearizable read, as in `etcdctl endpoint health`. So it fails on a member that
+//! is dead, frozen, cut off from the leader, or far behind. etcd checks permissions only after it
+//! has heard from a quorum, so a refusal for those is as good as a reply.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use etcd_client::{Client, ConnectOptions};
+use tokio::time::{sleep, timeout};
+use txn_core::error::{Error, ErrorKind, invalid, timed_out};
+use txn_core::task::sync::Signal;
+
+use super::health::{Health, State};
+use crate::backend::driver::Driver;
+use crate::backend::etcd_client::error;
+use crate::wire::{RangeRequest, Request, RequestOp, Response};
+
+/// The time between the probes of a member that is well, and the longest for one that is down.
+const INTERVAL: Duration = Duration::from_secs(1);
+
+/// The shortest time between two probes.
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+
+/// How long a probe may take. After a failure it is doubled, twice at most, for a slow line or login.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+pub(super) async fn run(health: Arc<Signal<Health>>, index: usize, options: ConnectOptions) {
+    let mut failures: u32 = 0;
+    loop {
+        let limit = PATIENCE * (1 << failures.min(2));
+        let result = timeout(limit, probe(&health, index, &options)).await;
+        let result = result.unwrap_or_else(|_| Err(timed_out(limit)));
+        failures = if result.is_ok() {
+            0
+        } else {
+            failures.saturating_add(1)
+        };
+        health.update(|health| health.members[index].note_probe(result));
+
+        sleep(INTERVAL.min(MIN_PAUSE.saturating_mul(failures.max(1)))).await;
+        let is_not_well =
+            |health: &mut Health| (health.members[index].state != State::Well).then_some(());
+        let _ = timeout(INTERVAL - MIN_PAUSE, health.wait_for(is_not_well)).await;
+    }
+}
+
+async fn probe(
+    health: &Signal<Health>,
+    index: usize,
+    options: &ConnectOptions,
+) -> Result<(), Error> {
+    let (endpoint, known, was_silent) = {
+        let member = &health.lock().members[index];
+        let was_silent = member
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.kind() == ErrorKind::Timeout);
+        (
+            member.endpoint.clone(),
+            member.connection.clone(),
+            was_silent,
+        )
+    };
+    let connection = match known {
+        Some(connection) => connection,
+        None => {
+            let connection = connect(&endpoint, options).await?;
+            health.lock().members[index].connection = Some(Arc::clone(&connection));
+            return answered(connection.send(read()).await);
+        }
+    };
+    if was_silent {
+        // After a restore, etcd may be silent only to the old token. If this fails, the read tells why.
+        let _ = connection.log_in().await;
+    }
+    answered(connection.send(read()).await)
+}
+
+/// Connects, and logs in if the options have a user.
+async fn connect(endpoint: &str, options: &ConnectOptions) -> Result<Arc<dyn Driver>, Error> {
+    let client = Client::connect([endpoint], Some(options.clone())).await;
+    let connection: Arc<dyn Driver> = Arc::new(client.map_err(|source| refusal(endpoint, source))?);
+    // etcd-client connects lazily. A member answers an empty request even without a quorum.
+    answered(connection.send(Request::default()).await)?;
+    Ok(connection)
+}
+
+fn refusal(endpoint: &str, source: etcd_client::Error) -> Error {
+    match source {
+        etcd_client::Error::InvalidArgs(why)
+            if why.starts_with("HTTPS URLs are only supported") =>
+        {
+            invalid(format!(
+                "{endpoint} needs TLS; turn on txn-runtime's feature `tls`, or `tls-roots` to trust the system's certificates"
+            ))
+        }
+        etcd_client::Error::InvalidArgs(why) => {
+            invalid(format!("cannot connect to {endpoint}: {why}"))
+        }
+        source => error(source),
+    }
+}
+
+fn read() -> Request {
+    let count = RangeRequest {
+        key: b"health".to_vec(),
+        count_only: true,
+        ..RangeRequest::default()
+    };
+    Request {
+        success: vec![RequestOp::Range(count)],
+        ..Request::default()
+    }
+}
+
+fn answered(reply: Result<Response, Error>) -> Result<(), Error> {
+    match reply {
+        Err(error) if error.kind() != ErrorKind::Auth => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Why a probe failed. etcd-client keeps the words of the system or of TLS out of its own `source()`.
+pub(super) fn cause(failure: &Error) -> String {
+    use std::error::Error as _;
+    let beneath = match failure.source().and_then(|source| source.downcast_ref()) {
+        Some(etcd_client::Error::GRpcStatus(status)) => status.source(),
+        Some(etcd_client::Error::TransportError(transport)) => transport.source(),
+        _ => None,
+    };
+    match std::iter::successors(beneath, |&error| error.source()).last() {
+        Some(root) => root.to_string(),
+        None => failure.message().to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The features of a build are shared, so this is etcd-client's error as it is without TLS.
+    #[test]
+    fn https_without_tls_names_our_feature() {
+        let why = r#"HTTPS URLs are only supported with one of the features "tls", "tls-ring" or "tls-aws-lc""#;
+        let error = refusal(
+            "https://a:1",
+            etcd_client::Error::InvalidArgs(why.to_owned()),
+        );
+        assert_eq!(error.kind(), ErrorKind::Invalid);
+        assert!(error.to_string().contains("txn-runtime's feature `tls`"));
+    }
+}
