@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// The top-level modules of txn-runtime. Each may import only itself and those before it.
-const LAYERS: [&str; 12] = [
-    "wire", "kv", "txn", "backend", "send", "watch", "context", "loops", "live", "recipes",
-    "store", "testing",
+const LAYERS: [&str; 13] = [
+    "meters", "wire", "kv", "txn", "backend", "send", "watch", "context", "loops", "live",
+    "recipes", "store", "testing",
 ];
 
 /// A file, by the path of its module. That of `lib.rs` is empty.

@@ -10,6 +10,7 @@ mod handover;
 mod keys;
 mod locks;
 mod logins;
+mod metrics;
 mod records;
 mod resends;
 mod runtimes;

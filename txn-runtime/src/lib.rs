@@ -112,6 +112,7 @@ mod context;
 mod kv;
 pub mod live;
 mod loops;
+mod meters;
 pub mod recipes;
 mod send;
 mod store;

@@ -10,6 +10,7 @@ use txn_core::turns::KeyTurn;
 use super::fairness::Fairness;
 use super::guarded::{Commit, commit_guarded};
 use super::key_state::KeyState;
+use crate::meters;
 use crate::send::call::Call;
 use crate::txn::output::Entry;
 use crate::{cond, txn};
@@ -121,7 +122,11 @@ impl<'a, 'q> Cas<'a, 'q> {
                 });
                 return Ok(ControlFlow::Break(()));
             }
-            Commit::Refused(entry) => (self.basis, self.seen) = (Basis::Fresh, KeyState::of(entry)),
+            Commit::Refused(entry) => {
+                meters::conflict();
+                self.basis = Basis::Fresh;
+                self.seen = KeyState::of(entry);
+            }
             Commit::Void => self.basis = Basis::Unread,
         }
         self.permit.state.fairness.lost();

@@ -12,6 +12,7 @@ use txn_core::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
 use super::lock::waiters::Lines;
 use super::sweeper::Sweeper;
 use crate::context::Context;
+use crate::meters;
 use crate::txn::build::AsLease;
 use crate::txn::ids::LeaseId;
 use crate::wire::ttl;
@@ -65,6 +66,7 @@ impl Session {
             move || renew(renewing.clone(), id),
             move || revoke(revoking.clone(), id),
         ));
+        meters::session(keep_alive.liveness());
         let inner = Inner {
             id: id.into(),
             sweeper: Arc::new(Sweeper::new(context.clone(), id, ttl, &keep_alive)),

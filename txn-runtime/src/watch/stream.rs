@@ -20,6 +20,7 @@ use txn_core::trace;
 use super::table::{Purpose, Table, broken};
 use super::{audit, health};
 use crate::backend::driver::WatchStream;
+use crate::meters;
 use crate::send::transport::Transport;
 
 /// The longest pause between two tries to open a stream.
@@ -45,6 +46,7 @@ pub(super) async fn run(table: Arc<Signal<Table>>, transport: Arc<Transport>) {
         loop {
             let Err(error) = catch_panic(serve(table, &transport)).await;
             trace::stream_broke(&error);
+            meters::watch_reopen();
             failures = if table.lock().connection.is_healthy {
                 0
             } else {

@@ -19,6 +19,7 @@ use txn_core::turns::{HeldTurns, KeyTurns};
 
 use super::fairness::Fairness;
 use crate::context::Context;
+use crate::meters;
 use crate::send::call::Call;
 
 /// Where the `stm` calls of one store take turns on their keys.
@@ -132,7 +133,10 @@ pub(crate) async fn run<T, E>(
                     return Ok((answer, attempt));
                 }
                 Verdict::Held => return Ok((answer, attempt)),
-                Verdict::Conflict => stage = Stage::QueuedForAll,
+                Verdict::Conflict => {
+                    meters::conflict();
+                    stage = Stage::QueuedForAll;
+                }
             }
             permits.states().for_each(|state| state.fairness.lost());
             permits

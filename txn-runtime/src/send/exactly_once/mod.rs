@@ -18,6 +18,7 @@ use txn_core::trace::Span;
 use super::call::Call;
 use super::leases::{LeaseClass, may_be_revoked};
 use crate::kv::Route;
+use crate::meters;
 use crate::txn;
 use crate::txn::Txn;
 use crate::txn::commit::Prepared;
@@ -132,7 +133,10 @@ impl Markers {
             Ok(Some(marker)) => outline
                 .recall(&marker.value, marker.mod_revision)
                 .map(Resolution::Ran),
-            Ok(None) if error.is_transient() && !call.budget.is_spent() => Ok(Resolution::Void),
+            Ok(None) if error.is_transient() && !call.budget.is_spent() => {
+                meters::resend();
+                Ok(Resolution::Void)
+            }
             // No marker, so nothing was written. An arm that only reads may still have run.
             Ok(None) => Err(error.into_not_executed()),
             Err(why) => {
