@@ -61,6 +61,7 @@ pub(crate) async fn run(options: Options) -> Summary {
     sleep(RECOVERY).await;
     let after = calm().await;
     stop(workers).await;
+    assert!(history.lapses.get() > 0, "no registration has lapsed");
     sleep(RECOVERY).await;
 
     drain_queue(&auditor).await.unwrap();
@@ -88,7 +89,7 @@ async fn calm() -> Range<Instant> {
 }
 
 /// Ends `tasks`, and passes on the panic of any that has failed.
-async fn stop(mut tasks: JoinSet<()>) {
+pub(crate) async fn stop(mut tasks: JoinSet<()>) {
     tasks.abort_all();
     while let Some(ended) = tasks.join_next().await {
         if let Ok(panic) = ended.unwrap_err().try_into_panic() {

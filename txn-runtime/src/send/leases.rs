@@ -36,16 +36,18 @@ pub(super) struct LeaseClass {
 }
 
 impl LeaseClass {
-    /// For a `ttl` that was rounded up to `seconds`. Its lease is at most 5% or one second longer.
+    /// The class of a `ttl` that was rounded up to `seconds`. Its leases add 1 s or 5% at most.
+    ///
+    /// Up to half of that goes to rounding, so that many different ttls fall into few classes.
     pub(super) fn for_ttl(namespace: &Namespace, seconds: u64) -> LeaseClass {
-        // Times that differ by less than 2% share a class.
-        let step = 1 << (seconds / 64).max(1).ilog2();
-        let longest = seconds.next_multiple_of(step);
-        let shortest = longest.saturating_sub(step);
+        let slack = |seconds: u64| (seconds.saturating_sub(1) / 20).max(ttl::SLACK);
+        let grid = 1 << (slack(seconds) / 2).max(1).ilog2();
+        let needed = seconds.next_multiple_of(grid);
+        let shortest = needed - (grid - 1);
         LeaseClass {
             namespace: namespace.clone(),
-            needed: longest,
-            granted: shortest + 1 + (shortest / 20).max(ttl::SLACK),
+            needed,
+            granted: shortest + slack(shortest),
         }
     }
 }

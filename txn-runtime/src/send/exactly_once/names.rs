@@ -1,7 +1,7 @@
 //! Where the markers are kept.
 
 use txn_core::error::Error;
-use txn_core::key::AsKey;
+use txn_core::key::{AsKey, filled};
 
 use crate::wire::namespace::Namespace;
 
@@ -13,7 +13,11 @@ pub(crate) struct Markers {
 
 impl Markers {
     pub(crate) fn new(namespace: &Namespace, prefix: &impl AsKey) -> Markers {
-        let prefix = namespace.full_name(prefix, "the prefix given to `with_exactly_once`", b"");
+        let prefix = namespace.full_name(
+            &filled(prefix).entered(),
+            "the prefix given to `with_exactly_once`",
+            b"",
+        );
         Markers { prefix }
     }
 

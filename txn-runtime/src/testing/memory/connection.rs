@@ -84,6 +84,7 @@ impl Driver for Arc<Connection> {
         Box::pin(async move {
             let is_write = writes(&request.success) || writes(&request.failure);
             let run = move |server: &mut Server| {
+                server.requests = server.requests.wrapping_add(1);
                 admit::check(&request)?;
                 server.act(|state| state.execute(&request))
             };
