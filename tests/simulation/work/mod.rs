@@ -43,7 +43,7 @@ pub(crate) enum Kind {
 }
 
 /// How many workers of each kind a process has. A claim is followed by its ack.
-const WORKERS: [(Kind, usize); 13] = [
+const WORKERS: [(Kind, usize); 14] = [
     (Kind::Commit, 5),
     (Kind::Read, 4),
     (Kind::Ttl, 1),
