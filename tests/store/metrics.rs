@@ -140,3 +140,47 @@ async fn an_update_counts_only_the_attempts_that_lost() -> TestResult {
     assert_eq!(conflicts.unwrap_or(0), attempts.into_inner() - 10);
     Ok(())
 }
+
+#[tokio::test]
+async fn jobs_are_counted_by_result() -> TestResult {
+    let recorder = DebuggingRecorder::new();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let (_etcd, client) = etcd().await;
+    let store = Store::new(client);
+    let (queue, session) = (store.queue::<u32>("/jobs"), store.session(TTL).await?);
+    let hour = Duration::from_secs(3600);
+    let queue = queue.with_backoff(hour, hour);
+    let next = async || {
+        queue.push(&1).await?;
+        queue.claim(&session).await
+    };
+    next().await?.ack().await?;
+    next().await?.ack_with(txn! { put "/done" = 1 }).await?;
+    next()
+        .await?
+        .fail("a reason that no label may hold")
+        .await?;
+    drop(next().await?);
+    next().await?.bury("another").await?;
+    next().await?.retry_after(hour).await?;
+    let cancelled = next().await?;
+    queue.cancel(cancelled.id()).await?;
+    cancelled.ack().await.unwrap_err();
+
+    let mut series = gained(&recorder);
+    series.retain(|name, _| name.starts_with("txn_jobs_total"));
+    let expected = [
+        ("dead", 1),
+        ("done", 2),
+        ("failed", 2),
+        ("lost", 1),
+        ("returned", 1),
+    ];
+    assert_eq!(
+        series,
+        expected
+            .map(|(result, count)| (format!("txn_jobs_total {result}"), count))
+            .into()
+    );
+    Ok(())
+}

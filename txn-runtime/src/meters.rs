@@ -38,6 +38,10 @@ pub(crate) fn describe() {
             "txn_sessions_lost_total",
             "Sessions that ended without being closed or dropped."
         );
+        describe_counter!(
+            "txn_jobs_total",
+            "Claims on jobs that have ended, by result."
+        );
     }
 }
 
@@ -97,6 +101,12 @@ pub(crate) fn conflict() {
 pub(crate) fn watch_reopen() {
     #[cfg(feature = "metrics")]
     counter!("txn_watch_reopens_total").increment(1);
+}
+
+/// Reports how a claim on a job has ended.
+pub(crate) fn job(result: &'static str) {
+    #[cfg(feature = "metrics")]
+    counter!("txn_jobs_total", "result" => result).increment(1);
 }
 
 /// Reports the session if it is ever lost.

@@ -35,6 +35,9 @@ impl Backoff {
     /// Before a new connection, if the last one never answered.
     pub const RECONNECT: Backoff = Backoff::millis(50, 50, 50);
 
+    /// Between the probes of a member that is down.
+    pub const PROBE: Backoff = Backoff::millis(100, 200, 1000);
+
     /// After the server has refused a task that tries for ever. A permission may yet be granted.
     pub const REFUSAL: Backoff = Backoff::millis(250, 500, 5000);
 

@@ -15,6 +15,7 @@ use super::retries::Retries;
 use super::shared::SharedQueue;
 use crate::live::wait::until_false;
 use crate::live::waiter::retry_outages;
+use crate::meters;
 use crate::recipes::leased_key::LeasedKey;
 use crate::txn::ids::Revision;
 
@@ -85,7 +86,7 @@ impl Claim {
         let commit = async { queue.context.commit_once_if_on(job.end(&ending)?).await };
         match commit.await {
             Ok(Branch::Then(())) => {
-                settling.settled();
+                settling.settled(&ending);
                 Ok(())
             }
             Ok(Branch::Else(())) => Err(settling.fenced(&job.entry.key)),
@@ -106,9 +107,9 @@ impl Claim {
         }
         // The watcher would take this ending for a loss, and ask etcd about it.
         self.watchers.stop();
-        let request = job.end(self.on_drop.insert(ending))?;
+        let request = job.end(self.on_drop.insert(ending.clone()))?;
         let call = queue.batching.call().idempotent();
-        progress.note_answer(request.commit(call).await?.succeeded());
+        progress.note_answer(&ending, request.commit(call).await?.succeeded());
         Ok(())
     }
 
@@ -216,6 +217,7 @@ impl Drop for Claim {
         let dropped = || self.failure(Reason::new("the job was dropped before it was settled"));
         let ending = self.on_drop.clone().unwrap_or_else(dropped);
         let (Tenure { queue, job, .. }, leased_key) = (&*self.tenure, Arc::clone(&self.leased_key));
+        meters::job(ending.label());
         if let Ok(request) = job.end(&ending) {
             queue.send_in_background(&self.leased_key.session, &request, move |answer| {
                 if answer.succeeded() {

@@ -7,6 +7,7 @@ use txn_core::error::{Error, Outcome};
 use super::claim::Tenure;
 use super::job::Job;
 use super::progress::Verb;
+use super::requests::Ending;
 use crate::loops::stm::{Acknowledged, Tx};
 use crate::txn::{Cond, Txn};
 
@@ -56,7 +57,7 @@ impl Acknowledged for Tenure {
     fn begin(&self) -> Box<dyn FnOnce(Outcome) + Send> {
         let settling = self.progress.begin(Verb::TxAck);
         Box::new(|outcome| match outcome {
-            Outcome::Executed => settling.settled(),
+            Outcome::Executed => settling.settled(&Ending::Done),
             Outcome::NotExecuted => settling.did_nothing(),
             Outcome::Unknown => drop(settling),
         })

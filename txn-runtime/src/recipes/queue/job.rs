@@ -139,7 +139,7 @@ impl<V> Job<V> {
                 if stays_after.is_some_and(|conditions| traced.failed_conditions >= conditions) {
                     settling.did_nothing();
                 } else {
-                    settling.settled();
+                    settling.settled(&Ending::Done);
                 }
                 traced.output
             }

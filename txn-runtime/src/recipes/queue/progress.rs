@@ -6,6 +6,8 @@ use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome, not_executed};
 use txn_core::printing::Literal;
 use txn_core::task::sync::Signal;
 
+use super::requests::Ending;
+use crate::meters;
 use crate::recipes::leased_key::LeasedKey;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -92,10 +94,11 @@ impl Progress {
     }
 
     /// Notes the answer to a request that ends the claim if it is held.
-    pub(super) fn note_answer(&self, was_held: bool) {
+    pub(super) fn note_answer(&self, ending: &Ending, was_held: bool) {
         if !was_held {
             return self.note_lost();
         }
+        meters::job(ending.label());
         self.record.update(|record| record.status = Status::Settled);
         // If a restore brings the claim back, it is now the sweeper's to remove.
         if let Some(leased_key) = self.leased_key.upgrade() {
@@ -106,6 +109,7 @@ impl Progress {
     pub(super) fn note_lost(&self) {
         self.record.update(|record| {
             if record.status == Status::Held {
+                meters::job("lost");
                 record.status = Status::Lost;
             }
         });
@@ -131,8 +135,8 @@ pub(super) struct Settling {
 }
 
 impl Settling {
-    pub(super) fn settled(self) {
-        self.progress.note_answer(true);
+    pub(super) fn settled(self, ending: &Ending) {
+        self.progress.note_answer(ending, true);
     }
 
     pub(super) fn did_nothing(mut self) {

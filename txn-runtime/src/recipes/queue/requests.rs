@@ -221,6 +221,16 @@ pub(super) enum Ending {
 }
 
 impl Ending {
+    /// What the metrics call it.
+    pub(super) fn label(&self) -> &'static str {
+        match self {
+            Ending::Done => "done",
+            Ending::Returned { .. } => "returned",
+            Ending::Failed { .. } => "failed",
+            Ending::Dead { .. } => "dead",
+        }
+    }
+
     pub(super) const RELEASED: Ending = Ending::Returned {
         delay: Duration::ZERO,
     };

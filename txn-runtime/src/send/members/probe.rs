@@ -10,6 +10,7 @@ use std::time::Duration;
 use etcd_client::{Client, ConnectOptions};
 use tokio::time::{sleep, timeout};
 use txn_core::error::{Error, ErrorKind, invalid, timed_out};
+use txn_core::retry::Backoff;
 use txn_core::task::sync::Signal;
 
 use super::health::{Health, State};
@@ -17,32 +18,33 @@ use crate::backend::driver::Driver;
 use crate::backend::etcd_client::error;
 use crate::wire::{RangeRequest, Request, RequestOp, Response};
 
-/// The time between the probes of a member that is well, and the longest for one that is down.
+/// The time between the probes of a member that is well.
 const INTERVAL: Duration = Duration::from_secs(1);
 
-/// The shortest time between two probes.
+/// The shortest that a doubt makes that time.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 
 /// How long a probe may take. After a failure it is doubled, twice at most, for a slow line or login.
 const PATIENCE: Duration = Duration::from_millis(1500);
 
 pub(super) async fn run(health: Arc<Signal<Health>>, index: usize, options: ConnectOptions) {
-    let mut failures: u32 = 0;
+    let (mut limit, mut backoff) = (PATIENCE, Backoff::PROBE);
     loop {
-        let limit = PATIENCE * (1 << failures.min(2));
         let result = timeout(limit, probe(&health, index, &options)).await;
         let result = result.unwrap_or_else(|_| Err(timed_out(limit)));
-        failures = if result.is_ok() {
-            0
-        } else {
-            failures.saturating_add(1)
-        };
+        let has_failed = result.is_err();
         health.update(|health| health.members[index].note_probe(result));
-
-        sleep(INTERVAL.min(MIN_PAUSE.saturating_mul(failures.max(1)))).await;
-        let is_not_well =
-            |health: &mut Health| (health.members[index].state != State::Well).then_some(());
-        let _ = timeout(INTERVAL - MIN_PAUSE, health.wait_for(is_not_well)).await;
+        if has_failed {
+            limit = (2 * limit).min(4 * PATIENCE);
+            backoff.pause().await;
+            continue;
+        }
+        limit = PATIENCE;
+        backoff = Backoff::PROBE;
+        sleep(MIN_PAUSE).await;
+        let is_doubted =
+            |health: &mut Health| (health.members[index].state == State::Doubted).then_some(());
+        let _ = timeout(INTERVAL - MIN_PAUSE, health.wait_for(is_doubted)).await;
     }
 }
 
@@ -64,17 +66,15 @@ async fn probe(
         )
     };
     let connection = match known {
-        Some(connection) => connection,
-        None => {
-            let connection = connect(&endpoint, options).await?;
-            health.lock().members[index].connection = Some(Arc::clone(&connection));
-            return answered(connection.send(read()).await);
+        Some(connection) if was_silent => {
+            // After a restore, etcd may be silent only to the old token. If this fails, the read tells why.
+            let _ = connection.log_in().await;
+            connection
         }
+        Some(connection) => connection,
+        None => connect(&endpoint, options).await?,
     };
-    if was_silent {
-        // After a restore, etcd may be silent only to the old token. If this fails, the read tells why.
-        let _ = connection.log_in().await;
-    }
+    health.lock().members[index].connection = Some(Arc::clone(&connection));
     answered(connection.send(read()).await)
 }
 
