@@ -7,6 +7,7 @@ pub mod proxy;
 pub mod records;
 pub mod redis;
 pub mod redis_cluster;
+pub mod redis_sentinel;
 pub mod server;
 pub mod spy;
 mod yardstick;

@@ -4,16 +4,14 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use txn_core::error::{Error, ErrorKind};
-use txn_core::error::{SetOutcome, not_executed};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
 use txn_core::retry::{Budget, after};
 use txn_core::task::sync::locked;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout_at};
-
 /// How many calls of one tier run at once.
-pub(crate) const SIZE: usize = 8;
+const SIZE: usize = 8;
 
 /// How long a full tier may send nothing before its waiters give up on it.
 const PATIENCE: Duration = Duration::from_secs(1);
