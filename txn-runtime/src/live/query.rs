@@ -39,7 +39,7 @@ impl Query {
     }
 
     pub(super) fn request(&self) -> &Request {
-        &self.outgoing.request
+        &self.prepared.outgoing.request
     }
 
     /// Whether one of its keys can change and leave the reply as it was, as under a `count`.
