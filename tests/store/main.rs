@@ -11,6 +11,7 @@ mod handover;
 mod keys;
 mod locks;
 mod logins;
+mod metrics;
 mod records;
 mod resends;
 mod runtimes;

@@ -113,6 +113,7 @@ mod context;
 mod kv;
 pub mod live;
 mod loops;
+mod meters;
 pub mod recipes;
 mod send;
 mod store;
@@ -128,6 +129,8 @@ pub use kv::Kv;
 pub use loops::counter::Counter;
 pub use loops::stm::{AsLeaseId, Tx};
 pub use recipes::{Guard, Session};
+#[cfg(feature = "etcd-client-0_21")]
+pub use send::members::endpoints::Endpoints;
 pub use store::Store;
 pub use txn::ids::{LeaseId, Revision, Version};
 pub use txn::output::{Decoder, Entry, Output, Page};

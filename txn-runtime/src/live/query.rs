@@ -6,20 +6,14 @@ use txn_core::error::{Error, SetOutcome, invalid};
 use txn_core::key::range::Keys;
 
 use crate::context::Context;
-use crate::kv::Outgoing;
 use crate::send::call::Call;
 use crate::txn::Txn;
-use crate::txn::commit::{Prepared, send};
-use crate::txn::lower::RequestSize;
-use crate::txn::output::{Parts, Shape};
-use crate::wire::namespace::Namespace;
+use crate::txn::commit::Prepared;
+use crate::txn::output::Parts;
 use crate::wire::{RangeRequest, Request, RequestOp, Response};
 
 pub(super) struct Query {
-    outgoing: Outgoing,
-    size: RequestSize,
-    shape: Shape,
-    namespace: Namespace,
+    prepared: Prepared,
     /// What it compares or reads, as full keys.
     pub(super) keys: Vec<Keys>,
 }
@@ -28,41 +22,31 @@ impl Query {
     pub(super) fn new<R>(context: &Context, mut txn: Txn<R>) -> Result<Query, Error> {
         // A stale answer to the last change would stand for good.
         txn.serializable = false;
-        let Prepared {
-            outgoing,
-            shape,
-            size,
-        } = txn.prepare(context.route())?;
-        if size.writes {
+        let prepared = txn.prepare(context.route())?;
+        if prepared.size.writes {
             return Err(invalid(
                 "`follow` takes a transaction that only reads, and this one writes; to write once a condition holds, use `wait`",
             ));
         }
-        let keys = keys_of(&outgoing.request, Uses::ComparesAndReads);
-        Ok(Query {
-            outgoing,
-            size,
-            shape,
-            namespace: context.namespace.clone(),
-            keys,
-        })
+        let keys = keys_of(&prepared.outgoing.request, Uses::ComparesAndReads);
+        Ok(Query { prepared, keys })
     }
 
     /// The full keys that decide which arm runs. A bare `if` also reads a key, to wait for a
     /// quorum, and that one may lie outside them.
     pub(super) fn compared_keys(&self) -> Vec<Keys> {
-        keys_of(&self.outgoing.request, Uses::Compares)
+        keys_of(&self.prepared.outgoing.request, Uses::Compares)
     }
 
     pub(super) fn request(&self) -> &Request {
-        &self.outgoing.request
+        &self.prepared.outgoing.request
     }
 
     /// Whether one of its keys can change and leave the reply as it was, as under a `count`.
     pub(super) fn hides_changes(&self) -> bool {
         let Request {
             compare, success, ..
-        } = &self.outgoing.request;
+        } = &self.prepared.outgoing.request;
         let shows_every_key = |op: &RequestOp| {
             matches!(
                 op,
@@ -81,14 +65,14 @@ impl Query {
     }
 
     pub(super) async fn send(&self, call: &Call) -> Result<Response, Error> {
-        send(call, self.outgoing.clone(), self.size)
+        self.prepared
+            .send(call)
             .await
             .map_err(Error::into_not_executed)
     }
 
-    pub(super) fn unpack(&self, mut response: Response) -> Result<Parts, Error> {
-        self.namespace.strip_response(&mut response);
-        self.shape.unpack(response)
+    pub(super) fn unpack(&self, response: Response) -> Result<Parts, Error> {
+        self.prepared.read(response)
     }
 }
 

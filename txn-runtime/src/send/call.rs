@@ -9,7 +9,6 @@ use txn_core::retry::{Budget, Repeat};
 use super::batch::{self, Answer};
 use super::leases::{KEYS_PER_LEASE, LeaseClass, may_be_revoked};
 use super::sender::Sender;
-use super::spare::Spare;
 use super::transport::Transport;
 use crate::kv::{Kv, Outgoing, Route};
 use crate::txn::Txn;
@@ -25,8 +24,8 @@ pub(crate) struct Call {
     pub(crate) budget: Budget,
     /// Whether its writes may be sent again when they may have run.
     writes: Repeat,
-    /// Whether its writes keep out of batches.
-    needs_own_revision: bool,
+    /// Whether its requests keep out of batches.
+    goes_alone: bool,
 }
 
 impl Call {
@@ -45,7 +44,7 @@ impl Call {
             sender: Arc::clone(sender),
             budget,
             writes: Repeat::AtMostOnce,
-            needs_own_revision: false,
+            goes_alone: false,
         }
     }
 
@@ -60,7 +59,7 @@ impl Call {
     /// This call, for a write whose place in a line is its revision.
     pub(crate) fn unbatched(self) -> Call {
         Call {
-            needs_own_revision: true,
+            goes_alone: true,
             ..self
         }
     }
@@ -92,21 +91,22 @@ impl Call {
         } else {
             Repeat::Idempotent
         };
-        outgoing.needs_own_revision |= self.needs_own_revision;
-        let spare = Spare::of(&outgoing);
-        let mut first = Some(outgoing);
+        outgoing.goes_alone |= self.goes_alone;
         let attempt = || {
-            let outgoing = first.take().unwrap_or_else(|| spare.copy());
+            let copy = outgoing.clone();
+            // A batch of reads may have timed out because its values together were too large.
+            outgoing.goes_alone |= !is_write;
             async move {
-                if outgoing.has_ttl {
-                    Box::pin(send_with_ttl(self, outgoing)).await
+                if copy.has_ttl {
+                    Box::pin(send_with_ttl(self, copy)).await
                 } else {
-                    self.send_once(outgoing).await
+                    self.send_once(copy).await
                 }
             }
         };
-        let recover = |error, sent| self.transport().recover_login(error, sent, &self.budget);
-        self.budget.retry_recovering(repeat, attempt, recover).await
+        self.transport()
+            .retry_attempts(&self.budget, repeat, attempt)
+            .await
     }
 
     /// Sends one copy of a request whose puts all have their leases.
@@ -115,7 +115,7 @@ impl Call {
             outgoing = match self.offer(outgoing).await? {
                 Answer::Replied(response) => return Ok(response),
                 Answer::SendAlone(request) => Outgoing {
-                    needs_own_revision: true,
+                    goes_alone: true,
                     ..request.into()
                 },
             };
@@ -126,9 +126,9 @@ impl Call {
     async fn offer(&self, outgoing: Outgoing) -> Result<Answer, Error> {
         let send = async {
             if let Some(batcher) = &self.sender.batcher
-                && batch::admits(&outgoing, self.transport().route)
+                && let Some(kind) = batch::Kind::of(&outgoing, self.transport().route)
             {
-                batcher.send(outgoing.request).await
+                batcher.send(kind, outgoing.request).await
             } else {
                 self.transport().send(outgoing).await.map(Answer::Replied)
             }
@@ -161,10 +161,10 @@ async fn send_with_ttl(call: &Call, mut outgoing: Outgoing) -> Result<Response, 
     loop {
         match call.offer(with_leases(call, outgoing.clone()).await?).await {
             Ok(Answer::Replied(response)) => return Ok(response),
-            Ok(Answer::SendAlone(_)) => outgoing.needs_own_revision = true,
+            Ok(Answer::SendAlone(_)) => outgoing.goes_alone = true,
             // If it happens with checked leases too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) && !has_checked_leases => {
-                call.sender.ttl_leases.doubt_all();
+                call.sender.leases.doubt_all();
                 has_checked_leases = true;
             }
             Err(error) => return Err(error),
@@ -176,7 +176,7 @@ async fn with_leases(call: &Call, mut outgoing: Outgoing) -> Result<Outgoing, Er
     let lease = |needed: u64, keys| {
         let class = LeaseClass::for_ttl(&outgoing.namespace, needed);
         call.sender
-            .ttl_leases
+            .leases
             .lease(call.transport(), &call.budget, class, keys)
     };
     ttl::fill(&mut outgoing.request, KEYS_PER_LEASE, lease).await?;

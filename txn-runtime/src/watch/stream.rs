@@ -19,6 +19,7 @@ use txn_core::trace;
 use super::table::{Purpose, Table, broken};
 use super::{audit, health};
 use crate::backend::driver::WatchStream;
+use crate::meters;
 use crate::send::transport::Transport;
 
 /// Closes the table when the task ends, also if its runtime shuts down.
@@ -41,6 +42,7 @@ pub(super) async fn run(table: Arc<Signal<Table>>, transport: Arc<Transport>) {
         loop {
             let Err(error) = catch_panic(serve(table, &transport)).await;
             trace::stream_broke(&error);
+            meters::watch_reopen();
             if table.lock().connection.is_healthy {
                 backoff = Backoff::RESEND;
             }
