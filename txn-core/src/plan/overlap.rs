@@ -18,13 +18,6 @@ type Writes<'a> = SmallVec<[Placed<'a>; 8]>;
 const FEW_OPS: usize = 4;
 
 impl<O: PlanOp> Plan<O> {
-    /// The body, if [`validate`](Self::validate) would accept it.
-    #[inline]
-    pub fn valid_body(&mut self) -> Option<&mut Body<O>> {
-        let body = self.body.as_mut().ok()?;
-        check(body).ok().map(|()| body)
-    }
-
     /// The body, unless building it failed or its writes overlap.
     #[inline]
     pub fn validate(self) -> Result<Body<O>, Error> {

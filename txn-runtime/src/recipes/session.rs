@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use txn_core::error::{Error, ErrorKind, SetOutcome, invalid, not_executed};
 use txn_core::keep_alive::{KeepAlive, Liveness, Loss, Renewal};
+use txn_core::task::background::in_background;
 
 use super::lock::waiters::Lines;
 use super::sweeper::Sweeper;
 use crate::context::Context;
+use crate::meters;
 use crate::txn::build::AsLease;
 use crate::txn::ids::LeaseId;
 use crate::wire::ttl;
@@ -30,6 +33,8 @@ pub(super) struct Inner {
     pub(super) lines: Arc<Lines>,
     keep_alive: Arc<KeepAlive>,
     sweeper: Arc<Sweeper>,
+    /// It has a receiver for each piece of work that `close` waits for.
+    unfinished: watch::Sender<()>,
 }
 
 impl Session {
@@ -65,12 +70,14 @@ impl Session {
             move || renew(renewing.clone(), id),
             move || revoke(revoking.clone(), id),
         ));
+        meters::session(keep_alive.liveness());
         let inner = Inner {
             id: id.into(),
             sweeper: Arc::new(Sweeper::new(context.clone(), id, ttl, &keep_alive)),
             context,
             lines,
             keep_alive,
+            unfinished: watch::Sender::new(()),
         };
         Ok(Session(Arc::new(inner)))
     }
@@ -120,6 +127,8 @@ impl Session {
     /// Revokes the lease, which deletes its keys and releases its locks. If that fails, the session
     /// has still ended; call this again, or let the lease expire.
     ///
+    /// If jobs are being given back in the background, it first waits for that, for one timeout at most.
+    ///
     /// ```
     /// # use std::time::Duration;
     /// # use txn_runtime::{testing::MemoryKv, *};
@@ -135,7 +144,21 @@ impl Session {
     /// # Cancel safety
     /// If the future is dropped, the revocation goes on in the background.
     pub async fn close(&self) -> Result<(), Error> {
-        self.0.keep_alive.close().await
+        if self.0.unfinished.is_closed() {
+            return self.0.keep_alive.close().await;
+        }
+        let session = Arc::clone(&self.0);
+        let close = async move {
+            let limit = session.context.sender.timeouts.timeout;
+            let _ = timeout(limit, session.unfinished.closed()).await;
+            session.keep_alive.close().await
+        };
+        in_background(self.runtime(), close).await
+    }
+
+    /// Makes [`close`](Self::close) wait for a while, until the result is dropped.
+    pub(super) fn delay_close(&self) -> impl Send + use<> {
+        self.0.unfinished.subscribe()
     }
 
     /// The runtime that renews the lease, and so runs for as long as the session lives.

@@ -1,7 +1,6 @@
 //! A plan to one etcd request, and the shape by which its reply is read.
 
 mod budget;
-pub(crate) mod flat;
 mod normal;
 mod pack;
 #[cfg(feature = "any-etcd-client")]
