@@ -2,6 +2,7 @@
 
 mod batching;
 mod client;
+mod keys;
 mod live;
 mod locks;
 mod merge;
@@ -24,6 +25,9 @@ async fn main() {
     let wants = |group: &str| picked.as_ref().is_none_or(|picked| picked == group);
     if wants("client") {
         client::run().await;
+    }
+    if wants("keys") {
+        keys::run().await;
     }
     if wants("merge") {
         merge::run().await;

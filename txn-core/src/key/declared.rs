@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use super::given::{Given, Origin};
 use super::pattern::{Pattern, Value};
 use super::text::KeyText;
-use super::traits::{Holds, KnownKey};
+use super::traits::{Holds, KnownKey, given};
 use super::typed::Key;
 use crate::printing::Literal;
 
@@ -93,15 +93,83 @@ fn shadowed(parts: &dyn fmt::Debug, key: &Given, winner: &str) -> Given<'static>
     ))
 }
 
-impl<V, K: DeclaredKey + KnownKey<Typing = Key<V>>> From<K> for Key<V> {
-    fn from(key: K) -> Self {
-        typed(&key)
+/// A variant of a block's enum `M`, as the function that makes it.
+pub trait Variant<M> {
+    /// The variant that has this key.
+    fn parse(&self, key: &[u8]) -> Option<M>;
+}
+
+impl<K: DeclaredKey, M> Variant<M> for fn(K) -> M {
+    fn parse(&self, key: &[u8]) -> Option<M> {
+        parsed(key, &[]).map(self)
     }
 }
 
-/// The same key as a [`Key`].
-pub fn typed<V, K: DeclaredKey + KnownKey<Typing = Key<V>>>(key: &K) -> Key<V> {
-    Key::of(declared(key))
+/// The one of `variants` that has this key.
+pub fn any_of<M>(key: &[u8], variants: &[&dyn Variant<M>]) -> Option<M> {
+    variants.iter().find_map(|variant| variant.parse(key))
+}
+
+/// A struct of `keys!` that has a value, or a reference to one.
+pub trait HasValue: KnownKey {}
+
+impl<K: HasValue> HasValue for &K {}
+
+impl<V, K: HasValue<Typing = Key<V>>> From<K> for Key<V> {
+    fn from(key: K) -> Self {
+        let Given { bytes, origin } = given(&key);
+        Key::of(match origin {
+            Origin::Refused(reason) => Given::refused(reason),
+            origin => Given::new(bytes.into_owned(), origin),
+        })
+    }
+}
+
+/// Makes a struct of `keys!` a key: as a `Key<V>` is one, or as a directory. rustc expands this much
+/// faster than it runs the procedural macro.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __key_traits {
+    ($key:ident: directory) => {
+        $crate::__key_traits!($key: typed $crate::key::Directory<Self>);
+        #[diagnostic::do_not_recommend]
+        impl<TxnValue> $crate::key::ValuesUnder<TxnValue> for $key {}
+    };
+    ($key:ident: counter $value:ty) => {
+        $crate::__key_traits!($key: key $value);
+        impl $crate::key::CounterKey for $key {
+            const BIG_ENDIAN: bool = true;
+        }
+        impl $crate::key::CounterKey for &$key {
+            const BIG_ENDIAN: bool = true;
+        }
+    };
+    ($key:ident: key $value:ty) => {
+        $crate::__key_traits!($key: typed $crate::key::Key<$value>);
+        impl $crate::key::expansion::HasValue for $key {}
+        #[diagnostic::do_not_recommend]
+        impl<TxnValue: ?::core::marker::Sized> $crate::key::Holds<TxnValue> for $key where $crate::key::Key<$value>: $crate::key::Holds<TxnValue> {}
+        #[diagnostic::do_not_recommend]
+        impl $crate::key::ValuesUnder<$value> for $key {}
+        #[diagnostic::do_not_recommend]
+        impl $crate::key::KeyFor<$value> for $key {}
+    };
+    ($key:ident: typed $typing:ty) => {
+        impl ::core::fmt::Display for $key {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                $crate::key::expansion::show(self, f)
+            }
+        }
+        #[diagnostic::do_not_recommend]
+        impl $crate::key::AsKey for $key {
+            fn txn_given(&self, _: $crate::key::Seal) -> $crate::key::Given<'_> {
+                $crate::key::expansion::declared(self)
+            }
+        }
+        impl $crate::key::KnownKey for $key {
+            type Typing = $typing;
+        }
+    };
 }
 
 /// Stands for the directory `K`, which as a prefix is untyped.

@@ -26,15 +26,13 @@ pub use typed::Key;
 
 /// What `keys!` expands to.
 pub mod expansion {
-    pub use super::declared::{declared, fits, parsed, show, typed, written};
+    pub use super::declared::{HasValue, Variant, any_of, declared, fits, parsed, show, written};
     pub use super::given::{Declaration, Role};
     pub use super::listing::listing;
     pub use super::parts::{
         IntegerSlot, OtherPart, OtherSlot, Slot, TextSlot, other_part, other_slot,
     };
     pub use super::pattern::{Digits, Form, Part, Pattern, Shadow, Value};
-    pub use super::{
-        Alone, AsKey, CounterKey, DeclaredKey, Directory, Given, Holds, Key, KeyFor, KnownKey,
-        Mixed, Prefix, Seal, ValuesUnder,
-    };
+    pub use super::{Alone, DeclaredKey, Given, Mixed, Prefix};
+    pub use crate::__key_traits as key_traits;
 }

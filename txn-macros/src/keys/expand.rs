@@ -26,7 +26,7 @@ pub(super) fn keyspace(
         }
         .items()
     });
-    let enumeration = enumeration(keyspace);
+    let enumeration = enumeration(runtime, keyspace);
     let conditions = with_name(&keyspace.attributes, "cfg");
     let items = structs.flatten().chain(enumeration);
     items.map(|item| quote!(#(#conditions)* #item)).collect()
@@ -42,7 +42,7 @@ fn defined_at(name: &str, token: &Ident) -> Ident {
     Ident::new(name, Span::call_site().located_at(token.span()))
 }
 
-fn enumeration(keyspace: &Keyspace) -> [TokenStream; 3] {
+fn enumeration(runtime: &TokenStream, keyspace: &Keyspace) -> [TokenStream; 3] {
     let Keyspace {
         attributes,
         visibility,
@@ -55,20 +55,14 @@ fn enumeration(keyspace: &Keyspace) -> [TokenStream; 3] {
         let doc = format!("A [`{name}`].");
         quote!(#(#conditions)* #[doc = #doc] #name(#name))
     });
-    let (tries, arms): (Vec<_>, Vec<_>) = entries()
-        .map(|entry| {
-            let (conditions, name) = (entry.conditions(), quiet(&entry.name));
-            (
-                quote! {
-                    #(#conditions)*
-                    if let ::core::option::Option::Some(txn_entry) = #name::parse(txn_key) {
-                        return ::core::option::Option::Some(Self::#name(txn_entry));
-                    }
-                },
-                quote!(#(#conditions)* Self::#name(ref txn_entry) => ::core::fmt::Display::fmt(txn_entry, _txn_f)),
-            )
-        })
-        .unzip();
+    let constructors = entries().map(|entry| {
+        let (conditions, name) = (entry.conditions(), quiet(&entry.name));
+        quote!(#(#conditions)* &(Self::#name as fn(#name) -> Self))
+    });
+    let arms = entries().map(|entry| {
+        let (conditions, name) = (entry.conditions(), quiet(&entry.name));
+        quote!(#(#conditions)* Self::#name(ref txn_entry) => ::core::fmt::Display::fmt(txn_entry, _txn_f))
+    });
     let doc = with_name(attributes, "doc")
         .is_empty()
         .then(|| quote!(#[doc = "Any key of this keyspace."]));
@@ -83,11 +77,8 @@ fn enumeration(keyspace: &Keyspace) -> [TokenStream; 3] {
             #allowances
             impl #this {
                 /// The entry that has this key, with its parts.
-                #[allow(unused_variables)]
                 pub fn #parse(key: impl ::core::convert::AsRef<[u8]>) -> ::core::option::Option<Self> {
-                    let txn_key: &[u8] = key.as_ref();
-                    #(#tries)*
-                    ::core::option::Option::None
+                    #runtime::any_of(key.as_ref(), &[#(#constructors),*])
                 }
             }
         },
@@ -119,13 +110,35 @@ struct Struct<'a> {
 }
 
 impl Struct<'_> {
-    fn items(&self) -> Vec<TokenStream> {
+    fn items(&self) -> [TokenStream; 3] {
         let (conditions, allowances) = (self.entry.conditions(), allowances());
-        let impls = [self.methods(), self.declared_key()]
-            .into_iter()
-            .chain(self.key_traits());
-        let impls = impls.map(|item| quote!(#(#conditions)* #allowances #item));
-        std::iter::once(self.definition()).chain(impls).collect()
+        let (runtime, this) = (self.runtime, quiet(&self.entry.name));
+        let (methods, declared_key) = (self.methods(), self.declared_key());
+        let role = match &self.entry.value {
+            // A `KeyFor<i64>` is a counter's key already. A second such rule would overlap that one.
+            Some(value)
+                if quote!(#value)
+                    .to_string()
+                    .replace(' ', "")
+                    .ends_with("BigEndian<i64>") =>
+            {
+                quote!(counter #value)
+            }
+            Some(value) => quote!(key #value),
+            None => quote!(directory),
+        };
+        [
+            self.definition(),
+            quote!(#(#conditions)* #allowances #methods),
+            quote! {
+                #(#conditions)* #[allow(deprecated)]
+                const _: () = {
+                    use #runtime as txn_keys;
+                    #declared_key
+                    txn_keys::key_traits! { #this: #role }
+                };
+            },
+        ]
     }
 
     fn definition(&self) -> TokenStream {
@@ -269,7 +282,7 @@ impl Struct<'_> {
     }
 
     fn declared_key(&self) -> TokenStream {
-        let (runtime, this, pattern) = (self.runtime, quiet(&self.entry.name), self.data());
+        let (this, pattern) = (quiet(&self.entry.name), self.data());
         let parts = &self.pattern.parts;
         let names: Vec<Ident> = parts
             .iter()
@@ -285,19 +298,19 @@ impl Struct<'_> {
         let empty = parts.iter().map(|part| {
             let ty = &self.field(part).ty;
             match self.field(part).kind() {
-                FieldKind::String => quote!(#runtime::TextSlot(::core::option::Option::None)),
+                FieldKind::String => quote!(txn_keys::TextSlot(::core::option::Option::None)),
                 FieldKind::Integer { .. } => {
-                    quote!(#runtime::IntegerSlot::<#ty>(::core::option::Option::None))
+                    quote!(txn_keys::IntegerSlot::<#ty>(::core::option::Option::None))
                 }
-                FieldKind::Other => quote!(#runtime::other_slot::<#ty>()),
+                FieldKind::Other => quote!(txn_keys::other_slot::<#ty>()),
             }
         });
         quote! {
-            impl #runtime::DeclaredKey for #this {
-                const TXN_PATTERN: &'static #runtime::Pattern = &#pattern;
+            impl txn_keys::DeclaredKey for #this {
+                const TXN_PATTERN: &'static txn_keys::Pattern = &#pattern;
 
-                fn txn_write(&self) -> #runtime::Given<'static> {
-                    #runtime::written(Self::TXN_PATTERN, &[#(#values),*])
+                fn txn_write(&self) -> txn_keys::Given<'static> {
+                    txn_keys::written(Self::TXN_PATTERN, &[#(#values),*])
                 }
 
                 fn txn_read(txn_key: &[u8], txn_ends: &[usize]) -> ::core::option::Option<Self> {
@@ -313,7 +326,7 @@ impl Struct<'_> {
 
     /// The runtime's `Pattern`.
     fn data(&self) -> TokenStream {
-        let (runtime, entries) = (self.runtime, &self.keyspace.entries);
+        let entries = &self.keyspace.entries;
         let Pattern {
             separator,
             start,
@@ -344,7 +357,7 @@ impl Struct<'_> {
         let needs_reading_back = !self.relations.is_delimited || has_other || may_be_empty;
         let parts = parts.iter().map(|part| {
             let (name, form, after) = (self.field(part).label(), self.form(part.form), &part.after);
-            quote!(#runtime::Part { name: #name, form: #runtime::Form::#form, after: #after })
+            quote!(txn_keys::Part { name: #name, form: txn_keys::Form::#form, after: #after })
         });
         let entry_below = match self
             .relations
@@ -358,10 +371,10 @@ impl Struct<'_> {
             let (conditions, winner) =
                 (entries[*winner].conditions(), quiet(&entries[*winner].name));
             let name = winner.to_string();
-            quote!(#(#conditions)* (#name, #runtime::fits::<#winner>))
+            quote!(#(#conditions)* (#name, txn_keys::fits::<#winner>))
         });
-        quote!(#runtime::Pattern {
-            declaration: #runtime::Declaration { name: #name, role: #runtime::Role::#role, entry_below: #entry_below },
+        quote!(txn_keys::Pattern {
+            declaration: txn_keys::Declaration { name: #name, role: txn_keys::Role::#role, entry_below: #entry_below },
             separator: #separator,
             start: #start,
             parts: &[#(#parts),*],
@@ -371,7 +384,6 @@ impl Struct<'_> {
     }
 
     fn form(&self, form: Form) -> TokenStream {
-        let runtime = self.runtime;
         match form {
             Form::Segment { width, .. } => quote!(Segment(#width)),
             Form::Escaped => quote!(Escaped),
@@ -383,64 +395,9 @@ impl Struct<'_> {
                 width,
                 ..
             }) => {
-                quote!(Integer(#runtime::Digits { radix: #radix, is_upper: #is_upper, mark: #mark, width: #width }))
+                quote!(Integer(txn_keys::Digits { radix: #radix, is_upper: #is_upper, mark: #mark, width: #width }))
             }
         }
-    }
-
-    /// What makes the struct a key: as a `Key<Value>` is one, or as a directory.
-    fn key_traits(&self) -> Vec<TokenStream> {
-        let (runtime, this) = (self.runtime, quiet(&self.entry.name));
-        let mut impls = vec![
-            quote! {
-                impl ::core::fmt::Display for #this {
-                    fn fmt(&self, txn_f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                        #runtime::show(self, txn_f)
-                    }
-                }
-            },
-            quote! {
-                #[diagnostic::do_not_recommend]
-                impl #runtime::AsKey for #this {
-                    fn txn_given(&self, _: #runtime::Seal) -> #runtime::Given<'_> {
-                        #runtime::declared(self)
-                    }
-                }
-            },
-        ];
-        let Some(value) = &self.entry.value else {
-            impls.push(quote!(impl #runtime::KnownKey for #this { type Typing = #runtime::Directory<Self>; }));
-            impls.push(quote!(#[diagnostic::do_not_recommend] impl<TxnValue> #runtime::ValuesUnder<TxnValue> for #this {}));
-            return impls;
-        };
-        impls.extend([
-            quote!(impl #runtime::KnownKey for #this { type Typing = #runtime::Key<#value>; }),
-            quote! {
-                #[diagnostic::do_not_recommend]
-                impl<TxnValue: ?::core::marker::Sized> #runtime::Holds<TxnValue> for #this
-                where #runtime::Key<#value>: #runtime::Holds<TxnValue> {}
-            },
-            quote!(#[diagnostic::do_not_recommend] impl #runtime::ValuesUnder<#value> for #this {}),
-            quote!(#[diagnostic::do_not_recommend] impl #runtime::KeyFor<#value> for #this {}),
-            quote! {
-                impl ::core::convert::From<&#this> for #runtime::Key<#value> {
-                    fn from(txn_key: &#this) -> Self {
-                        #runtime::typed(txn_key)
-                    }
-                }
-            },
-        ]);
-        // A `KeyFor<i64>` is a counter's key already. A second such rule would overlap that one.
-        if quote!(#value)
-            .to_string()
-            .replace(' ', "")
-            .ends_with("BigEndian<i64>")
-        {
-            let counter =
-                |key| quote!(impl #runtime::CounterKey for #key { const BIG_ENDIAN: bool = true; });
-            impls.extend([quote!(#this), quote!(&#this)].map(counter));
-        }
-        impls
     }
 }
 

@@ -18,6 +18,11 @@ const PART_CHARS: &str = "a1023456789bcdefABCDEFxo-%";
 pub(super) struct Shape {
     tokens: Vec<Token>,
     reversed: Vec<Token>,
+    /// The leading text, in which a part and a character after it that it cannot hold are one item.
+    /// Two outlines that are alike up to some item stand at the same place of a key there.
+    outline: Vec<(bool, char)>,
+    /// How many `/`s each key has, if that is fixed.
+    slashes: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +66,23 @@ impl Shape {
     }
 
     fn new(tokens: Vec<Token>) -> Shape {
+        let (mut outline, mut rest) = (Vec::new(), &tokens[..]);
+        loop {
+            let (item, length) = match *rest {
+                [Token::Char(c), ..] => ((false, c), 1),
+                [Token::Part(form), Token::Char(c), ..] if !form.can_hold(c) => ((true, c), 2),
+                _ => break,
+            };
+            outline.push(item);
+            rest = &rest[length..];
+        }
+        let slashes = tokens.iter().map(|token| match *token {
+            Token::Char(c) => Some(usize::from(c == '/')),
+            Token::Part(form) => (!form.can_hold('/')).then_some(0),
+        });
         Shape {
+            outline,
+            slashes: slashes.sum(),
             reversed: tokens.iter().rev().copied().collect(),
             tokens,
         }
@@ -111,11 +132,31 @@ impl Shape {
 
     /// False only if the two certainly share no key.
     fn may_overlap(&self, other: &Shape) -> bool {
-        self.may_start(other) && !differ(&self.reversed, &other.reversed)
+        let are_as_deep = self
+            .slashes
+            .zip(other.slashes)
+            .is_none_or(|(ours, theirs)| ours == theirs);
+        are_as_deep && self.may_start(other) && !differ(&self.reversed, &other.reversed)
     }
 
     /// False only if no key of `other` starts with a text of this shape.
     pub(super) fn may_start(&self, other: &Shape) -> bool {
+        // This runs for every pair of entries, in a macro that is built with no optimization.
+        let (mut ours, mut theirs) = (&*self.outline, &*other.outline);
+        while let ([(a_has_part, a), our_rest @ ..], [(b_has_part, b), their_rest @ ..]) =
+            (ours, theirs)
+        {
+            match (*a_has_part, *b_has_part, *a == *b) {
+                (false, false, false) => return false,
+                (false, false, true) | (true, true, true) => {
+                    (ours, theirs) = (our_rest, their_rest)
+                }
+                _ => break,
+            }
+        }
+        if self.outline.len() == self.tokens.len() && ours.is_empty() {
+            return true;
+        }
         !differ(&self.tokens, &other.tokens)
     }
 
