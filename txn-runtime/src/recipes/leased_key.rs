@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use txn_core::error::{Error, ErrorKind, Outcome, SetOutcome};
-use txn_core::task::background::{TaskPerRuntime, current_or, in_background};
+use txn_core::task::background::{current_or, in_background};
+use txn_core::task::runtimes::RoamingTask;
 use txn_core::task::sync::Signal;
 
 use super::session::Session;
@@ -28,10 +29,12 @@ pub(super) struct LeasedKey {
     pub(super) key: Vec<u8>,
     /// The value that shows the key to be ours, if others use the same key after us.
     owner: Option<String>,
+    /// The name in the key, if it may be used again once the key is deleted.
+    pub(super) reusable_name: Option<String>,
     /// The revision that created the key, once a reply has told it.
     token: Option<Revision>,
     state: Arc<Signal<State>>,
-    watchers: TaskPerRuntime,
+    watchers: RoamingTask,
 }
 
 /// A hold moves only down this list.
@@ -61,9 +64,10 @@ impl LeasedKey {
             context: context.clone(),
             key,
             owner,
+            reusable_name: None,
             token: None,
             state: Arc::new(Signal::new(State::Putting)),
-            watchers: TaskPerRuntime::default(),
+            watchers: RoamingTask::default(),
         }
     }
 
@@ -131,11 +135,7 @@ impl LeasedKey {
             .ensure(&current_or(self.session.runtime()), || {
                 let (context, held, state) =
                     (self.context.clone(), self.held(), Arc::clone(&self.state));
-                async move {
-                    // If etcd refuses to say, the key cannot be counted on either.
-                    let _ = until_false(&context, &held).await;
-                    advance(&state, State::Lost);
-                }
+                move || watch_for_loss(context.clone(), held.clone(), Arc::clone(&state))
             });
         false
     }
@@ -157,30 +157,54 @@ impl LeasedKey {
 
     /// Deletes the key. After an error it goes on in the background.
     pub(super) async fn release(self) -> Result<(), Error> {
-        let removal = self.removal();
-        self.release_by(removal).await
+        self.release_with(txn! { () }, drop).await
     }
 
-    /// Runs `removal`, which deletes the key, in a task of its own. So those who wait for the key
-    /// do not depend on the caller being polled.
-    pub(super) async fn release_by(
-        self,
-        removal: impl Future<Output = Result<(), Error>> + Send + 'static,
+    /// Like [`release`](Self::release). If the key was still there, `read` runs in the same step, and
+    /// its output goes to `then`.
+    ///
+    /// All this runs in a task of its own, so those who wait do not depend on the caller being polled.
+    pub(super) async fn release_with<R: Output + Send + 'static>(
+        mut self,
+        read: Txn<R>,
+        then: impl FnOnce(R) + Send + 'static,
     ) -> Result<(), Error> {
         self.watchers.stop();
-        in_background(self.session.runtime(), removal).await?;
+        let removal = self.removal(read);
+        let release = async move { removal.await.map(|output| output.map(then)) };
+        in_background(self.session.runtime(), release).await?;
         self.note_gone();
         Ok(())
     }
 
-    /// The request that removes this key, and no later holder's.
-    fn removal(&self) -> impl Future<Output = Result<(), Error>> + Send + use<> {
-        let remove = txn! {
-            if when let Some(owner) = &self.owner { self.key value == owner } => delete self.key
+    /// The request that removes this key, and no later holder's, however late it arrives.
+    fn removal<R: Output + Send + 'static>(
+        &mut self,
+        read: Txn<R>,
+    ) -> impl Future<Output = Result<Option<R>, Error>> + Send + use<R> {
+        let is_ours = match (&self.owner, self.token) {
+            (Some(owner), _) => cond! { self.key value == owner },
+            (None, Some(_)) => self.held(),
+            // Its name is never used again.
+            (None, None) => Cond(Term::Const(true)),
         };
-        let context = self.context.clone();
-        async move { remove.commit(context.call().idempotent()).await.map(drop) }
+        let remove = txn! { if is_ours => delete self.key, run read };
+        let (context, sweeper) = (self.context.clone(), Arc::clone(self.session.sweeper()));
+        let name = self.reusable_name.take();
+        async move {
+            let removed = remove.commit(context.call().idempotent()).await?;
+            if let Some(name) = name {
+                sweeper.free_name(name);
+            }
+            Ok(removed.into_result().ok())
+        }
     }
+}
+
+async fn watch_for_loss(context: Context, held: Cond, state: Arc<Signal<State>>) {
+    // If etcd refuses to say, the key cannot be counted on either.
+    let _ = until_false(&context, &held).await;
+    advance(&state, State::Lost);
 }
 
 /// Moves `state` on to `next`, unless it is past that. It gives the state before.
@@ -204,13 +228,13 @@ impl Drop for LeasedKey {
         if before == State::Gone {
             return;
         }
+        let removal = self.removal(txn! { () });
         let (home, sweeper) = (self.session.runtime(), Arc::clone(self.session.sweeper()));
         let here = current_or(home);
         // The put may arrive after the delete. And any runtime but the session's may stop running.
         if before == State::Putting || here.id() != home.id() {
             sweeper.hurry();
         }
-        let removal = self.removal();
         here.spawn(async move {
             if removal.await.is_err() {
                 sweeper.note_failed_release();

@@ -9,22 +9,22 @@
 //! 3. A late request lists only owners older than its own, so it cannot take over from the guard.
 //! 4. A request says when its sender gives up, by the server's clock. After that it takes nothing,
 //!    since nobody might be left to release it.
+//! 5. A guard is handed out only once the replicas have the lock. A request that they do not confirm
+//!    counts as one with no reply.
 
 use std::sync::Mutex;
 
-use txn_core::error::with_source;
-use txn_core::error::{Error, ErrorKind, Outcome};
-use txn_core::keep_alive::KeepAlive;
-use txn_core::retry::{Repeat, after};
-use txn_core::task::sync::locked;
-
-use redis::aio::MultiplexedConnection;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
+use txn_core::error::{Error, ErrorKind, Outcome, with_source};
+use txn_core::keep_alive::KeepAlive;
+use txn_core::retry::{Backoff, Budget, Repeat, after};
+use txn_core::task::sync::locked;
 
-use super::Guard;
+use super::guard::Guard;
 use super::requests::Lock;
-use crate::store::{Store, primary};
+use crate::command::effects::Writes;
+use crate::connect::{Client, Conn};
 
 /// Dropping it releases, in the background, whatever its requests took and no guard got.
 pub(crate) struct Claim {
@@ -50,30 +50,42 @@ impl Claim {
         }
     }
 
-    /// Takes the lock, unless another holds it.
-    pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
-        let Store { conn, timeouts, .. } = &self.lock.store;
-        let budget = timeouts.start().for_ttl(self.lock.ttl);
-        let send = || {
-            let give_up = after(budget.timeout);
-            let take = move |conn| {
-                primary::checked(conn, Option::is_some, move |conn| self.take(give_up, conn))
-            };
-            let answer = conn.send(timeouts.timeout, take);
-            async { answer.await?.map(|taken| self.unexpired(taken)).transpose() }
-        };
-        Ok(budget
-            .retry(Repeat::Idempotent, send)
-            .await?
-            .map(|taken| self.guard(taken)))
+    /// Tries until it has the lock.
+    pub(crate) async fn wait(self) -> Result<Guard, Error> {
+        let mut backoff = Backoff::POLL;
+        loop {
+            if let Some(guard) = self.acquire().await? {
+                return Ok(guard);
+            }
+            backoff.pause().await;
+        }
     }
 
-    /// Sends one request.
-    async fn take(
-        &self,
-        give_up: Instant,
-        conn: MultiplexedConnection,
-    ) -> Result<Option<Taken>, Error> {
+    /// Takes the lock, unless another holds it.
+    pub(crate) async fn acquire(&self) -> Result<Option<Guard>, Error> {
+        let budget = self.lock.client.timeouts.start().for_ttl(self.lock.ttl);
+        let taken = Client::retry(&budget, Repeat::Idempotent, || self.attempt(&budget)).await?;
+        Ok(taken.map(|taken| self.guard(taken)))
+    }
+
+    /// Sends one request, and waits for the replicas if it took the lock.
+    async fn attempt(&self, budget: &Budget) -> Result<Option<Taken>, Error> {
+        let Lock {
+            client, slot, ttl, ..
+        } = &self.lock;
+        let (request, give_up) = (client.request(*slot, Writes::Maybe), after(budget.timeout));
+        let take = |conn| self.take(give_up, conn);
+        let (Some(taken), receipt) = client.send(budget, request, take, Option::is_some).await?
+        else {
+            return Ok(None);
+        };
+        receipt
+            .confirmed(Client::wait_limit(budget).min(taken.sent + *ttl))
+            .await?;
+        self.unexpired(taken).map(Some)
+    }
+
+    async fn take(&self, give_up: Instant, conn: Conn) -> Result<Option<Taken>, Error> {
         let (owner, earlier) = (new_owner()?, locked(&self.owners).clone());
         locked(&self.owners).push(owner.clone());
         let sent = Instant::now();
