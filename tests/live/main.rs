@@ -27,6 +27,7 @@ mod access;
 mod cache;
 mod cache_all;
 mod crowds;
+mod declared;
 mod follow;
 mod layout;
 mod losses;

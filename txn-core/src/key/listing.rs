@@ -105,6 +105,10 @@ pub trait EntryKey: Clone {
     #[doc(hidden)]
     fn txn_listed(stored: Vec<u8>, given_parts: &GivenParts) -> Option<Self>;
 
+    /// Whether such a listing has `stored`.
+    #[doc(hidden)]
+    fn txn_is_listed(stored: &[u8], given_parts: &GivenParts) -> bool;
+
     /// The key as it is stored.
     #[doc(hidden)]
     fn txn_bytes(&self) -> Cow<'_, [u8]>;
@@ -121,6 +125,11 @@ impl EntryKey for Vec<u8> {
     }
 
     #[inline]
+    fn txn_is_listed(_: &[u8], _: &GivenParts) -> bool {
+        true
+    }
+
+    #[inline]
     fn txn_bytes(&self) -> Cow<'_, [u8]> {
         Cow::Borrowed(self)
     }
@@ -134,6 +143,10 @@ impl EntryKey for Vec<u8> {
 impl<K: DeclaredKey> EntryKey for K {
     fn txn_listed(stored: Vec<u8>, given_parts: &GivenParts) -> Option<K> {
         parsed(&stored, given_parts.ends())
+    }
+
+    fn txn_is_listed(stored: &[u8], given_parts: &GivenParts) -> bool {
+        parsed::<K>(stored, given_parts.ends()).is_some()
     }
 
     fn txn_bytes(&self) -> Cow<'_, [u8]> {

@@ -12,15 +12,18 @@ use crate::txn::Txn;
 
 /// A local copy of some keys, from [`Store::cache`](crate::Store::cache). It is kept current in the background, until its
 /// last clone is dropped.
-pub struct Cache<V = Vec<u8>>(Caches<Snapshot<V>>);
+pub struct Cache<V = Vec<u8>, K = Vec<u8>>(Caches<Snapshot<V, K>>);
 
 /// Does the work of `Store::cache`.
-pub(crate) async fn cache<L>(context: &Context, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
+pub(crate) async fn cache<L>(
+    context: &Context,
+    listing: Txn<L>,
+) -> Result<Cache<L::Value, L::Key>, Error>
 where
-    L: Listing<Value: Send + Sync + 'static>,
+    L: Listing<Value: Send + Sync + 'static, Key: Send + Sync + 'static>,
 {
     context.check_backend("`cache`")?;
-    let reader = EntryReader::of::<L>(&context.namespace);
+    let reader = EntryReader::of::<L>(&listing, 0, &context.namespace);
     let recipe = Recipe {
         listed: Listed::of(&listing, &context.namespace, "cache")?,
         empty: Snapshot::empty(),
@@ -30,7 +33,7 @@ where
     Caches::fill(context, recipe).await.map(Cache)
 }
 
-impl<V> Cache<V> {
+impl<V, K> Cache<V, K> {
     /// The keys as the cache has them now. This waits for nothing, and copies nothing.
     ///
     /// It is a little behind etcd, and during an outage it stays as it was.
@@ -45,12 +48,12 @@ impl<V> Cache<V> {
     /// assert_eq!(ports.snapshot().get("/ports/web")?.unwrap().value, 8080);
     /// # Ok(()) }
     /// ```
-    pub fn snapshot(&self) -> Snapshot<V> {
+    pub fn snapshot(&self) -> Snapshot<V, K> {
         self.0.snapshot()
     }
 }
 
-impl<V: Send + Sync + 'static> Cache<V> {
+impl<V: Send + Sync + 'static, K: Send + Sync + 'static> Cache<V, K> {
     /// Waits for a change that no `changed()` of this clone has returned yet.
     ///
     /// ```
@@ -71,7 +74,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
     ///
     /// # Cancel safety
     /// Dropping the future loses nothing, so it can stand in a `select!` loop.
-    pub async fn changed(&mut self) -> Result<Snapshot<V>, Error> {
+    pub async fn changed(&mut self) -> Result<Snapshot<V, K>, Error> {
         self.0.changed().await
     }
 
@@ -97,18 +100,18 @@ impl<V: Send + Sync + 'static> Cache<V> {
     ///
     /// # Cancel safety
     /// Dropping the future changes nothing.
-    pub async fn sync(&self) -> Result<Snapshot<V>, Error> {
+    pub async fn sync(&self) -> Result<Snapshot<V, K>, Error> {
         self.0.sync().await
     }
 }
 
-impl<V> Clone for Cache<V> {
+impl<V, K> Clone for Cache<V, K> {
     fn clone(&self) -> Self {
         Cache(self.0.clone())
     }
 }
 
-impl<V> fmt::Debug for Cache<V> {
+impl<V, K> fmt::Debug for Cache<V, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Cache").field(&self.0.peek()).finish()
     }

@@ -33,18 +33,18 @@ pub struct Source<'a, L>(&'a Txn<L>, &'a Context);
 macro_rules! listings {
     ($($listing:ident $index:tt),+) => {
         #[diagnostic::do_not_recommend]
-        impl<$($listing: Listing<Value: Send + Sync + 'static>),+> Listings for ($($listing,)+) {
-            type Snapshots = ($(Snapshot<$listing::Value>,)+);
+        impl<$($listing: Listing<Value: Send + Sync + 'static, Key: Send + Sync + 'static>),+> Listings for ($($listing,)+) {
+            type Snapshots = ($(Snapshot<$listing::Value, $listing::Key>,)+);
 
             fn txn_recipe(source: Source<'_, Self>) -> Result<Recipe<Self::Snapshots>, Error> {
                 let Source(listings, Context { namespace, .. }) = source;
                 let each: [_; [$($index),+].len()] = Listed::each_of(listings, namespace)?;
-                let readers = ($(EntryReader::of::<$listing>(namespace),)+);
+                let readers = ($(EntryReader::of::<$listing>(listings, $index, namespace),)+);
                 Ok(Recipe {
                     listed: Listed::union(&each),
-                    empty: ($(Snapshot::<$listing::Value>::empty(),)+),
+                    empty: ($(Snapshot::<$listing::Value, $listing::Key>::empty(),)+),
                     apply: Box::new(move |snapshots, update| {
-                        $(snapshots.$index.apply(update.within(&each[$index]), &readers.$index);)+
+                        $(snapshots.$index.apply(update.within(&each[$index]), &readers.$index))|+
                     }),
                     set_revision: |snapshots, revision| {
                         $(snapshots.$index.revision = revision;)+

@@ -60,7 +60,8 @@ pub struct Recipe<S> {
     pub(super) set_revision: fn(&mut S, i64),
 }
 
-type Apply<S> = dyn Fn(&mut S, Update) + Send + Sync;
+/// Applies an update, and says whether that changed the snapshots.
+type Apply<S> = dyn Fn(&mut S, Update) -> bool + Send + Sync;
 
 struct Contents<S> {
     recipe: Arc<Recipe<S>>,
@@ -82,7 +83,7 @@ impl<S: Clone + Send + Sync + 'static> Index for Contents<S> {
                 contents.fingerprint.take(),
             )
         };
-        let is_change = match &update {
+        let may_be_change = match &update {
             Update::Reset { entries, .. } => {
                 let listed = Fingerprint::of(entries, recipe.listed.keys_only);
                 fingerprint.replace(listed) != fingerprint
@@ -95,9 +96,7 @@ impl<S: Clone + Send + Sync + 'static> Index for Contents<S> {
             }
         };
         // Decoding the new values and dropping the old ones is the user's code, and may be slow.
-        if is_change {
-            (recipe.apply)(&mut snapshots, update);
-        }
+        let is_change = may_be_change && (recipe.apply)(&mut snapshots, update);
         let _old = view.update(|view| {
             view.advance(stamp);
             view.index.updates += u64::from(is_change);

@@ -4,12 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use txn_core::codec::{self, Decode, FromStored};
 use txn_core::error::{Error, invalid};
-use txn_core::key::Seal;
 use txn_core::key::range::{Keys, ZERO};
+use txn_core::key::{EntryKey, GivenParts, Seal};
 use txn_core::plan::{Body, Note};
 
 use crate::txn::Txn;
-use crate::txn::output::{Entry, Page, decode_at};
+use crate::txn::output::{Entry, Page};
 use crate::wire::namespace::Namespace;
 use crate::wire::{KeyValue, RangeRequest, RequestOp};
 
@@ -25,20 +25,25 @@ pub trait Listing {
     /// The type of the listed values, which is `()` for `keys`.
     type Value;
 
+    /// The type of the listed keys: `Vec<u8>`, or a struct of [`keys!`](crate::keys!).
+    type Key: EntryKey;
+
     #[doc(hidden)]
-    fn txn_decoder(seal: Seal) -> DecodeEntry<Self::Value>;
+    fn txn_decoder(seal: Seal) -> DecodeEntry<Self::Value, Self::Key>;
 }
 
 /// Reads an entry's value. If that fails, it gives the entry back.
-type DecodeEntry<V> = fn(Entry) -> Result<Entry<V>, Box<(Entry, Error)>>;
+type DecodeEntry<V, K> = fn(Entry<Vec<u8>, K>) -> Decoded<V, K>;
+
+/// An entry, or the entry as it is stored and why its value does not decode.
+pub(super) type Decoded<V, K> = Result<Entry<V, K>, Box<(Entry<Vec<u8>, K>, Error)>>;
 
 /// A decoder that panics spoils its own entry, and not the view of all the other keys.
-fn decode<V: FromStored>(entry: Entry) -> Result<Entry<V>, Box<(Entry, Error)>> {
-    let decoded = catch_unwind(AssertUnwindSafe(|| {
-        decode_at(&entry.key, entry.value.clone(), entry.mod_revision)
-    }));
+fn decode<V: FromStored, K: EntryKey>(entry: Entry<Vec<u8>, K>) -> Decoded<V, K> {
+    let decoded = catch_unwind(AssertUnwindSafe(|| entry.read(entry.value.clone())));
     // The panic's message may quote the value, so it is left to the panic hook.
-    let panicked = || codec::undecodable::<V>(&entry.key, "", "its decoder panicked".into());
+    let panicked =
+        || codec::undecodable::<V>(&entry.key.txn_bytes(), "", "its decoder panicked".into());
     match decoded.unwrap_or_else(|_| Err(panicked())) {
         Ok(value) => Ok(entry.with_value(value)),
         Err(error) => Err(Box::new((entry, error))),
@@ -48,17 +53,19 @@ fn decode<V: FromStored>(entry: Entry) -> Result<Entry<V>, Box<(Entry, Error)>> 
 #[diagnostic::do_not_recommend]
 impl<V: Decode> Listing for Option<Entry<V>> {
     type Value = V;
+    type Key = Vec<u8>;
 
-    fn txn_decoder(_: Seal) -> DecodeEntry<V> {
+    fn txn_decoder(_: Seal) -> DecodeEntry<V, Vec<u8>> {
         decode
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<V: FromStored> Listing for Page<V> {
+impl<V: FromStored, K: EntryKey> Listing for Page<V, K> {
     type Value = V;
+    type Key = K;
 
-    fn txn_decoder(_: Seal) -> DecodeEntry<V> {
+    fn txn_decoder(_: Seal) -> DecodeEntry<V, K> {
         decode
     }
 }
@@ -184,8 +191,12 @@ fn plain_reads<L>(txn: &Txn<L>) -> Result<Option<Vec<&RangeRequest>>, Error> {
     let Body::List(list) = txn.plan.body().map_err(Error::clone)? else {
         return Ok(None);
     };
-    let is_reply = |(_, note): &(_, Note<_>)| matches!(note, Note::Reply);
-    if list.notes.len() != list.ops.len() || !list.notes.iter().all(is_reply) {
+    let notes = || {
+        list.notes
+            .iter()
+            .filter(|(_, note)| !matches!(note, Note::Listing(_)))
+    };
+    if notes().count() != list.ops.len() || !notes().all(|(_, note)| matches!(note, Note::Reply)) {
         return Ok(None);
     }
     Ok(list.ops.iter().map(plain_read).collect())
@@ -205,22 +216,49 @@ fn plain_read(op: &RequestOp) -> Option<&RangeRequest> {
     (*read == plain).then_some(read)
 }
 
-/// Turns stored entries into those that the user sees.
-pub(super) struct EntryReader<V> {
-    pub(super) namespace: Namespace,
-    decode: DecodeEntry<V>,
+/// Turns stored entries into those that the user sees. A listing of `keys!` leaves some out.
+pub(super) struct EntryReader<V, K> {
+    namespace: Namespace,
+    given_parts: GivenParts,
+    decode: DecodeEntry<V, K>,
 }
 
-impl<V> EntryReader<V> {
-    pub(super) fn of<L: Listing<Value = V>>(namespace: &Namespace) -> Self {
+impl<V, K: EntryKey> EntryReader<V, K> {
+    /// The reader of the listing `L`, which is the op at `index` in `listings`.
+    pub(super) fn of<L: Listing<Value = V, Key = K>>(
+        listings: &Txn<impl Sized>,
+        index: usize,
+        namespace: &Namespace,
+    ) -> Self {
+        let notes = match listings.plan.body() {
+            Ok(Body::List(list)) => &list.notes[..],
+            _ => &[],
+        };
+        let given_parts = notes.iter().find_map(|note| match note {
+            (at, Note::Listing(parts)) if *at == index => Some(parts.clone()),
+            _ => None,
+        });
         EntryReader {
             namespace: namespace.clone(),
+            given_parts: given_parts.unwrap_or_default(),
             decode: L::txn_decoder(Seal),
         }
     }
 
-    pub(super) fn read(&self, mut stored: KeyValue) -> Result<Entry<V>, Box<(Entry, Error)>> {
+    /// A full key as the user knows it.
+    pub(super) fn relative<'a>(&self, full_key: &'a [u8]) -> &'a [u8] {
+        self.namespace.relative(full_key)
+    }
+
+    pub(super) fn key(&self, mut full_key: Vec<u8>) -> Option<K> {
+        self.namespace.strip(&mut full_key);
+        K::txn_listed(full_key, &self.given_parts)
+    }
+
+    pub(super) fn read(&self, mut stored: KeyValue) -> Option<Decoded<V, K>> {
         self.namespace.strip(&mut stored.key);
-        (self.decode)(Entry::from_wire(stored))
+        Entry::from_wire(stored)
+            .listed(&self.given_parts)
+            .map(self.decode)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rpds::RedBlackTreeMapSync;
 use txn_core::error::Error;
 use txn_core::key::range::{Keys, ZERO};
-use txn_core::key::{AsKey, filled};
+use txn_core::key::{AsKey, AsPrefix, EntryKey, filled, given_prefix};
 
 use super::list_watch::Update;
 use super::listing::EntryReader;
@@ -36,25 +36,25 @@ use crate::wire::KeyValue;
 /// }
 /// # Ok(()) }
 /// ```
-pub struct Snapshot<V = Vec<u8>> {
+pub struct Snapshot<V = Vec<u8>, K = Vec<u8>> {
     pub(super) revision: i64,
     // Both maps share all that they have in common with their earlier versions.
-    entries: RedBlackTreeMapSync<Vec<u8>, Slot<V>>,
+    entries: RedBlackTreeMapSync<Vec<u8>, Slot<V, K>>,
     /// The failures among `entries`, so that listing them does not walk the rest.
-    undecodable: RedBlackTreeMapSync<Vec<u8>, Undecodable>,
+    undecodable: RedBlackTreeMapSync<Vec<u8>, Undecodable<K>>,
 }
 
 /// What one key holds.
-type Slot<V> = Result<Entry<V>, Undecodable>;
+type Slot<V, K> = Result<Entry<V, K>, Undecodable<K>>;
 
 /// An entry as it is stored, and why its value does not decode.
-type Undecodable = Arc<(Entry, Error)>;
+type Undecodable<K> = Arc<(Entry<Vec<u8>, K>, Error)>;
 
-fn entry_in<V>(slot: &Slot<V>) -> Result<&Entry<V>, Error> {
+fn entry_in<V, K>(slot: &Slot<V, K>) -> Result<&Entry<V, K>, Error> {
     slot.as_ref().map_err(|failed| failed.1.clone())
 }
 
-impl<V> Snapshot<V> {
+impl<V, K> Snapshot<V, K> {
     pub(super) fn empty() -> Self {
         Snapshot {
             revision: 0,
@@ -68,7 +68,7 @@ impl<V> Snapshot<V> {
     /// # Errors
     /// If the key is there, and its value is not a `V`. [`Invalid`](crate::ErrorKind::Invalid) if the
     /// key is refused.
-    pub fn get(&self, key: impl AsKey) -> Result<Option<&Entry<V>>, Error> {
+    pub fn get(&self, key: impl AsKey) -> Result<Option<&Entry<V, K>>, Error> {
         let key = filled(&key).into_key()?;
         self.entries.get(&*key).map(entry_in).transpose()
     }
@@ -83,18 +83,19 @@ impl<V> Snapshot<V> {
     /// For each key in order, its entry, or an error if its value is not a `V`.
     pub fn iter(
         &self,
-    ) -> impl DoubleEndedIterator<Item = Result<&Entry<V>, Error>> + ExactSizeIterator {
+    ) -> impl DoubleEndedIterator<Item = Result<&Entry<V, K>, Error>> + ExactSizeIterator {
         self.entries.values().map(entry_in)
     }
 
     /// Like [`iter`](Self::iter), for the keys that start with `prefix`. It does not walk the others.
     ///
     /// A prefix that is refused, as one that ends in a letter or a digit is, gives that one error.
-    pub fn prefix<P: AsKey>(
+    pub fn prefix<P: AsPrefix>(
         &self,
         prefix: P,
-    ) -> impl DoubleEndedIterator<Item = Result<&Entry<V>, Error>> + use<'_, V, P> {
-        let found = filled(&prefix).into_prefix().map(|prefix| {
+    ) -> impl DoubleEndedIterator<Item = Result<&Entry<V, K>, Error>> + use<'_, V, K, P> {
+        let (start, given_parts) = given_prefix(&prefix);
+        let found = start.filled().into_prefix().map(|prefix| {
             let Keys { key, range_end } = Keys::under(&prefix);
             let end = match &range_end[..] {
                 ZERO => Bound::Unbounded,
@@ -103,8 +104,9 @@ impl<V> Snapshot<V> {
             self.entries.range((Bound::Included(key), end))
         });
         let refusal = found.as_ref().err().cloned().map(Err);
-        let entries = found.into_iter().flatten().map(|(_, slot)| entry_in(slot));
-        entries.chain(refusal)
+        let slots = found.into_iter().flatten();
+        let listed = slots.filter(move |(key, _)| P::Key::txn_is_listed(key, &given_parts));
+        listed.map(|(_, slot)| entry_in(slot)).chain(refusal)
     }
 
     /// How many keys there are, whatever their values.
@@ -123,51 +125,58 @@ impl<V> Snapshot<V> {
     }
 
     /// The entries whose values are not a `V`, in key order, each with the reason.
-    pub fn undecodable(&self) -> impl Iterator<Item = (&Entry, &Error)> {
+    pub fn undecodable(&self) -> impl Iterator<Item = (&Entry<Vec<u8>, K>, &Error)> {
         self.undecodable
             .values()
             .map(|failed| (&failed.0, &failed.1))
     }
+}
 
-    pub(super) fn apply(&mut self, update: Update, reader: &EntryReader<V>) {
+impl<V, K: EntryKey> Snapshot<V, K> {
+    /// Applies `update`. It gives false if that has only changes which the listing leaves out.
+    pub(super) fn apply(&mut self, update: Update, reader: &EntryReader<V, K>) -> bool {
         match update {
             Update::Reset { entries, .. } => {
                 *self = Snapshot::empty();
-                entries
-                    .into_iter()
-                    .for_each(|entry| self.put(entry, reader));
+                for entry in entries {
+                    self.put(entry, reader);
+                }
+                true
             }
             Update::Changes(changes) => {
+                let mut is_change = false;
                 for change in changes {
-                    if change.is_delete {
-                        let key = reader.namespace.relative(&change.entry.key);
-                        self.entries.remove_mut(key);
-                        self.undecodable.remove_mut(key);
-                    } else {
-                        self.put(change.entry, reader);
-                    }
+                    is_change |= match change.is_delete {
+                        true => self.delete(reader.relative(&change.entry.key)),
+                        false => self.put(change.entry, reader),
+                    };
                 }
+                is_change
             }
         }
     }
 
-    fn put(&mut self, stored: KeyValue, reader: &EntryReader<V>) {
-        match reader.read(stored) {
-            Ok(entry) => {
-                self.undecodable.remove_mut(&entry.key);
-                self.entries.insert_mut(entry.key.clone(), Ok(entry));
-            }
-            Err(failed) => {
-                let key = failed.0.key.clone();
-                let failed = Undecodable::from(failed);
-                self.entries.insert_mut(key.clone(), Err(failed.clone()));
-                self.undecodable.insert_mut(key, failed);
-            }
+    fn delete(&mut self, key: &[u8]) -> bool {
+        self.undecodable.remove_mut(key);
+        self.entries.remove_mut(key)
+    }
+
+    fn put(&mut self, stored: KeyValue, reader: &EntryReader<V, K>) -> bool {
+        let key = reader.relative(&stored.key).to_vec();
+        let Some(decoded) = reader.read(stored) else {
+            return false;
+        };
+        let slot = decoded.map_err(Undecodable::from);
+        match &slot {
+            Ok(_) => _ = self.undecodable.remove_mut(&key),
+            Err(failed) => self.undecodable.insert_mut(key.clone(), failed.clone()),
         }
+        self.entries.insert_mut(key, slot);
+        true
     }
 }
 
-impl<V> Clone for Snapshot<V> {
+impl<V, K> Clone for Snapshot<V, K> {
     fn clone(&self) -> Self {
         Snapshot {
             revision: self.revision,
@@ -177,7 +186,7 @@ impl<V> Clone for Snapshot<V> {
     }
 }
 
-impl<V> fmt::Debug for Snapshot<V> {
+impl<V, K> fmt::Debug for Snapshot<V, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Snapshot")
             .field("revision", &self.revision)

@@ -9,6 +9,7 @@ use std::task::{self, Poll, ready};
 
 use futures_util::Stream;
 use txn_core::error::{Error, invalid};
+use txn_core::key::EntryKey;
 use txn_core::task::sync::locked;
 
 use super::fingerprint::Fingerprint;
@@ -19,15 +20,15 @@ use crate::backend::driver::Change;
 use crate::context::Context;
 use crate::txn::Txn;
 use crate::txn::ids::Revision;
-use crate::txn::output::Entry;
+use crate::txn::output::{Entry, ShownKey};
 use crate::wire::KeyValue;
 
 /// Every change of some keys, once and in order, from [`Store::watch`](crate::Store::watch). It is also a `Stream`.
 #[must_use = "a watch does nothing until you call `recv()`"]
-pub struct Watch<V = Vec<u8>> {
+pub struct Watch<V = Vec<u8>, K = Vec<u8>> {
     context: Context,
     listed: Result<Listed, Error>,
-    reader: EntryReader<V>,
+    reader: EntryReader<V, K>,
     steps: Steps<ListWatch>,
     /// Events that have come, and are not yet handed out.
     pending: VecDeque<Change>,
@@ -39,31 +40,55 @@ pub struct Watch<V = Vec<u8>> {
 }
 
 /// All that one revision changed among the watched keys.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
-pub struct Changes<V = Vec<u8>> {
+pub struct Changes<V = Vec<u8>, K = Vec<u8>> {
     /// The revision.
     pub revision: Revision,
     /// Whether to forget what you knew. The events are then everything there is, in key order.
     pub reset: bool,
     /// The changes, in the order in which their transaction made them.
-    pub events: Vec<Event<V>>,
+    pub events: Vec<Event<V, K>>,
 }
 
 /// One change of one key.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
-pub enum Event<V = Vec<u8>> {
+pub enum Event<V = Vec<u8>, K = Vec<u8>> {
     /// The key was put.
-    Put(Entry<V>),
+    Put(Entry<V, K>),
     /// This key was deleted, or its lease ended.
-    Delete(Vec<u8>),
+    Delete(K),
     /// The key was put, with a value that is not a `V`. Its earlier value is gone.
-    Undecodable(Entry, Error),
+    Undecodable(Entry<Vec<u8>, K>, Error),
+}
+
+impl<V: fmt::Debug, K: EntryKey> fmt::Debug for Changes<V, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Changes")
+            .field("revision", &self.revision)
+            .field("reset", &self.reset)
+            .field("events", &self.events)
+            .finish()
+    }
+}
+
+impl<V: fmt::Debug, K: EntryKey> fmt::Debug for Event<V, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Event::Put(entry) => f.debug_tuple("Put").field(entry).finish(),
+            Event::Delete(key) => f.debug_tuple("Delete").field(&ShownKey(key)).finish(),
+            Event::Undecodable(entry, error) => f
+                .debug_tuple("Undecodable")
+                .field(entry)
+                .field(error)
+                .finish(),
+        }
+    }
 }
 
 /// Does the work of `Store::watch`.
-pub(crate) fn watch<L: Listing>(context: &Context, listing: Txn<L>) -> Watch<L::Value> {
+pub(crate) fn watch<L: Listing>(context: &Context, listing: Txn<L>) -> Watch<L::Value, L::Key> {
     Watch {
         context: context.clone(),
         listed: context.check_backend("`watch`").and(Listed::of(
@@ -71,7 +96,7 @@ pub(crate) fn watch<L: Listing>(context: &Context, listing: Txn<L>) -> Watch<L::
             &context.namespace,
             "watch",
         )),
-        reader: EntryReader::of::<L>(&context.namespace),
+        reader: EntryReader::of::<L>(&listing, 0, &context.namespace),
         steps: Steps::Unstarted,
         pending: VecDeque::new(),
         position: None,
@@ -80,7 +105,7 @@ pub(crate) fn watch<L: Listing>(context: &Context, listing: Txn<L>) -> Watch<L::
     }
 }
 
-impl<V> Watch<V> {
+impl<V, K: EntryKey> Watch<V, K> {
     /// Starts with the first change after `revision`, and with no first `reset`.
     ///
     /// It still reads the keys at `revision` once, so that it can notice a restore from backup later.
@@ -127,11 +152,11 @@ impl<V> Watch<V> {
     ///
     /// # Cancel safety
     /// Dropping the future loses nothing, so it can stand in a `select!` loop.
-    pub async fn recv(&mut self) -> Result<Changes<V>, Error> {
+    pub async fn recv(&mut self) -> Result<Changes<V, K>, Error> {
         poll_fn(|cx| self.poll_recv(cx)).await
     }
 
-    fn poll_recv(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Changes<V>, Error>> {
+    fn poll_recv(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Changes<V, K>, Error>> {
         loop {
             if let Some(revision) = self.pending.front().map(Change::revision) {
                 let count = self
@@ -139,17 +164,14 @@ impl<V> Watch<V> {
                     .iter()
                     .take_while(|change| change.revision() == revision)
                     .count();
-                let event = |Change {
-                                 mut entry,
-                                 is_delete,
-                             }| {
-                    if !is_delete {
-                        return put(&self.reader, entry);
-                    }
-                    self.reader.namespace.strip(&mut entry.key);
-                    Event::Delete(entry.key)
+                let event = |change: Change| match change.is_delete {
+                    true => self.reader.key(change.entry.key).map(Event::Delete),
+                    false => put(&self.reader, change.entry),
                 };
-                let events = self.pending.drain(..count).map(event).collect();
+                let events: Vec<_> = self.pending.drain(..count).filter_map(event).collect();
+                if events.is_empty() {
+                    continue;
+                }
                 return Poll::Ready(Ok(Changes {
                     revision: revision.into(),
                     reset: false,
@@ -178,7 +200,7 @@ impl<V> Watch<V> {
                     *locked(&self.known) = Some(Fingerprint::of(&entries, listed.keys_only));
                     let events = entries
                         .into_iter()
-                        .map(|entry| put(&self.reader, entry))
+                        .filter_map(|entry| put(&self.reader, entry))
                         .collect();
                     return Poll::Ready(Ok(Changes {
                         revision: revision.into(),
@@ -191,14 +213,13 @@ impl<V> Watch<V> {
     }
 }
 
-fn put<V>(reader: &EntryReader<V>, stored: KeyValue) -> Event<V> {
-    reader
-        .read(stored)
-        .map_or_else(|failed| Event::Undecodable(failed.0, failed.1), Event::Put)
+fn put<V, K: EntryKey>(reader: &EntryReader<V, K>, stored: KeyValue) -> Option<Event<V, K>> {
+    let undecodable = |failed: Box<(_, _)>| Event::Undecodable(failed.0, failed.1);
+    Some(reader.read(stored)?.map_or_else(undecodable, Event::Put))
 }
 
-impl<V> Stream for Watch<V> {
-    type Item = Result<Changes<V>, Error>;
+impl<V, K: EntryKey> Stream for Watch<V, K> {
+    type Item = Result<Changes<V, K>, Error>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
@@ -211,7 +232,7 @@ impl<V> Stream for Watch<V> {
     }
 }
 
-impl<V> fmt::Debug for Watch<V> {
+impl<V, K> fmt::Debug for Watch<V, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Watch").finish_non_exhaustive()
     }

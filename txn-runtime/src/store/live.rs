@@ -134,9 +134,9 @@ impl Store {
     ///
     /// # Cancel safety
     /// Dropping the future cancels its watch.
-    pub async fn cache<L>(&self, listing: Txn<L>) -> Result<Cache<L::Value>, Error>
+    pub async fn cache<L>(&self, listing: Txn<L>) -> Result<Cache<L::Value, L::Key>, Error>
     where
-        L: Listing<Value: Send + Sync + 'static>,
+        L: Listing<Value: Send + Sync + 'static, Key: Send + Sync + 'static>,
     {
         cache::cache(&self.context, listing).await
     }
@@ -190,7 +190,7 @@ impl Store {
     /// assert!(matches!(&moved.events[..], [Event::Delete(_), Event::Put(_)]));
     /// # Ok(()) }
     /// ```
-    pub fn watch<L: Listing>(&self, listing: Txn<L>) -> Watch<L::Value> {
+    pub fn watch<L: Listing>(&self, listing: Txn<L>) -> Watch<L::Value, L::Key> {
         watch::watch(&self.context, listing)
     }
 
@@ -214,7 +214,7 @@ impl Store {
     /// assert_eq!(total, 5050);
     /// # Ok(()) }
     /// ```
-    pub fn scan<L: Listing>(&self, listing: Txn<L>) -> Scan<L::Value> {
+    pub fn scan<L: Listing>(&self, listing: Txn<L>) -> Scan<L::Value, L::Key> {
         scan::scan(&self.context, listing)
     }
 }

@@ -12,8 +12,8 @@ pub(crate) use packing::{Packed, Packing};
 pub use read::Output;
 pub(crate) use read::{Parts, Traced};
 pub(crate) use shape::{Additions, Detour, Exit, Exits, Fork, Layout, Root, Shape, Slot};
-pub(crate) use values::decode_at;
 pub use values::{Entry, Page};
+pub(crate) use values::{ShownKey, decode_at};
 
 use txn_core::error::Error;
 

@@ -96,7 +96,7 @@ impl<K: EntryKey> Entry<Vec<u8>, K> {
 
     /// Decodes `bytes`, which are the value. A declared key is written again only for an error.
     #[inline]
-    fn read<T: FromStored>(&self, bytes: Vec<u8>) -> Result<T, Error> {
+    pub(crate) fn read<T: FromStored>(&self, bytes: Vec<u8>) -> Result<T, Error> {
         T::from_stored(bytes)
             .map_err(|source| undecodable_at::<T>(&self.key.txn_bytes(), self.mod_revision, source))
     }
