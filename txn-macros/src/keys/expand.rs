@@ -39,7 +39,7 @@ fn allowances() -> TokenStream {
 
 /// A name of ours, from which an editor goes to the user's `token`.
 fn defined_at(name: &str, token: &Ident) -> Ident {
-    Ident::new(name, Span::call_site().located_at(token.span()))
+    Ident::new(name, token.span())
 }
 
 fn enumeration(runtime: &TokenStream, keyspace: &Keyspace) -> [TokenStream; 3] {

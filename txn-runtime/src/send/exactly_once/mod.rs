@@ -16,17 +16,20 @@ use txn_core::retry::after;
 use txn_core::trace::Span;
 
 use super::call::Call;
-use super::leases::may_be_revoked;
-use crate::kv::{Outgoing, Route};
+use super::leases::{LeaseClass, may_be_revoked};
+use crate::kv::Route;
+use crate::meters;
 use crate::txn;
 use crate::txn::Txn;
-use crate::txn::commit::{Prepared, send};
-use crate::txn::lower::RequestSize;
-use crate::txn::output::{Entry, Output, Shape};
+use crate::txn::commit::Prepared;
+use crate::txn::output::{Entry, Output};
 use crate::wire::Response;
 use crate::wire::namespace::Namespace;
 use names::Markers;
 use request::{Outline, VOID};
+
+/// The most seconds that a marker is kept for settling, however long the deadline.
+const MAX_WINDOW: u64 = 600;
 
 /// What became of one marked request.
 enum Resolution {
@@ -47,7 +50,7 @@ impl Markers {
     ) -> Result<R, Error> {
         let prepared = txn.prepare(marked_route(call, namespace))?;
         loop {
-            if let Some(output) = self.attempt(call, namespace, &prepared).await? {
+            if let Some(output) = self.attempt(call, &prepared).await? {
                 return Ok(output);
             }
         }
@@ -60,13 +63,12 @@ impl Markers {
         txn: Txn<R>,
     ) -> Result<Option<R>, Error> {
         let prepared = txn.prepare(marked_route(call, &Namespace::Root))?;
-        self.attempt(call, &Namespace::Root, &prepared).await
+        self.attempt(call, &prepared).await
     }
 
     async fn attempt<R: Output>(
         &self,
         call: &Call,
-        namespace: &Namespace,
         prepared: &Prepared,
     ) -> Result<Option<R>, Error> {
         let span = Span::commit();
@@ -74,13 +76,12 @@ impl Markers {
         span.count("ops", prepared.size.ops);
         let attempt = async {
             match self.send(call, prepared).await? {
-                Resolution::Replied(mut response) => {
-                    namespace.strip_response(&mut response);
-                    let mut parts = prepared.shape.unpack(response)?;
+                Resolution::Replied(response) => {
+                    let mut parts = prepared.read(response)?;
                     span.arm(parts.first_condition());
                     R::read(&mut parts).map(Some)
                 }
-                Resolution::Ran(known) => read_known(&prepared.shape, known).map(Some),
+                Resolution::Ran(known) => read_known(prepared, known).map(Some),
                 Resolution::Void => Ok(None),
             }
         };
@@ -92,34 +93,32 @@ impl Markers {
     async fn send(&self, call: &Call, prepared: &Prepared) -> Result<Resolution, Error> {
         let prefix = self.prefix()?;
         if !prepared.size.writes {
-            return send(call, prepared.outgoing.clone(), prepared.size)
-                .await
-                .map(Resolution::Replied);
+            return prepared.send(call).await.map(Resolution::Replied);
         }
         request::check_deletes(&prepared.outgoing.request, prefix)?;
-        match self.send_marked(call, prepared.outgoing.clone()).await {
+        match self.send_marked(call, prepared, prefix).await {
             // If it happens once the marker's lease is checked too, the missing lease is the user's.
             Err(error) if may_be_revoked(&error) => {
-                self.leases.doubt_all();
-                self.send_marked(call, prepared.outgoing.clone()).await
+                call.sender.leases.doubt_all();
+                self.send_marked(call, prepared, prefix).await
             }
             resolution => resolution,
         }
     }
 
-    async fn send_marked(&self, call: &Call, mut outgoing: Outgoing) -> Result<Resolution, Error> {
-        let (marker, lease) = self
-            .next(
-                call.transport(),
-                &call.budget,
-                call.sender.timeouts.deadline,
-            )
-            .await
-            .map_err(Error::into_not_executed)?;
-        let outline = Outline::mark(&mut outgoing.request, &marker, lease);
-        let size = RequestSize::of(&outgoing.request);
+    async fn send_marked(
+        &self,
+        call: &Call,
+        prepared: &Prepared,
+        prefix: &[u8],
+    ) -> Result<Resolution, Error> {
+        let lease = lease(call).await.map_err(Error::into_not_executed)?;
+        let name = format!("{lease:x}-{:x}", call.sender.leases.unique_number());
+        let marker = [prefix, name.as_bytes()].concat();
+        let mut marked = prepared.clone();
+        let outline = Outline::mark(&mut marked.outgoing.request, &marker, lease);
 
-        let error = match send(call, outgoing, size).await {
+        let error = match marked.send(call).await {
             Ok(mut response) => {
                 return outline
                     .unmark(&mut response)
@@ -134,7 +133,10 @@ impl Markers {
             Ok(Some(marker)) => outline
                 .recall(&marker.value, marker.mod_revision)
                 .map(Resolution::Ran),
-            Ok(None) if error.is_transient() && !call.budget.is_spent() => Ok(Resolution::Void),
+            Ok(None) if error.is_transient() && !call.budget.is_spent() => {
+                meters::resend();
+                Ok(Resolution::Void)
+            }
             // No marker, so nothing was written. An arm that only reads may still have run.
             Ok(None) => Err(error.into_not_executed()),
             Err(why) => {
@@ -142,6 +144,21 @@ impl Markers {
             }
         }
     }
+}
+
+/// A lease for a marker, which outlasts `call`. It is never renewed, so the marker expires.
+async fn lease(call: &Call) -> Result<i64, Error> {
+    let window = call.sender.timeouts.deadline.as_secs().min(MAX_WINDOW) + 2;
+    let class = LeaseClass {
+        namespace: Namespace::Root,
+        needed: window,
+        granted: 2 * window,
+    };
+    let granted = call
+        .sender
+        .leases
+        .lease(call.transport(), &call.budget, class, 1);
+    Ok(granted.await?.id)
 }
 
 /// The way of a transaction in `namespace` that will get a marker.
@@ -170,9 +187,9 @@ async fn settle(call: &Call, marker: &[u8], lease: i64) -> Result<Option<Entry>,
 }
 
 /// The output of a transaction that ran, if it needs nothing that was lost with the reply.
-fn read_known<R: Output>(shape: &Shape, known: Response) -> Result<R, Error> {
+fn read_known<R: Output>(prepared: &Prepared, known: Response) -> Result<R, Error> {
     let revision = known.header.revision;
-    match shape.unpack(known) {
+    match prepared.read(known) {
         Ok(mut parts) if !parts.has_replies() => R::read(&mut parts),
         _ => {
             let message = format!(
