@@ -1,203 +1,206 @@
-//! A small control plane to start from.
+//! The control plane of a multi-tenant database, to start from.
 //!
-//! Workers register themselves, and take jobs under a limit that they share. An elected controller
-//! follows the workers, and keeps each shard assigned to one that is alive. The demo kills a worker
-//! and then the leader, and checks the result. `cargo test --example control_plane` runs the same
-//! on a `MemoryKv`.
-
-mod common;
+//! Anyone may create a tenant, whose name is unique. A background job then makes its shards. Each
+//! node registers itself, runs such jobs, and stands for election. The leader keeps every shard on a
+//! node that is alive.
+//!
+//! The demo kills the leader, and checks the result. It runs on the cluster in `ETCD_ENDPOINTS`, or
+//! else on a throw-away etcd. `cargo test --example control_plane` runs it on a `MemoryKv`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
-use txn_runtime::live::Backend;
-use txn_runtime::{BoxError, Entry, Error, Guard, KeyText, Page, Store, key, txn};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+use txn_runtime::recipes::Job;
+use txn_runtime::testing::TestEtcd;
+use txn_runtime::{BoxError, Error, Guard, Json, Page, Store, key, keys, txn};
 
 const TTL: Duration = Duration::from_secs(5);
-const SHARDS: usize = 6;
-const JOBS: u32 = 12;
 
-/// How many jobs may run at once, among all the workers.
-const LIMIT: usize = 2;
+/// How many shards the leader moves in one transaction.
+const MOVES_AT_ONCE: usize = 50;
 
-/// Is listed under `/workers/`, and does jobs, until its session ends.
-async fn worker(store: &Store, me: &str) -> Result<(), Error> {
-    let _listed = store.register(key!("/workers/{me}"), me, TTL).await?;
-    let (session, queue) = (store.session(TTL).await?, store.queue::<u32>("/jobs"));
-    loop {
-        let job = queue.claim(&session).await?;
-        let Ok(number) = job.value() else {
-            // It would come back first to every worker, and stop them all.
-            println!("{me} drops {job:?}, which is not a number");
-            job.ack().await?;
-            continue;
-        };
-        let permit = session.permit("/limit", LIMIT).await?;
-        let work = permit.scope(async |_| {
-            sleep(Duration::from_millis(100)).await;
-            Ok::<_, Error>(number * number)
-        });
-        let square = work.await?;
-        // The result and the job's removal are one step, so each job has its effect exactly once.
-        job.ack_with(txn! { put "/results/{number}" = square })
-            .await?;
-        println!("{me} did job {number}, on attempt {}", job.attempt());
+keys! {
+    enum Meta {
+        Tenant { id: u64 } = "/tenants/{id}" => Json<TenantInfo>;
+        /// The unique index of names. It holds the tenant's id.
+        TenantName { name: String } = "/names/{name:%}" => u64;
+        LastTenantId = "/last-tenant-id" => i64;
+        /// It holds the name of the shard's node, which is empty until it has one.
+        Shard { tenant: u64, number: u32 } = "/shards/{tenant}/{number}" => String;
+        /// It holds the node's address.
+        Node { name: String } = "/nodes/{name:%}" => String;
+        Election = "/election";
+        /// The queue of tenants that have no shards yet.
+        NewTenants = "/new-tenants";
     }
 }
 
-/// Waits to be elected, and then leads until its term is lost.
-async fn controller(store: &Store, me: &str) -> Result<(), Error> {
-    let term = store.session(TTL).await?.campaign("/leader", me).await?;
-    println!("{me} leads");
-    term.scope(async |term| assign_shards(store, term).await)
-        .await
+#[derive(Serialize, Deserialize)]
+struct TenantInfo {
+    name: String,
+    shards: u32,
+    is_ready: bool,
 }
 
-async fn assign_shards(store: &Store, term: &Guard) -> Result<(), Error> {
-    let mut state =
-        store.follow(txn! { get prefix "/workers/" as String, get prefix "/shards/" as String });
-    loop {
-        let (workers, shards) = state.recv().await?;
-        let moves = plan(&workers, &shards);
-        if moves.is_empty() {
-            continue;
-        }
-        // The fence stops a leader that has been deposed, and does not know it yet.
-        let assign = txn! { if term.held() => for (shard, owner) in &moves { put shard = owner } };
-        if assign.commit(store).await?.succeeded() {
-            println!("assigned {moves:?}");
-        }
-    }
+/// The new tenant's id, or `None` if its name is taken.
+async fn create_tenant(store: &Store, name: &str, shards: u32) -> Result<Option<u64>, Error> {
+    let id = store.counter(LastTenantId).add(1).await?.unsigned_abs();
+    let (index, jobs) = (TenantName::new(name), store.queue::<u64>(NewTenants));
+    let info = TenantInfo {
+        name: name.to_owned(),
+        shards,
+        is_ready: false,
+    };
+    let create = txn! {
+        if index absent => put index = id, put Tenant::new(id) = Json(&info), run jobs.enqueue(&id)
+    };
+    Ok(store.commit_once(create).await?.succeeded().then_some(id))
 }
 
-/// Gives each shard that has no live owner to the worker that has the fewest.
-fn plan(workers: &Page<String>, shards: &Page<String>) -> Vec<(KeyText, String)> {
-    let owned = |name: &str| shards.iter().filter(|shard| shard.value == name).count();
-    let mut loads: BTreeMap<&String, usize> = workers
-        .iter()
-        .map(|worker| (&worker.value, owned(&worker.value)))
-        .collect();
-    let mut moves = Vec::new();
-    for key in (0..SHARDS).map(|shard| key!("/shards/{shard}")) {
-        let shard = shards.iter().find(|shard| shard.key == key.as_bytes());
-        if shard.is_some_and(|shard| loads.contains_key(&shard.value)) {
-            continue;
-        }
-        if let Some((owner, load)) = loads.iter_mut().min_by_key(|(_, load)| **load) {
-            *load += 1;
-            moves.push((key, owner.to_string()));
-        }
-    }
-    moves
-}
-
-/// What stands for a process here. Dropping it stops it.
-struct Node<K> {
-    connection: K,
-    task: JoinHandle<()>,
-}
-
-impl<K: Backend + Clone + 'static> Node<K> {
-    fn start(connection: K, namespace: &str, me: &'static str) -> Self {
-        let store = Store::new(connection.clone()).namespace(namespace);
-        let task = tokio::spawn(async move {
-            // After an error a node starts afresh. All that it knows is in etcd.
-            loop {
-                let ended = if me.starts_with("worker") {
-                    worker(&store, me).await
-                } else {
-                    controller(&store, me).await
-                };
-                println!("{me} starts again after {ended:?}");
-                sleep(Duration::from_secs(1)).await;
+/// Makes a tenant's shards. The job goes in the same commit, so this takes effect exactly once.
+async fn make_shards(store: &Store, job: &Job<u64>) -> Result<(), Error> {
+    let tenant = Tenant::new(job.value()?);
+    let make = store.stm(async |tx| {
+        if let Some(Json(mut info)) = tx.get(&tenant).await? {
+            for number in 0..info.shards {
+                tx.put(Shard::new(tenant.id, number), String::new());
             }
-        });
-        Node { connection, task }
-    }
-}
-
-impl<K> Drop for Node<K> {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-/// Waits until every shard has an owner, and none of those is `dead`.
-async fn until_assigned(store: &Store, dead: &[&str]) -> Result<(), Error> {
-    let all_assigned = txn! {
-        if for shard in 0..SHARDS { "/shards/{shard}" exists }
-            && for name in dead { prefix "/shards/" value != name }
-    };
-    store.wait(all_assigned).await
-}
-
-/// `connect` gives each node its connection. `unplug` may cut that off before the node is killed.
-async fn demo<K: Backend + Clone + 'static>(
-    namespace: &str,
-    connect: impl Fn() -> K,
-    unplug: impl Fn(&K),
-) -> Result<(), BoxError> {
-    let store = Store::new(connect()).namespace(namespace);
-    let start = |name| (name, Node::start(connect(), namespace, name));
-    let mut nodes = BTreeMap::from(["worker-1", "worker-2", "worker-3"].map(start));
-    store
-        .wait(txn! { if for name in nodes.keys() { "/workers/{name}" exists } })
-        .await?;
-    nodes.extend(["controller-1", "controller-2"].map(start));
-    until_assigned(&store, &[]).await?;
-
-    let mut kill = |name: &str| {
-        println!("-- killing {name}");
-        if let Some(node) = nodes.remove(name) {
-            unplug(&node.connection);
+            info.is_ready = true;
+            tx.put(&tenant, Json(info));
         }
-    };
-    store.queue("/jobs").push(&"not a number").await?;
-    let queue = store.queue("/jobs");
-    for number in 0..JOBS {
-        queue.push(&number).await?;
+        tx.ack(job);
+        Ok(())
+    });
+    make.await
+}
+
+/// Keeps each shard on a live node, for as long as `leader` leads.
+async fn place_shards(store: &Store, leader: &Guard) -> Result<(), Error> {
+    let mut state = store.follow(txn! { get prefix Node::all(), get prefix Shard::all() });
+    loop {
+        let (nodes, shards) = state.recv().await?;
+        let moves = plan(&nodes, &shards);
+        // The fence stops a leader that has been deposed, and does not know it yet.
+        let place = txn! { if leader.held() => for (shard, node) in &moves { put shard = node } };
+        if !moves.is_empty() && store.commit_once(place).await?.succeeded() {
+            println!("placed {} shards on {} nodes", moves.len(), nodes.len());
+        }
     }
-    store.wait(txn! { if "/results/0" exists }).await?;
-    kill("worker-1");
-    until_assigned(&store, &["worker-1"]).await?;
+}
 
-    let leader = store.leader("/leader").await?.ok_or("nobody leads")?;
-    kill(&leader.decode::<String>()?);
-    // Only the next leader can mend this.
-    kill("worker-2");
-    until_assigned(&store, &["worker-1", "worker-2"]).await?;
+/// Gives each shard that has no live node to the node that has the fewest.
+fn plan(nodes: &Page<String, Node>, shards: &Page<String, Shard>) -> Vec<(Shard, String)> {
+    let mut loads: BTreeMap<_, _> = nodes.iter().map(|node| (&node.key.name, 0)).collect();
+    let mut homeless = Vec::new();
+    for shard in shards.iter() {
+        match loads.get_mut(&shard.value) {
+            Some(load) => *load += 1,
+            None => homeless.push(shard.key.clone()),
+        }
+    }
+    let place = |shard| {
+        let (node, load) = loads.iter_mut().min_by_key(|(_, load)| **load)?;
+        *load += 1;
+        Some((shard, node.to_string()))
+    };
+    homeless
+        .into_iter()
+        .take(MOVES_AT_ONCE)
+        .filter_map(place)
+        .collect()
+}
 
-    store
-        .wait(txn! { if for number in 0..JOBS { "/results/{number}" exists } })
+/// The whole life of one process. Lost sessions and outages are dealt with inside these three calls.
+async fn run_node(store: Store, name: &'static str) -> Result<(), Error> {
+    let _listed = store
+        .register(Node::new(name), format!("{name}:5432"), TTL)
         .await?;
-    let (results, shards) = txn! { keys prefix "/results/", get prefix "/shards/" as String }
+    let lead = store.lead(Election, name, TTL, async |leader| {
+        println!("{name} leads");
+        place_shards(&store, leader).await
+    });
+    let worker = store.queue::<u64>(NewTenants).worker().concurrency(4);
+    let work = worker.run(async |job| make_shards(&store, job).await);
+    tokio::try_join!(lead, work).map(drop)
+}
+
+// The rest is the demo.
+
+const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
+
+/// Waits until `tenant` has its shards, and every shard is on a node other than `dead`.
+async fn until_placed(store: &Store, tenant: u64, dead: &str) -> Result<(), Error> {
+    let placed = txn! {
+        if Shard::new(tenant, 0) exists && prefix Shard::all() value != "" && prefix Shard::all() value != dead
+    };
+    store.wait(placed).await
+}
+
+/// `connect` gives each process its store. `crash` may cut one off before it is stopped.
+async fn demo(connect: impl Fn(&str) -> Store, crash: impl Fn(&str)) -> Result<(), BoxError> {
+    // With markers, a commit whose reply is lost finds out by itself whether it ran.
+    let open = |name| connect(name).with_exactly_once("/markers/");
+    let store = open("client");
+    let nodes = BTreeMap::from(NODES.map(|name| (name, tokio::spawn(run_node(open(name), name)))));
+    store
+        .wait(txn! { if for name in NODES { Node::new(name) exists } })
+        .await?;
+
+    for name in ["acme", "acme/eu", "Müller & Söhne: 100%"] {
+        let id = create_tenant(&store, name, 3).await?.ok_or("it is taken")?;
+        until_placed(&store, id, "").await?;
+    }
+    assert_eq!(create_tenant(&store, "acme", 3).await?, None);
+
+    let dead: String = store
+        .leader(Election)
+        .await?
+        .ok_or("nobody leads")?
+        .decode()?;
+    println!("-- killing {dead}");
+    crash(&dead);
+    nodes[&*dead].abort();
+    let id = create_tenant(&store, "latecomer", 3)
+        .await?
+        .ok_or("it is taken")?;
+    until_placed(&store, id, &dead).await?;
+
+    let (tenants, shards) = txn! { get prefix Tenant::all(), get prefix Shard::all() }
         .commit(&store)
         .await?;
-    let was_written_once = |result: &Entry<()>| result.version.get() == 1;
-    assert!(results.iter().all(was_written_once) && queue.len().await? == 0);
-    assert!(shards.iter().all(|shard| shard.value == "worker-3"));
-    println!("each of the {JOBS} jobs was done once, and worker-3 has all {SHARDS} shards");
+    assert!(tenants.iter().all(|tenant| tenant.value.is_ready));
+    assert_eq!((tenants.len(), shards.len()), (4, 12));
+    println!("all 12 shards of the 4 tenants are on nodes that are alive");
+    nodes.values().for_each(|node| node.abort());
     Ok(())
 }
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(async |client, root| {
-        // A node that is killed here gives its keys up at once, as its sessions are dropped.
-        let demo = demo(root, || client.clone(), |_| {});
-        timeout(Duration::from_secs(120), demo).await?
-    })
-    .await
+    let throw_away;
+    let cluster = match std::env::var("ETCD_ENDPOINTS") {
+        Ok(endpoints) if !endpoints.trim().is_empty() => Store::connect(endpoints).await?,
+        _ => {
+            throw_away = TestEtcd::start().await?;
+            Store::connect(throw_away.endpoint()).await?
+        }
+    };
+    let run = fastrand::u32(..);
+    let store = cluster.namespace(key!("/txn-example-{run:08x}"));
+    // A node that is stopped here gives its keys up at once, as its sessions are dropped.
+    let result = timeout(Duration::from_secs(120), demo(|_| store.clone(), |_| {})).await;
+    txn! { delete range (..) }.commit(&store).await?;
+    result?
 }
 
-/// A node that is unplugged can give nothing up, so the others wait for its leases to expire.
+/// A node that is cut off can give nothing up, so the others wait for its leases to expire.
 #[tokio::test(start_paused = true)]
-async fn the_work_is_done_although_workers_and_the_leader_crash() -> Result<(), BoxError> {
-    use txn_runtime::testing::MemoryKv;
-
-    let kv = MemoryKv::new();
-    let demo = demo("/test", || kv.connect(), MemoryKv::disconnect);
+async fn every_shard_is_placed_although_the_leader_crashes() -> Result<(), BoxError> {
+    let kv = txn_runtime::testing::MemoryKv::new();
+    let lines = BTreeMap::from(NODES.map(|name| (name, kv.connect())));
+    let connect = |name: &str| Store::new(lines.get(name).unwrap_or(&kv).clone());
+    let demo = demo(connect, |name| lines[name].disconnect());
     timeout(Duration::from_secs(120), demo).await?
 }
