@@ -25,6 +25,7 @@ macro_rules! in_each_scope {
 
 mod access;
 mod cache;
+mod cache_all;
 mod crowds;
 mod follow;
 mod layout;

@@ -22,7 +22,7 @@ async fn put_if(store: &Store, fence: Cond, number: u32) -> Result<(), Error> {
 
 #[tokio::test]
 async fn an_attempt_commits_only_while_its_lock_is_held() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let store = with_least_rights(&server).await;
     let guard = store.lock("lock", Duration::from_secs(3600)).await?;
     put_if(&store, guard.held(), 1).await?;
@@ -33,7 +33,7 @@ async fn an_attempt_commits_only_while_its_lock_is_held() -> TestResult {
         NotExecuted,
         "\"lock\"",
     );
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("1"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("1"));
     Ok(())
 }
 
@@ -57,7 +57,7 @@ async fn every_fence_counts_even_with_nothing_to_write() -> TestResult {
 
 #[tokio::test]
 async fn a_changed_read_restarts_the_attempt_unless_the_fence_fails_too() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (store, made) = (Store::connect(server.url()).await?, AtomicUsize::new(0));
     let add = store.stm(async |tx| {
         tx.put("n", increment(tx.get("n").await?));
@@ -68,13 +68,13 @@ async fn a_changed_read_restarts_the_attempt_unless_the_fence_fails_too() -> Tes
     });
     assert_fails(add.await, Fenced, NotExecuted, "\"frozen\" absent");
     assert_eq!(made.into_inner(), 2);
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("20"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("20"));
     Ok(())
 }
 
 #[tokio::test]
 async fn a_fenced_commit_that_fails_says_whether_it_ran() -> TestResult {
-    let (server, mut conn) = redis().await;
+    let (server, conn) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;
     let put = async |number| put_if(&store, cond! { "frozen" absent }, number).await;
     put(1).await?;
@@ -88,6 +88,6 @@ async fn a_fenced_commit_that_fails_says_whether_it_ran() -> TestResult {
             .await;
         assert_fails(put(4).await, Auth, NotExecuted, "ACL");
     }
-    assert_eq!(value(&mut conn, "n").await.as_deref(), Some("77703"));
+    assert_eq!(value(&conn, "n").await.as_deref(), Some("77703"));
     Ok(())
 }

@@ -1,25 +1,26 @@
-//! A local digest of some keys, kept current in the background. A cache is one, and so are a lock's
+//! A local index of some keys, kept current in the background. A cache is one, and so are a lock's
 //! line and a queue's backlog.
 //!
-//! It has one writer, which applies a feed's updates. That feed has no gaps: after a broken stream,
-//! or whenever events may have been lost, it lists the keys again.
+//! It has one writer, which applies the updates of a [`ListWatch`]. They have no gaps: after a broken stream,
+//! or whenever events may have been lost, the keys are listed again.
 
 use std::sync::{Arc, Mutex};
 
+use tokio::runtime::Handle;
 use tokio::time::timeout_at;
-use txn_core::error::{Error, ErrorKind, SetOutcome, bad_reply, not_executed};
+use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
 use txn_core::retry::{Backoff, pause_after_failure};
-use txn_core::task::background::{RoamingTask, catch_panic};
+use txn_core::task::background::catch_panic;
+use txn_core::task::runtimes::RoamingTask;
 use txn_core::task::sync::{Signal, locked};
 
 use super::list_watch::{AfterBreak, ListWatch, Update};
 use super::listing::Listed;
+use super::summary::Summary;
 use crate::context::Context;
-use crate::kv::Kv;
 use crate::watch::Subscription;
-use crate::wire::{RangeRequest, Request, RequestOp, ResponseOp, SortOrder, SortTarget};
 
-/// What a mirror keeps.
+/// What a replica keeps.
 pub(crate) trait Index: Sized + Send + 'static {
     /// Applies an update. No other update is applied meanwhile.
     ///
@@ -34,11 +35,11 @@ pub(crate) trait Index: Sized + Send + 'static {
     fn fail(&mut self, _: &Error) {}
 }
 
-/// A digest, and how current it is.
+/// A index, and how current it is.
 pub(crate) struct View<D> {
-    /// The digest is the store at this revision. 0 until it is filled.
+    /// The index is the store at this revision. 0 until it is filled.
     pub(crate) revision: i64,
-    /// That of the feed, while the feed is watching.
+    /// That of the writer, while it is watching.
     witness: Option<Arc<Subscription>>,
     /// Why it is not current.
     failure: Option<Error>,
@@ -80,7 +81,7 @@ pub(crate) struct Replica<D> {
 }
 
 impl<D: Index> Replica<D> {
-    /// A mirror that starts when it is first waited on.
+    /// A replica that starts when it is first waited on.
     pub(crate) fn new(context: Context, listed: Listed, index: D) -> Self {
         let view = Signal::new(View {
             revision: 0,
@@ -102,14 +103,14 @@ impl<D: Index> Replica<D> {
 
     /// Makes sure that it is kept current for as long as the caller's runtime runs.
     pub(crate) fn keep_current(&self) {
-        self.writer.ensure(|| {
+        self.writer.ensure(&Handle::current(), || {
             let (context, listed) = (self.context.clone(), self.listed.clone());
             let shared = Arc::clone(&self.shared);
             move || write(context.clone(), listed.clone(), Arc::clone(&shared))
         });
     }
 
-    /// Waits until it is filled and `look` finds something, or until its feed reports an error.
+    /// Waits until it is filled and `look` finds something, or until its writer reports an error.
     ///
     /// An outage is reported once every deadline. An error that will not pass is reported at once.
     pub(crate) async fn wait_for<R>(
@@ -142,11 +143,9 @@ impl<D: Index> Replica<D> {
 
     /// Waits until it holds everything that was committed before this call.
     ///
-    /// A quiet watch cannot tell "nothing has changed" from "the change is still on its way". So we
-    /// ask etcd for the newest put among the keys, and for their number. Once the digest has that
-    /// put, only deletes can be missing, and each of those would show in the number.
-    ///
-    /// Revisions can be compared only within one history, so the feed's witness must outlast the read.
+    /// A quiet watch cannot tell "nothing has changed" from "the change is still on its way", so we
+    /// ask etcd for a [`Summary`].
+    /// Revisions can be compared only within one history, so the writer's witness must outlast the read.
     pub(crate) async fn sync(&self) -> Result<(), Error> {
         let watched = |view: &mut View<D>| {
             let witness = view.witness.clone().filter(|witness| witness.is_live())?;
@@ -162,7 +161,7 @@ impl<D: Index> Replica<D> {
         loop {
             let (had, witness) = self.wait_for(watched).await?;
             let shown = had.max(witness.member_revision());
-            let summary = self.summary(had).await.map_err(Error::into_not_executed)?;
+            let summary = Summary::read(self.context.call(), &self.listed, had).await?;
             if summary.revision < shown {
                 witness.disown_stream();
             }
@@ -173,7 +172,7 @@ impl<D: Index> Replica<D> {
         }
     }
 
-    /// Waits until the digest matches `summary`. False if it has been listed again, or has to be.
+    /// Waits until the index matches `summary`. False if it has been listed again, or has to be.
     async fn catch_up(
         &self,
         summary: Summary,
@@ -190,9 +189,7 @@ impl<D: Index> Replica<D> {
         }
         let is_current = |view: &View<D>| {
             view.revision >= summary.revision
-                || view.has_witness(&witness)
-                    && view.revision >= summary.newest_put
-                    && view.index.keys() == summary.keys
+                || view.has_witness(&witness) && summary.matches(view.revision, view.index.keys())
         };
         let is_replaced = |view: &View<D>| view.witness.is_some() && !view.has_witness(&witness);
         self.wait_for(|view| (is_current(view) || is_replaced(view)).then_some(()))
@@ -209,44 +206,6 @@ impl<D: Index> Replica<D> {
             is_current
         }))
     }
-
-    /// The keys as they are now, for a digest that is at `revision`.
-    async fn summary(&self, revision: i64) -> Result<Summary, Error> {
-        let newest = RangeRequest {
-            key: self.listed.keys.key.clone(),
-            range_end: self.listed.keys.range_end.clone(),
-            min_mod_revision: revision.saturating_add(1),
-            sort_target: SortTarget::Mod,
-            sort_order: SortOrder::Descend,
-            limit: 1,
-            keys_only: true,
-            ..RangeRequest::default()
-        };
-        let reply = self
-            .context
-            .call()
-            .execute(Request {
-                success: vec![RequestOp::Range(newest)],
-                ..Request::default()
-            })
-            .await?;
-        let [ResponseOp::Range(page)] = &reply.responses[..] else {
-            return Err(bad_reply());
-        };
-        Ok(Summary {
-            revision: reply.header.revision,
-            newest_put: page.kvs.first().map_or(0, |entry| entry.mod_revision),
-            keys: page.count.try_into().map_err(|_| bad_reply())?,
-        })
-    }
-}
-
-/// Enough of the keys at `revision` to tell whether a digest has them all.
-struct Summary {
-    revision: i64,
-    /// 0 if the digest has that put already.
-    newest_put: i64,
-    keys: usize,
 }
 
 impl<D> Replica<D> {

@@ -19,7 +19,8 @@ use txn_core::key::range::Keys;
 use txn_core::key::{AsKey, Holds};
 use txn_core::printing::Literal;
 use txn_core::retry::{Attempts, Backoff, pause_after_failure};
-use txn_core::task::background::{TaskPerRuntime, catch_panic, in_background};
+use txn_core::task::background::{catch_panic, in_background};
+use txn_core::task::runtimes::RoamingTask;
 use txn_core::task::sync::Signal;
 use txn_core::trace;
 
@@ -37,7 +38,7 @@ use crate::{cond, txn};
 #[must_use = "the key is removed as soon as the registration is dropped"]
 pub struct Registration {
     shared: Arc<Shared>,
-    keeper: TaskPerRuntime,
+    keeper: RoamingTask,
 }
 
 struct Shared {
@@ -154,8 +155,8 @@ impl Registration {
             _ => error,
         };
         shared.write(Writer::Register).await.map_err(in_doubt)?;
-        let keeper = TaskPerRuntime::default();
-        keeper.ensure(&Handle::current(), || Arc::clone(&shared).keep());
+        let (keeper, kept) = (RoamingTask::default(), Arc::clone(&shared));
+        keeper.ensure(&Handle::current(), || move || Arc::clone(&kept).keep());
         Ok(Registration { shared, keeper })
     }
 }
