@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use support::network::slow;
-use support::{TestResult, assert_fails, eventually, race, within};
+use support::{TestResult, assert_fails, count, eventually, race, waits, within};
 use tokio::time::{sleep, timeout};
 use txn_runtime::live::{Event, Watch};
 use txn_runtime::testing::MemoryKv;
-use txn_runtime::{ErrorKind, Outcome, Revision, Store, txn};
+use txn_runtime::{ErrorKind, Outcome, Revision, Session, Store, txn};
 
-use crate::rig::{Rig, Scope, contents, despite_outages, next, put, text};
+use crate::rig::{Rig, Scope, TTL, contents, despite_outages, next, put, text};
 
 /// The default of a store.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -71,6 +71,66 @@ async fn watches_on_a_crowded_stream_skip_nothing_without_a_reset() -> TestResul
         cache.snapshot().len() == 41
     })
     .await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn lock_waiters_on_a_crowded_stream_wake_and_let_unseen_rivals_go_first() -> TestResult {
+    let rig = Rig::start(Scope::Root).await;
+    let (ours, theirs) = (
+        rig.store.session(TTL).await?,
+        rig.writer.session(TTL).await?,
+    );
+    let line_up = async |session: &Session| {
+        let before = count(&rig.writer, "/l/").await;
+        let lock = |n| {
+            let session = session.clone();
+            tokio::spawn(async move { session.lock(format!("/l/{n}")).await })
+        };
+        let waiters: Vec<_> = (0..5).map(lock).collect();
+        eventually("all have joined", async || {
+            count(&rig.writer, "/l/").await == before + 5
+        })
+        .await;
+        waiters
+    };
+    let holders = join_all(line_up(&theirs).await).await;
+    let first = line_up(&ours).await;
+    rig.until_watches(5).await;
+    let listing = txn! { keys prefix "/k/" };
+    let mut crowd: Vec<_> = (0..300).map(|_| rig.store.watch(listing.clone())).collect();
+    within(join_all(crowd.iter_mut().map(Watch::recv))).await;
+
+    rig.proxy.throttle(5 << 20);
+    let value = vec![0_u8; 8000];
+    let write_ten = async || {
+        for n in 0..10 {
+            txn! { put "/k/{n}" = value }
+                .commit(&rig.writer)
+                .await
+                .unwrap();
+        }
+    };
+    write_ten().await;
+    let rivals = line_up(&theirs).await;
+    for holder in holders {
+        holder??.unlock().await?;
+    }
+    write_ten().await;
+    rig.compact(rig.put("/k/last", 0).await).await;
+    sleep(Duration::from_millis(300)).await;
+    rig.proxy.throttle(0);
+
+    let mut last = line_up(&ours).await;
+    for waiter in first {
+        within(waiter).await??.unlock().await?;
+    }
+    let rivals = within(join_all(rivals)).await;
+    assert!(waits(select_all(&mut last)).await, "two hold a lock");
+    for (rival, waiter) in rivals.into_iter().zip(last) {
+        rival??.unlock().await?;
+        within(waiter).await??.unlock().await?;
+    }
     Ok(())
 }
 
