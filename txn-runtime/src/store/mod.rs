@@ -1,6 +1,8 @@
 //! `Store` and its settings. The files beside this one add its methods, each of which only hands
 //! its part of the store to the code that does the work.
 
+#[cfg(feature = "etcd-client-0_21")]
+mod connect;
 mod live;
 mod loops;
 mod recipes;
@@ -135,7 +137,8 @@ impl Store {
 
     /// Lets concurrent calls on this store and its clones share requests.
     ///
-    /// Commits that touch different keys travel together, and so share a revision. Waiting
+    /// Commits that touch different keys travel together, and so share a revision. So do
+    /// reads of single keys, which stay linearizable. Waiting
     /// [`update`](Store::update)s of one key are applied in order, and only the last value is
     /// written. Each call still gets the answer that it would have got alone.
     ///
