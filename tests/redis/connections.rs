@@ -56,6 +56,25 @@ async fn a_store_says_why_it_cannot_connect_and_comes_back_after_a_restart() -> 
 }
 
 #[tokio::test]
+async fn connecting_can_be_spawned() -> TestResult {
+    let (server, _) = redis().await;
+    let urls = vec![server.url()];
+    let connect = tokio::spawn(async move {
+        let url = urls[0].as_str();
+        tokio::join!(
+            Store::connect(url),
+            Store::sentinel([url], "main"),
+            Store::cluster(&urls)
+        )
+    });
+    let (plain, sentinel, cluster) = connect.await?;
+    assert_eq!(plain?.update("n", increment).await?, 1);
+    assert_fails(sentinel, Invalid, NotExecuted, "not a sentinel");
+    assert_fails(cluster, Invalid, NotExecuted, "not a node");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_silent_connection_is_replaced() -> TestResult {
     let (server, _) = redis().await;
     let (proxy, store) = behind_a_proxy(&server).await;

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use txn_core::error::{Error, ErrorKind, Outcome, not_executed, with_source};
 use txn_core::printing::Literal;
-use txn_core::retry::{after, pause_after_failure};
+use txn_core::retry::{Backoff, after};
 use txn_core::task::sync::locked;
 
 use super::address::Address;
@@ -182,11 +182,12 @@ async fn listen(url: ConnectionInfo, lookups: Weak<Lookups<Sentinels>>) {
         }
         Ok(())
     };
+    let mut backoff = Backoff::REFUSAL;
     while subscribe()
         .await
         .err()
         .is_none_or(|error| error.is_io_error())
     {
-        pause_after_failure().await;
+        backoff.pause().await;
     }
 }
