@@ -17,7 +17,6 @@ use crate::live::follow::Subject;
 use crate::live::waiter::Wake;
 use crate::send::call::Call;
 use crate::txn;
-use crate::txn::commit::send;
 use crate::txn::output::{Entry, Output, Parts};
 use crate::wire::namespace::Namespace;
 use crate::wire::{KeyValue, Response, ResponseOp};
@@ -84,8 +83,7 @@ impl Leader {
     async fn oldest(&self, call: &Call, limit: usize) -> Result<Response, Error> {
         let oldest = txn! { get prefix self.line.prefix order by createrev limit limit }
             .prepare(call.transport().route)?;
-        let reply = send(call, oldest.outgoing, oldest.size).await;
-        reply.map_err(Error::into_not_executed)
+        oldest.send(call).await.map_err(Error::into_not_executed)
     }
 
     fn find_in<'a>(&self, reply: &'a Response) -> Option<&'a KeyValue> {
