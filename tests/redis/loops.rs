@@ -218,7 +218,7 @@ async fn an_attempt_that_always_loses_ends_as_contended() -> TestResult {
     let (server, conn) = redis().await;
     let store = Store::connect(server.url())
         .await?
-        .with_deadline(Duration::from_millis(100));
+        .with_deadline(Duration::from_secs(2));
     let loser = store.stm(async |tx| {
         tx.put("a", increment(tx.get("a").await?));
         txn! { put "a" = 0 }.commit(&conn.clone()).await

@@ -37,7 +37,7 @@ pub(crate) struct Client {
 pub(crate) struct Request {
     pub slot: Option<Slot>,
     pub writes: Writes,
-    pub priority: Lane,
+    pub lane: Lane,
     /// How long its connection may have been silent.
     pub patience: Duration,
 }
@@ -56,7 +56,7 @@ impl Client {
         Request {
             slot,
             writes,
-            priority: Lane::Main,
+            lane: Lane::Main,
             patience: self.timeouts.timeout,
         }
     }
@@ -100,7 +100,7 @@ impl Client {
         };
         let on_route = move |route: Route| async move {
             is_sent.store(false, Relaxed);
-            let shared = route.node.priority(request.priority);
+            let shared = route.node.lane(request.lane);
             shared
                 .send(started, request.patience, |link| {
                     on_link(route.clone(), link)

@@ -131,10 +131,7 @@ impl Authority for Cluster {
         loop {
             if let Some(node) = candidates.next() {
                 answers.spawn(async move {
-                    lookup::ask(node.priority(Lane::Main), |conn| {
-                        ranges(conn, &node.address)
-                    })
-                    .await
+                    lookup::ask(node.lane(Lane::Main), |conn| ranges(conn, &node.address)).await
                 });
             }
             match timeout(HEDGE, answers.join_next()).await {

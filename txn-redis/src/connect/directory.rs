@@ -41,7 +41,7 @@ impl Directory {
     pub(crate) async fn connect(url: impl IntoConnectionInfo) -> Result<Directory, Error> {
         let url = url.into_connection_info().map_err(failure::error)?;
         let node = Node::new(url.clone());
-        match lookup::ask(node.priority(Lane::Main), role::mode).await? {
+        match lookup::ask(node.lane(Lane::Main), role::mode).await? {
             Mode::Standalone => Ok(Directory(Deployment::Single(node))),
             Mode::Cluster => Directory::of_cluster(vec![node], url).await,
             Mode::Sentinel => Err(invalid(
@@ -230,7 +230,7 @@ async fn try_login(primary: &Node) -> Result<(), Error> {
             .await
             .map_err(failure::error)
     };
-    match lookup::ask(primary.priority(Lane::Main), hello).await {
+    match lookup::ask(primary.lane(Lane::Main), hello).await {
         Err(error) if error.kind() == ErrorKind::Auth => {
             let message = "the primary wants another login; give it to `Store::sentinel_with`, in \
                            `Options`, since the login in a URL is only the sentinel's";

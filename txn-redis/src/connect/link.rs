@@ -3,26 +3,32 @@
 //! `ConnectionManager` replaces only one that has broken. It would stay on a silent connection, on
 //! a primary that has become a replica, and on a handshake that was refused once.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use redis::ConnectionInfo;
+use tokio::runtime;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 use txn_core::error::{Error, Outcome};
 use txn_core::retry::{Backoff, after};
+use txn_core::task::runtimes::here;
+use txn_core::task::sync::locked;
 
 use super::conn::Conn;
-use super::per_runtime::PerRuntime;
 use super::replicas::Count;
 use super::rounds::Rounds;
 use crate::failure;
+
+/// How many runtimes' connections are kept. Nothing tells us when a runtime has ended.
+const MAX_RUNTIMES: usize = 256;
 
 /// An open connection, and what it knows about confirming its writes.
 pub(crate) struct Link {
     pub conn: Conn,
     pub(super) readiness: Mutex<Readiness>,
-    pub(super) waits: Rounds<Result<Count, Error>>,
+    pub(super) waits: Arc<Rounds<Result<Count, Error>>>,
 }
 
 /// What a write needs to know before it is sent.
@@ -41,7 +47,7 @@ impl Link {
         Ok(Arc::new(Link {
             conn: Conn::open(info).await?,
             readiness: Mutex::default(),
-            waits: Rounds::default(),
+            waits: Rounds::new(),
         }))
     }
 }
@@ -49,7 +55,8 @@ impl Link {
 /// One link to a server for each runtime, opened at its first use.
 pub(super) struct SharedLink {
     pub info: ConnectionInfo,
-    current: PerRuntime<Current>,
+    /// Unlike the values of a `PerRuntime`, these stay open while no call uses them.
+    current: Mutex<HashMap<runtime::Id, Current>>,
 }
 
 #[derive(Default)]
@@ -67,7 +74,7 @@ impl SharedLink {
     pub(super) fn new(info: ConnectionInfo) -> SharedLink {
         SharedLink {
             info,
-            current: PerRuntime::default(),
+            current: Mutex::default(),
         }
     }
 
@@ -81,14 +88,19 @@ impl SharedLink {
         patience: Duration,
         request: impl FnOnce(Arc<Link>) -> F,
     ) -> Result<T, Error> {
-        let (used, not_before) = self.current.here(|current| {
+        let (used, not_before) = {
+            let (mut all, runtime) = (locked(&self.current), here());
+            if all.len() >= MAX_RUNTIMES && !all.contains_key(&runtime) {
+                all.clear();
+            }
+            let current = all.entry(runtime).or_default();
             let silent_since = current.silent_since;
             if silent_since.is_some_and(|since| since.elapsed() >= patience) {
                 *current = Current::default();
             }
             current.silent_since.get_or_insert(started);
             (Arc::clone(&current.link), current.not_before)
-        });
+        };
         let connect = || async {
             if let Some(moment) = not_before {
                 sleep_until(moment).await;
@@ -100,11 +112,11 @@ impl SharedLink {
             Ok(link) => request(Arc::clone(link)).await,
             Err(error) => Err(error),
         };
-        self.current.here(|current| {
-            if Arc::ptr_eq(&current.link, &used) {
-                current.note(result.as_ref().err());
-            }
-        });
+        if let Some(current) = locked(&self.current).get_mut(&here())
+            && Arc::ptr_eq(&current.link, &used)
+        {
+            current.note(result.as_ref().err());
+        }
         result
     }
 }

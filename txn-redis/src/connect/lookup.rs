@@ -5,19 +5,16 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 use txn_core::error::{Error, SetOutcome};
-use txn_core::retry::Timeouts;
+use txn_core::retry::{Backoff, Timeouts};
+use txn_core::task::runtimes::PerRuntime;
 use txn_core::task::sync::locked;
 
 use super::conn::Conn;
 use super::link::{Link, SharedLink};
-use super::per_runtime::PerRuntime;
 use super::rounds::Rounds;
 
 /// A call that finds the last lookup older than this starts another.
 pub(super) const MAX_AGE: Duration = Duration::from_secs(1);
-
-/// The least time between two lookups, however many calls fail.
-const PAUSE: Duration = Duration::from_millis(50);
 
 /// How long calls wait for a lookup. After that they go on with what is known.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -32,7 +29,7 @@ pub(super) trait Authority: Send + Sync + 'static {
 pub(super) struct Lookups<A> {
     pub authority: A,
     times: Mutex<Times>,
-    rounds: PerRuntime<Rounds<()>>,
+    rounds: PerRuntime<(), Rounds<()>>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,9 +73,11 @@ impl<A: Authority> Lookups<A> {
     pub(super) fn look_again(self: &Arc<Self>) -> impl Future<Output = ()> + use<A> {
         let wanted = *locked(&self.times).wanted.get_or_insert_with(Instant::now);
         let this = Arc::clone(self);
-        let lookup = self.rounds.here(|rounds| rounds.clone()).join(async move {
+        let rounds = self.rounds.get_or_make((), |_| true, Rounds::new);
+        let lookup = rounds.join(async move {
+            // However many calls fail, they must not flood the servers with lookups.
             let ended = locked(&this.times).ended;
-            sleep_until(ended + PAUSE).await;
+            sleep_until(ended + Backoff::RECONNECT.first_pause()).await;
             let _ = this.authority.look().await;
             *locked(&this.times) = Times::ended_now();
         });

@@ -22,8 +22,8 @@
 //!   not, until a majority is known to hold it down. The exception is one that is connected and
 //!   fetching a full copy, which has plainly not been promoted.
 //! - Once a write has run, any failure to confirm it is `Unknown`.
-//! - Work that calls share runs in a task of its own, on their runtime (`rounds.rs`). So no call
-//!   depends on another call being polled, or on a runtime that is idle.
+//! - A wait or a lookup that calls share runs in a task of its own, on their runtime (`rounds.rs`). So
+//!   it does not depend on one call being polled, or on a runtime that is idle.
 
 mod address;
 mod client;
@@ -35,7 +35,6 @@ mod link;
 mod lookup;
 mod node;
 mod options;
-mod per_runtime;
 mod replicas;
 mod role;
 mod rounds;

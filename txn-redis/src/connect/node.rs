@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use redis::ConnectionInfo;
-use tokio::runtime::{self, Handle};
+use tokio::runtime;
 use tokio::time::Instant;
 use txn_core::error::Error;
+use txn_core::task::runtimes::here;
 use txn_core::task::sync::locked;
 
 use super::address::Address;
@@ -59,8 +60,8 @@ impl Node {
         Node::new(model.clone().set_addr(address.like(model.addr())))
     }
 
-    pub(super) fn priority(&self, priority: Lane) -> &SharedLink {
-        match priority {
+    pub(super) fn lane(&self, lane: Lane) -> &SharedLink {
+        match lane {
             Lane::Main => &self.main,
             Lane::Renewals => &self.renewals,
         }
@@ -73,7 +74,7 @@ impl Node {
 
     /// An unshared link that an earlier call has put back.
     pub(crate) fn take_idle(&self) -> Option<Arc<Link>> {
-        let (mut idle, ours) = (locked(&self.idle), Handle::current().id());
+        let (mut idle, ours) = (locked(&self.idle), here());
         let position = idle.iter().rposition(|(runtime, _)| *runtime == ours)?;
         Some(idle.remove(position).1)
     }
@@ -81,7 +82,7 @@ impl Node {
     /// Keeps an unshared link for another call. It must not be watching a key.
     pub(crate) fn put_back(&self, link: Arc<Link>) {
         let mut idle = locked(&self.idle);
-        idle.push((Handle::current().id(), link));
+        idle.push((here(), link));
         if idle.len() > MAX_IDLE {
             idle.remove(0);
         }

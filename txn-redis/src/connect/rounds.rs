@@ -6,53 +6,38 @@ use tokio::sync::watch;
 use txn_core::task::sync::locked;
 
 /// Runs one round at a time. A call joins the next round, so the work begins after it asked.
-pub(crate) struct Rounds<T>(Arc<Queue<T>>);
-
-struct Queue<T> {
+pub(crate) struct Rounds<T> {
     /// The result of the round that has not begun, if a call has asked for one.
     next: Mutex<Option<watch::Receiver<Option<T>>>>,
     running: tokio::sync::Mutex<()>,
 }
 
-impl<T> Default for Rounds<T> {
-    fn default() -> Self {
-        Rounds(Arc::new(Queue {
+impl<T: Clone + Send + Sync + 'static> Rounds<T> {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Rounds {
             next: Mutex::default(),
             running: tokio::sync::Mutex::default(),
-        }))
+        })
     }
-}
 
-impl<T> Clone for Rounds<T> {
-    fn clone(&self) -> Self {
-        Rounds(Arc::clone(&self.0))
-    }
-}
-
-impl<T: Clone + Send + Sync + 'static> Rounds<T> {
     /// Joins the next round, which does the `work` of the first call to join it. It runs even if the
     /// future is dropped. The result is `None` if the runtime shuts down.
     pub(crate) fn join<F: Future<Output = T> + Send + 'static>(
-        &self,
+        self: &Arc<Self>,
         work: F,
     ) -> impl Future<Output = Option<T>> + use<T, F> {
-        let mut next = locked(&self.0.next);
-        let mut result = next.get_or_insert_with(|| self.schedule(work)).clone();
+        let schedule = || {
+            let (rounds, (done, result)) = (Arc::clone(self), watch::channel(None));
+            tokio::spawn(async move {
+                let _running = rounds.running.lock().await;
+                // Calls that one batch of replies has woken get to join too.
+                tokio::task::yield_now().await;
+                locked(&rounds.next).take();
+                done.send_replace(Some(work.await));
+            });
+            result
+        };
+        let mut result = locked(&self.next).get_or_insert_with(schedule).clone();
         async move { result.wait_for(Option::is_some).await.ok()?.clone() }
-    }
-
-    fn schedule(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> watch::Receiver<Option<T>> {
-        let (queue, (done, result)) = (Arc::clone(&self.0), watch::channel(None));
-        tokio::spawn(async move {
-            let _running = queue.running.lock().await;
-            // Calls that one batch of replies has woken get to join too.
-            tokio::task::yield_now().await;
-            locked(&queue.next).take();
-            done.send_replace(Some(work.await));
-        });
-        result
     }
 }

@@ -105,7 +105,7 @@ impl Lock {
         let patience = self.ttl / 8;
         let main = self.client.request(self.slot, Writes::Maybe);
         let own = Request {
-            priority: Lane::Renewals,
+            lane: Lane::Renewals,
             patience,
             ..main
         };
