@@ -275,3 +275,22 @@ async fn a_login_is_replaced_after_a_change_of_users_and_after_a_restore() -> Te
     assert_eq!(txn! { count "/app/k" }.commit(&store).await?, 0);
     Ok(())
 }
+
+#[tokio::test]
+async fn one_endpoint_that_refuses_the_login_does_not_fail_connect() -> TestResult {
+    let (knows_user, stranger) = tokio::join!(Server::with_flags(&[]), Server::with_flags(&[]));
+    secure(knows_user.client().await).await?;
+    for _ in 0..5 {
+        let both = [&stranger.endpoint, &knows_user.endpoint];
+        let store =
+            Store::connect_with(both, |options| options.with_user("app", "password")).await?;
+        store.counter("/app/n").add(1).await?;
+    }
+    assert_eq!(
+        support::value(knows_user.log_in("app").await, "/app/n")
+            .await
+            .unwrap(),
+        "5"
+    );
+    Ok(())
+}

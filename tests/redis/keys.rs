@@ -77,14 +77,14 @@ async fn a_declared_key_is_a_typed_key_everywhere() -> TestResult {
     let store = Store::connect(server.url()).await?;
     let tea = Stock::new("tea:green");
     let list = txn! { if tea absent => put tea = 1, put Owner::new("a/b") = "ann" };
-    assert!(list.commit(&mut conn).await?.succeeded());
+    assert!(list.commit(&conn).await?.succeeded());
     assert_eq!(store.update(&tea, increment).await?, 2);
     assert_eq!(store.stm(async |tx| tx.get(&tea).await).await?, Some(2));
-    assert_eq!(value(&mut conn, "stock:tea%3Agreen").await.unwrap(), "2");
+    assert_eq!(value(&conn, "stock:tea%3Agreen").await.unwrap(), "2");
 
     let refused = txn! { get Owner::new("a:b") };
-    assert_invalid(refused.commit(&mut conn).await, "separator `:`");
+    assert_invalid(refused.commit(&conn).await, "separator `:`");
     let _guard = store.lock(Reports, Duration::from_secs(30)).await?;
-    assert!(value(&mut conn, "reports").await.is_some());
+    assert!(value(&conn, "reports").await.is_some());
     Ok(())
 }

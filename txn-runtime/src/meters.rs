@@ -53,7 +53,7 @@ pub(crate) fn request<T>(
     #[cfg(feature = "metrics")]
     let request = async move {
         use txn_core::error::Outcome;
-        let mut sent = Sent {
+        let mut sent = Timed {
             method,
             outcome: "unknown",
             at: tokio::time::Instant::now(),
@@ -72,14 +72,14 @@ pub(crate) fn request<T>(
 
 /// A request under way. One that times out is dropped, so the drop is what reports it.
 #[cfg(feature = "metrics")]
-struct Sent {
+struct Timed {
     method: &'static str,
     outcome: &'static str,
     at: tokio::time::Instant,
 }
 
 #[cfg(feature = "metrics")]
-impl Drop for Sent {
+impl Drop for Timed {
     fn drop(&mut self) {
         counter!("txn_requests_total", "method" => self.method, "outcome" => self.outcome)
             .increment(1);

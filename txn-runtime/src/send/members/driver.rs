@@ -86,7 +86,7 @@ impl Members {
                 health.members[index].requests_under_way += 1;
                 (index, connection)
             };
-            let mut sent = Sent {
+            let mut sent = UnderWay {
                 health: &self.health,
                 index,
                 at: Instant::now(),
@@ -102,16 +102,25 @@ impl Members {
 /// Whether `connect` has succeeded or failed, unless it must wait for more probes.
 fn verdict(health: &Health) -> Option<Result<(), Error>> {
     let members = || health.members.iter();
-    let mut failures = members().filter_map(|member| member.failure.as_ref());
-    // Waiting does not cure a wrong password or a missing feature.
-    if let Some(mistake) =
-        failures.find(|failure| matches!(failure.kind(), ErrorKind::Auth | ErrorKind::Invalid))
-    {
-        return Some(Err(mistake.clone().into_not_executed()));
+    let failures = || members().filter_map(|member| member.failure.as_ref());
+    let of_kind = |kind| failures().find(|failure| failure.kind() == kind).cloned();
+    if let Some(mistake) = of_kind(ErrorKind::Invalid) {
+        return Some(Err(mistake));
     }
-    let lacks_only_quorum = members().all(|member| member.failure.is_some())
-        && members().any(|member| member.connection.is_some());
-    (lacks_only_quorum || members().any(|member| member.state == State::Well)).then_some(Ok(()))
+    if members().any(|member| member.state == State::Well) {
+        return Some(Ok(()));
+    }
+    // One member's refusal is not final, as it may have been left behind with other users.
+    if failures().count() < health.members.len() {
+        return None;
+    }
+    if let Some(refusal) = of_kind(ErrorKind::Auth) {
+        return Some(Err(refusal.into_not_executed()));
+    }
+    // A member that answers without a quorum is enough. Calls then wait for one.
+    members()
+        .any(|member| member.connection.is_some())
+        .then_some(Ok(()))
 }
 
 fn out_of_reach(health: &Health) -> Error {
@@ -132,7 +141,7 @@ fn out_of_reach(health: &Health) -> Error {
 }
 
 /// A request under way. When it ends, or is dropped, it notes whether its member is in doubt.
-struct Sent<'a> {
+struct UnderWay<'a> {
     health: &'a Signal<Health>,
     index: usize,
     at: Instant,
@@ -140,7 +149,7 @@ struct Sent<'a> {
     is_answered: Option<bool>,
 }
 
-impl Drop for Sent<'_> {
+impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
         self.health.lock().members[self.index].requests_under_way -= 1;
         if !self
