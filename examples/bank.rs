@@ -7,12 +7,11 @@ use txn_runtime::{BoxError, Error, Key, Store, key, txn};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(async |client, root| {
-        let store = Store::new(client.clone());
+    common::run(async |store| {
         let accounts =
-            ["red", "green", "blue"].map(|name| Key::<u64>::from(key!("{root..}/{name}")));
+            ["red", "green", "blue"].map(|name| Key::<u64>::from(key!("/accounts/{name}")));
         txn! { for account in &accounts { put account = 100 } }
-            .commit(&store)
+            .commit(store)
             .await?;
 
         let mut transfers = JoinSet::new();
@@ -34,8 +33,8 @@ async fn main() -> Result<(), BoxError> {
             made.into_iter().filter(|made| *made).count()
         );
 
-        let balances = txn! { get prefix "{root..}/" as u64 }
-            .commit(&store)
+        let balances = txn! { get prefix "/accounts/" as u64 }
+            .commit(store)
             .await?;
         for account in &balances {
             println!("{} has {}", account.key_str()?, account.value);

@@ -7,14 +7,15 @@
 //! The demo kills the leader, and checks the result. It runs on the cluster in `ETCD_ENDPOINTS`, or
 //! else on a throw-away etcd. `cargo test --example control_plane` runs it on a `MemoryKv`.
 
+mod common;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use txn_runtime::recipes::Job;
-use txn_runtime::testing::TestEtcd;
-use txn_runtime::{BoxError, Error, Guard, Json, Page, Store, key, keys, txn};
+use txn_runtime::{BoxError, Error, Guard, Json, Page, Store, keys, txn};
 
 const TTL: Duration = Duration::from_secs(5);
 
@@ -179,20 +180,11 @@ async fn demo(connect: impl Fn(&str) -> Store, crash: impl Fn(&str)) -> Result<(
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let throw_away;
-    let cluster = match std::env::var("ETCD_ENDPOINTS") {
-        Ok(endpoints) if !endpoints.trim().is_empty() => Store::connect(endpoints).await?,
-        _ => {
-            throw_away = TestEtcd::start().await?;
-            Store::connect(throw_away.endpoint()).await?
-        }
-    };
-    let run = fastrand::u32(..);
-    let store = cluster.namespace(key!("/txn-example-{run:08x}"));
     // A node that is stopped here gives its keys up at once, as its sessions are dropped.
-    let result = timeout(Duration::from_secs(120), demo(|_| store.clone(), |_| {})).await;
-    txn! { delete range (..) }.commit(&store).await?;
-    result?
+    common::run(async |store| {
+        timeout(Duration::from_secs(120), demo(|_| store.clone(), |_| {})).await?
+    })
+    .await
 }
 
 /// A node that is cut off can give nothing up, so the others wait for its leases to expire.

@@ -3,14 +3,14 @@
 mod common;
 
 use tokio::task::JoinSet;
-use txn_runtime::{BoxError, Error, Store, key};
+use txn_runtime::{BoxError, Error};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(async |client, root| {
+    common::run(async |store| {
         // With markers, an add whose reply is lost finds out for itself whether it counted.
-        let store = Store::new(client.clone()).with_exactly_once(key!("{root..}/markers/"));
-        let tickets = store.counter(key!("{root..}/tickets"));
+        let store = store.clone().with_exactly_once("/markers/");
+        let tickets = store.counter("/tickets");
 
         let mut buyers = JoinSet::new();
         for _ in 0..20 {

@@ -4,35 +4,31 @@ mod common;
 
 use std::time::Duration;
 
-use txn_runtime::{BoxError, Error, Store, key, txn};
+use txn_runtime::{BoxError, Error, Store, txn};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(async |client, root| {
-        let store = Store::new(client.clone());
+    common::run(async |store| {
         tokio::try_join!(
-            node(&store, root, "node-1"),
-            node(&store, root, "node-2"),
-            node(&store, root, "node-3")
+            node(store, "node-1"),
+            node(store, "node-2"),
+            node(store, "node-3")
         )?;
         Ok(())
     })
     .await
 }
 
-async fn node(store: &Store, root: &str, me: &str) -> Result<(), Error> {
-    let (session, election) = (
-        store.session(Duration::from_secs(10)).await?,
-        key!("{root..}/leader"),
-    );
-    let term = session.campaign(&election, me).await?;
+async fn node(store: &Store, me: &str) -> Result<(), Error> {
+    let session = store.session(Duration::from_secs(10)).await?;
+    let term = session.campaign("/leader", me).await?;
     let lead = async {
         let seen = store
-            .leader(&election)
+            .leader("/leader")
             .await?
             .map(|leader| leader.decode::<String>())
             .transpose()?;
-        let arm = txn! { if term.held() => put "{root..}/schedule" = me }
+        let arm = txn! { if term.held() => put "/schedule" = me }
             .commit(store)
             .await?;
         println!(

@@ -4,15 +4,14 @@ mod common;
 
 use std::time::Duration;
 
-use txn_runtime::{BoxError, Guard, Store, key, txn};
+use txn_runtime::{BoxError, Guard, txn};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(async |client, root| {
-        let (store, name) = (Store::new(client.clone()), key!("{root..}/lock"));
+    common::run(async |store| {
         let write = async |who: &str, guard: &Guard| {
-            let arm = txn! { if guard.held() => put "{root..}/report" = who }
-                .commit(&store)
+            let arm = txn! { if guard.held() => put "/report" = who }
+                .commit(store)
                 .await?;
             println!(
                 "{who} writes with token {}: {}",
@@ -23,13 +22,13 @@ async fn main() -> Result<(), BoxError> {
         };
 
         let first = store.session(Duration::from_secs(10)).await?;
-        let stale = first.lock(&name).await?;
+        let stale = first.lock("/lock").await?;
         write("first", &stale).await?;
 
         println!("first's lease ends, as it would after a long pause");
-        client.lease_client().revoke(first.id().get()).await?;
+        first.close().await?;
         let second = store.session(Duration::from_secs(10)).await?;
-        let guard = second.lock(&name).await?;
+        let guard = second.lock("/lock").await?;
         write("second", &guard).await?;
         write("first", &stale).await?;
 

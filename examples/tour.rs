@@ -6,8 +6,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use txn_runtime::Branch::{self, Else, Then};
-use txn_runtime::etcd_client::Client;
-use txn_runtime::{BoxError, Error, Output, Store, Txn, keys, txn};
+use txn_runtime::{BoxError, Error, Json, Output, Store, Txn, keys, txn};
 
 keys! {
     enum Meta {
@@ -17,76 +16,78 @@ keys! {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(async |client, root| {
-        transactions(client, root).await?;
-        // The namespace puts `root` before every key.
-        let store = Store::new(client.clone()).namespace(root);
-        waiting(&store).await?;
-        declared_keys(&store).await?;
-        leading(&store).await?;
-        jobs(&store).await
+    common::run(async |store| {
+        transactions(store).await?;
+        waiting(store).await?;
+        declared_keys(store).await?;
+        records(store).await?;
+        caches(store).await?;
+        leading(store).await?;
+        jobs(store).await
     })
     .await
 }
 
-async fn transactions(client: &Client, root: &str) -> Result<(), BoxError> {
-    let configured = txn! { put "{root..}/config" = "v1", put "{root..}/queue/1" = "resize", put "{root..}/queue/2" = "backup", revision };
-    let configured = configured.commit(client).await?;
+async fn transactions(store: &Store) -> Result<(), BoxError> {
+    let configured = txn! { put "/config" = "v1", put "/queue/1" = "resize", put "/queue/2" = "backup", revision };
+    let configured = configured.commit(store).await?;
 
     println!("# An audit write that depends on whether a key exists");
-    let audit = txn! { if "{root..}/config" exists => put "{root..}/audit" = "found"; else => put "{root..}/audit" = "missing" };
-    let _ = show(client, audit).await?;
+    let audit =
+        txn! { if "/config" exists => put "/audit" = "found"; else => put "/audit" = "missing" };
+    let _ = show(store, audit).await?;
 
     println!("# Three compares at once");
     let deploy = txn! {
-        if "{root..}/frozen" absent && "{root..}/config" modrev == configured && "{root..}/audit" value == "found"
-        => put "{root..}/deployed" = true, revision
+        if "/frozen" absent && "/config" modrev == configured && "/audit" value == "found"
+        => put "/deployed" = true, revision
     };
-    let _ = show(client, deploy).await?;
+    let _ = show(store, deploy).await?;
 
     println!("# A pure test, with no ops");
-    let _ = show(client, txn! { if prefix "{root..}/queue/" absent }).await?;
+    let _ = show(store, txn! { if prefix "/queue/" absent }).await?;
 
-    println!("# Create if absent, with a lease");
-    let lease = client.lease_client().grant(10, None).await?.id();
+    println!("# Create if absent, for as long as this process lives");
+    let session = store.session(Duration::from_secs(10)).await?;
     let _ = show(
-        client,
-        txn! { if "{root..}/alive" absent => put "{root..}/alive" = "node-1" lease lease },
+        store,
+        txn! { if "/alive" absent => put "/alive" = "node-1" lease session },
     )
     .await?;
 
     println!("# A claim that returns the current holder");
     for me in ["node-1", "node-2"] {
-        let claim = txn! { if "{root..}/owner" absent => put "{root..}/owner" = me; else => get "{root..}/owner" as String };
-        if let Else(Some(holder)) = show(client, claim).await? {
+        let claim =
+            txn! { if "/owner" absent => put "/owner" = me; else => get "/owner" as String };
+        if let Else(Some(holder)) = show(store, claim).await? {
             println!("{me} finds it held by {}\n", holder.value);
         }
     }
 
     println!("# Popping the head of a queue: a delete and a put together");
-    let heads = txn! { get prefix "{root..}/queue/" as String order by key limit 1 }
-        .commit(client)
+    let heads = txn! { get prefix "/queue/" as String order by key limit 1 }
+        .commit(store)
         .await?;
     for head in heads {
-        let pop = txn! { if head.key unchanged since head => delete head.key, put "{root..}/running" = head.value, count prefix "{root..}/queue/" };
-        let _ = show(client, pop).await?;
+        let pop = txn! { if head.key unchanged since head => delete head.key, put "/running" = head.value, count prefix "/queue/" };
+        let _ = show(store, pop).await?;
     }
 
     println!("# A compare-and-swap on a value");
     let _ = show(
-        client,
-        txn! { if "{root..}/config" value == "v1" => put "{root..}/config" = "v2" },
+        store,
+        txn! { if "/config" value == "v1" => put "/config" = "v2" },
     )
     .await?;
 
     println!(
         "# A retry loop on modrev. Its first guess is stale, and the `else` arm brings a fresh one"
     );
-    txn! { put "{root..}/hits" = 41 }.commit(client).await?;
+    txn! { put "/hits" = 41 }.commit(store).await?;
     let (mut hits, mut seen) = (0, 0);
     for _ in 0..10 {
-        let swap = txn! { if "{root..}/hits" modrev == seen => put "{root..}/hits" = hits + 1; else => get "{root..}/hits" as u64 };
-        match show(client, swap).await? {
+        let swap = txn! { if "/hits" modrev == seen => put "/hits" = hits + 1; else => get "/hits" as u64 };
+        match show(store, swap).await? {
             Then(()) => return Ok(()),
             Else(now) => {
                 (hits, seen) = now.map_or((0, 0), |entry| (entry.value, entry.mod_revision.get()))
@@ -141,6 +142,49 @@ async fn declared_keys(store: &Store) -> Result<(), BoxError> {
     Ok(())
 }
 
+async fn records(store: &Store) -> Result<(), BoxError> {
+    println!("\n# An update by a program that knows only `rows`. It keeps what a newer one wrote");
+    #[derive(serde::Serialize, serde::Deserialize, Default)]
+    struct Table {
+        rows: u64,
+    }
+
+    let newer = r#"{"rows":1,"owner":"ann"}"#;
+    println!("  ... a newer program stores {newer}");
+    txn! { put "/table" = newer }.commit(store).await?;
+    let add_row = |old: Option<Json<Table>>| {
+        Json(Table {
+            rows: old.unwrap_or_default().rows + 1,
+        })
+    };
+    store.update("/table", add_row).await?;
+    if let Some(stored) = txn! { get "/table" as String }.commit(store).await? {
+        println!("  -> {}", stored.value);
+    }
+    Ok(())
+}
+
+async fn caches(store: &Store) -> Result<(), BoxError> {
+    println!(
+        "\n# Two local copies of one revision. A value that does not decode never looks missing"
+    );
+    let listings = txn! { get prefix "/web/ports/" as u16, get prefix "/web/hosts/" as String };
+    let web = store.cache_all(listings).await?;
+    let change = txn! { put "/web/hosts/eu" = "eu-1", put "/web/ports/eu" = 443, put "/web/ports/us" = "oops" };
+    println!("  ... somebody commits: {change:#}");
+    change.commit(store).await?;
+
+    let (ports, hosts) = web.sync().await?;
+    println!("  -> {} host and {} ports", hosts.len(), ports.len());
+    for port in ports.iter() {
+        match port {
+            Ok(port) => println!("  -> {} is {}", port.key_str()?, port.value),
+            Err(error) => println!("  -> {error}"),
+        }
+    }
+    Ok(())
+}
+
 async fn leading(store: &Store) -> Result<(), BoxError> {
     println!("\n# A leader's write, which etcd makes only while it leads");
     let ttl = Duration::from_secs(10);
@@ -165,8 +209,12 @@ async fn jobs(store: &Store) -> Result<(), BoxError> {
         .queue::<u32>("/orders")
         .with_max_attempts(2)
         .with_backoff(pause, pause);
-    for order in [0, 7] {
-        orders.push(&order).await?;
+    for order in [0, 7, 7] {
+        let is_new = orders.job(&order).id(order).push().await?;
+        println!(
+            "  ... order {order} is {}",
+            if is_new { "queued" } else { "already there" }
+        );
     }
     let drained = store.wait(txn! { if prefix "/orders/.queue/job/" absent });
     let bill = async |job: &txn_runtime::recipes::Job<u32>| -> Result<(), BoxError> {
@@ -179,15 +227,24 @@ async fn jobs(store: &Store) -> Result<(), BoxError> {
     };
     orders.worker().until(drained).run(bill).await?;
     println!("  -> {:?}", orders.stats().await?);
+    let mut kept = orders.jobs();
+    while let Some(job) = kept.recv().await? {
+        println!(
+            "  -> job {} is {:?}: {}",
+            job.id,
+            job.state,
+            job.reason.unwrap_or_default()
+        );
+    }
     Ok(())
 }
 
 async fn show<T: Output + Debug, E: Output + Debug>(
-    client: &Client,
+    store: &Store,
     txn: Txn<Branch<T, E>>,
 ) -> Result<Branch<T, E>, Error> {
     println!("{txn:#}");
-    let arm = txn.commit(client).await?;
+    let arm = txn.commit(store).await?;
     println!("  -> {arm:?}\n");
     Ok(arm)
 }

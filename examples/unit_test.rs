@@ -18,7 +18,7 @@ async fn register(kv: impl Kv, key: &str, me: &str, lease: LeaseId) -> Result<bo
     Ok(arm.succeeded())
 }
 
-/// Waits until `me` leads. A plain `Store` can have a real client or a `MemoryKv` behind it.
+/// Waits until `me` leads. A `Store` can have a real etcd or a `MemoryKv` behind it.
 async fn lead(store: &Store, me: &str) -> Result<Guard, Error> {
     store.session(TTL).await?.campaign("/election", me).await
 }
@@ -36,16 +36,15 @@ async fn next_order(store: &Store) -> Result<i64, Error> {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    common::run(async |client, root| {
-        let lease = client.lease_client().grant(10, None).await?.id().into();
+    common::run(async |store| {
+        let session = store.session(TTL).await?;
         println!(
             "registered: {}",
-            register(client, &format!("{root}/primary"), "node-1", lease).await?
+            register(store, "/primary", "node-1", session.id()).await?
         );
-        let store = Store::new(client.clone()).namespace(root);
-        let term = lead(&store, "node-1").await?;
-        println!("published: {}", publish(&store, &term, "plan A").await?);
-        println!("order number: {}", next_order(&store).await?);
+        let term = lead(store, "node-1").await?;
+        println!("published: {}", publish(store, &term, "plan A").await?);
+        println!("order number: {}", next_order(store).await?);
         Ok(term.unlock().await?)
     })
     .await

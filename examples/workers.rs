@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
-use txn_runtime::etcd_client::Client;
 use txn_runtime::testing::TestEtcd;
 use txn_runtime::{BoxError, Store, txn};
 
@@ -22,7 +21,7 @@ async fn main() -> Result<(), BoxError> {
 
 /// A worker process. It invoices orders until the key `/stop` appears.
 async fn work(endpoint: &str, pace: &str) -> Result<(), BoxError> {
-    let store = Store::new(Client::connect([endpoint], None).await?);
+    let store = Store::connect(endpoint).await?;
     let pace = Duration::from_millis(pace.parse()?);
     let worker = store.queue::<u64>("/invoices").worker().concurrency(4);
     let worker = worker.session_ttl(Duration::from_secs(2));
@@ -40,7 +39,7 @@ async fn work(endpoint: &str, pace: &str) -> Result<(), BoxError> {
 }
 
 async fn supervise(endpoint: &str) -> Result<(), BoxError> {
-    let store = Store::new(Client::connect([endpoint], None).await?);
+    let store = Store::connect(endpoint).await?;
     let queue = store.queue::<u64>("/invoices");
     for order in 0..ORDERS {
         queue.job(&order).id(order).push().await?;
