@@ -1,7 +1,7 @@
 //! etcd transactions that the compiler checks.
 //!
-//! [`txn!`] makes one atomic request with a typed result. Commit it with your
-//! `etcd_client::Client`, and match on the arm that ran:
+//! [`txn!`] makes one atomic request with a typed result. Commit it with a [`Store`] from
+//! `Store::connect`, or with your own `etcd_client::Client`, and match on the arm that ran:
 //!
 //! ```
 //! use txn_runtime::Branch::{Else, Then};
@@ -9,13 +9,13 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), txn_runtime::Error> {
-//! # let client = txn_runtime::testing::MemoryKv::new();
+//! # let store = txn_runtime::Store::new(txn_runtime::testing::MemoryKv::new());
 //! let (job, me) = (7, "worker-1");
 //! let claim = txn! {
 //!     if "/owner/{job}" absent => put "/owner/{job}" = me, delete "/queue/{job}", revision;
 //!     else => get "/owner/{job}" as String
 //! };
-//! match claim.commit(&client).await? {
+//! match claim.commit(&store).await? {
 //!     Then(revision) => println!("claimed at {revision}"),
 //!     Else(holder) => println!("held by {holder:?}"),
 //! }
@@ -78,7 +78,7 @@
 //!
 //! # Beyond one request
 //!
-//! Wrap your client in a [`Store`], which adds timeouts and safe resends, and all of this:
+//! A [`Store`] adds timeouts and safe resends, and all of this:
 //!
 //! | To | See |
 //! |---|---|
@@ -100,8 +100,9 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `etcd-client-0_21` (default) | all of the above on that client, and its re-export. Its build needs `protoc`. |
-//! | `etcd-client-0_17` to `etcd-client-0_20` | all of the above on those clients |
+//! | `etcd-client-0_17` to `etcd-client-0_20` | the same on those clients, apart from `Store::connect` |
 //! | `json` | the `Json` codec |
+//! | `metrics` | counts and durations, through the `metrics` crate |
 //! | `testing` | a throw-away etcd, and one in memory |
 //! | `tracing` | a span for each commit and loop |
 //! | `tls`, `tls-roots` and the like | etcd-client's features of those names |

@@ -37,12 +37,12 @@ pub struct Options {
 }
 
 impl Options {
-    /// Options that change nothing.
+    /// Options that change nothing. [`Options`] has an example.
     pub fn new() -> Options {
         Options::default()
     }
 
-    /// Logs in as this ACL user.
+    /// Logs in as this ACL user. [`Options`] has an example.
     pub fn with_user(self, name: impl Into<String>, password: impl Into<String>) -> Options {
         Options {
             login: Some((name.into(), password.into())),
@@ -50,12 +50,12 @@ impl Options {
         }
     }
 
-    /// Logs in as the default user, whose password is `requirepass`.
+    /// Logs in as the default user, whose password is `requirepass`. [`Options`] has an example.
     pub fn with_password(self, password: impl Into<String>) -> Options {
         self.with_user("default", password)
     }
 
-    /// Selects this database. Most clusters have only database 0.
+    /// Selects this database. Most clusters have only database 0. [`Options`] has an example.
     pub fn with_database(self, number: u32) -> Options {
         Options {
             database: Some(number),
@@ -64,6 +64,7 @@ impl Options {
     }
 
     /// Uses TLS, and trusts the system's certificates. It needs a TLS feature of the `redis` crate.
+    /// [`Options`] has an example.
     pub fn with_tls(self) -> Options {
         let tls = ConnectionAddr::TcpTls {
             host: String::new(),
@@ -78,7 +79,7 @@ impl Options {
     }
 
     /// Uses TLS with the certificates of `client`, which `redis::Client::build_with_tls` makes. Its
-    /// address and its login are not used.
+    /// address and its login are not used. [`Options`] has an example.
     pub fn with_tls_of(self, client: &redis::Client) -> Options {
         let model = client.get_connection_info().addr();
         let tls = is_tls(model).then(|| model.clone());

@@ -119,6 +119,7 @@ fn snapshots_of<S: Clone>(view: &View<Contents<S>>) -> S {
 
 impl<S: Clone> Caches<S> {
     /// The keys as they are here now, like [`Cache::snapshot`](super::Cache::snapshot).
+    /// [`Caches`] has an example.
     pub fn snapshot(&self) -> S {
         // The runtime that filled the cache may be idle, or gone.
         if Handle::try_current().is_ok() {
@@ -154,6 +155,7 @@ impl<S: Clone + Send + Sync + 'static> Caches<S> {
     }
 
     /// Waits for a change in any listing that no `changed()` of this clone has returned yet.
+    /// [`Caches`] has an example.
     ///
     /// It fails, and can be dropped, as [`Cache::changed`](super::Cache::changed) can.
     pub async fn changed(&mut self) -> Result<S, Error> {
@@ -167,7 +169,7 @@ impl<S: Clone + Send + Sync + 'static> Caches<S> {
         Ok(snapshots)
     }
 
-    /// Snapshots that hold everything that was committed before this call.
+    /// Snapshots that hold everything that was committed before this call. [`Caches`] has an example.
     ///
     /// It costs, fails and can be dropped as [`Cache::sync`](super::Cache::sync) does.
     pub async fn sync(&self) -> Result<S, Error> {

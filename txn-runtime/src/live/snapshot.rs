@@ -73,7 +73,8 @@ impl<V, K> Snapshot<V, K> {
         self.entries.get(&*key).map(entry_in).transpose()
     }
 
-    /// Whether `key` is there, whatever its value. A key that is refused is not.
+    /// Whether `key` is there, whatever its value. A key that is refused is not. [`Snapshot`] has
+    /// an example.
     pub fn contains(&self, key: impl AsKey) -> bool {
         filled(&key)
             .into_key()
@@ -90,6 +91,7 @@ impl<V, K> Snapshot<V, K> {
     /// Like [`iter`](Self::iter), for the keys that start with `prefix`. It does not walk the others.
     ///
     /// A prefix that is refused, as one that ends in a letter or a digit is, gives that one error.
+    /// [`Snapshot`] has an example.
     pub fn prefix<P: AsPrefix>(
         &self,
         prefix: P,

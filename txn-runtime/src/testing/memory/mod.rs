@@ -93,7 +93,8 @@ impl MemoryKv {
     /// [`reconnect`](Self::reconnect). Its sessions then expire, as they cannot be renewed.
     ///
     /// ```
-    /// #     /// # use txn_runtime::{testing::MemoryKv, *};
+    /// # use std::time::Duration;
+    /// # use txn_runtime::{testing::MemoryKv, *};
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
     /// # async fn main() -> Result<(), Error> {
     /// let kv = MemoryKv::new();
@@ -155,7 +156,8 @@ impl MemoryKv {
         self.0.server.update(|server| server.act(State::compact));
     }
 
-    /// A copy of the keys, their history and the leases, for [`restore`](Self::restore).
+    /// A copy of the keys, their history and the leases, for [`restore`](Self::restore), which has
+    /// an example.
     #[must_use]
     pub fn back_up(&self) -> Backup {
         self.0.server.update(server::Server::back_up)
@@ -212,7 +214,7 @@ impl MemoryKv {
     }
 
     /// Ends a [`stall_watches`](Self::stall_watches), and gives the number of watches that a
-    /// compaction overtook meanwhile.
+    /// compaction overtook meanwhile. That method has an example.
     pub fn resume_watches(&self) -> usize {
         self.0.server.update(|server| {
             let streams = server.streams_of(self.0.number);
