@@ -23,7 +23,7 @@ fn gained(recorder: &DebuggingRecorder) -> BTreeMap<String, u64> {
         let mut words = vec![key.key().name()];
         words.extend(key.key().labels().map(|label| label.value()));
         assert!(
-            include_str!("../../docs/clients.md").contains(words[0]),
+            include_str!("../../docs/operations.md").contains(words[0]),
             "{words:?} is not in the manual"
         );
         if count > 0 {

@@ -33,8 +33,8 @@ macro_rules! on_etcd {
         #[tokio::test]
         async fn $name() -> support::TestResult {
             use txn_runtime::{Branch::*, *};
-            let (_etcd, mut $client) = support::etcd().await;
-            let $store = Store::new($client.clone());
+            let (etcd, mut $client) = support::etcd().await;
+            let $store = Store::connect(etcd.endpoint()).await?;
             $block
             Ok(())
         }
