@@ -34,7 +34,8 @@ macro_rules! on_etcd {
         async fn $name() -> support::TestResult {
             use txn_runtime::{Branch::*, *};
             let (etcd, mut $client) = support::etcd().await;
-            let $store = Store::connect(etcd.endpoint()).await?;
+            let $url = etcd.endpoint();
+            let $store = Store::connect($url).await?;
             $block
             Ok(())
         }
