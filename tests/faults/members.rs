@@ -294,3 +294,58 @@ async fn one_endpoint_that_refuses_the_login_does_not_fail_connect() -> TestResu
     );
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_endpoint_of_another_cluster_gets_no_requests() -> TestResult {
+    let (cluster, mut stranger) = tokio::join!(Cluster::start(), Server::with_flags(&[]));
+    let all = format!("{},{}", endpoints(&cluster), stranger.endpoint);
+    let keys_on = async |server: &Server| {
+        txn! { count prefix "/" }
+            .commit(server.client().await)
+            .await
+    };
+    let store = Store::connect(&all).await?;
+    assert!(writes_go_through(&store).await);
+    assert_eq!(keys_on(&stranger).await?, 0);
+
+    // It stays out while it is the only one that serves.
+    (0..3).for_each(|index| cluster.members[index].pause());
+    let hurried = store.clone().with_deadline(Duration::from_secs(4));
+    let read = txn! { count prefix "/" }.commit(&hurried).await;
+    assert!(read.is_err_and(|error| error.is_transient()));
+    (0..3).for_each(|index| cluster.members[index].resume());
+
+    // And when it comes later.
+    stranger.process.kill();
+    let store = Store::connect(&all).await?;
+    stranger.restart().await;
+    let reads = r#"grpc_server_started_total{grpc_method="Txn""#;
+    eventually("it has answered probes", async || {
+        writes_go_through(&store).await
+            && support::server::metric(&stranger.endpoint, reads).await > 5
+    })
+    .await;
+    assert_eq!(keys_on(&stranger).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_clusters_are_refused_unless_one_has_replaced_the_other() -> TestResult {
+    let (mut old, mut new) = tokio::join!(Server::with_flags(&[]), Server::with_flags(&[]));
+    let both = [old.endpoint.clone(), new.endpoint.clone()];
+    assert_invalid(Store::connect(&both).await, "are not all of one cluster");
+
+    txn! { put "/restored" = 1 }
+        .commit(new.client().await)
+        .await?;
+    new.process.kill();
+    let store = Store::connect(&both).await?;
+    assert_eq!(txn! { count "/restored" }.commit(&store).await?, 0);
+    old.process.kill();
+    new.restart().await;
+    eventually("the store uses the new cluster", async || {
+        matches!(txn! { count "/restored" }.commit(&store).await, Ok(1))
+    })
+    .await;
+    Ok(())
+}

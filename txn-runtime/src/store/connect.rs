@@ -10,7 +10,7 @@ use crate::send::members::driver::{Members, default_options};
 use crate::send::members::endpoints::{self, Endpoints};
 
 impl Store {
-    /// Connects to a cluster. It succeeds as soon as any member answers.
+    /// Connects to a cluster. It succeeds while any member answers.
     ///
     /// Give it every member, in a list or in one string with commas. An endpoint is `host`,
     /// `host:port` or a URL. The store keeps a connection for each, and uses only the members that
@@ -27,7 +27,7 @@ impl Store {
     /// # Errors
     /// [`Unavailable`](crate::ErrorKind::Unavailable) if no member answers within 10 seconds. The
     /// message has the cause for each endpoint. [`Invalid`](crate::ErrorKind::Invalid) if an endpoint
-    /// is malformed, or is `https` with no TLS feature on.
+    /// is malformed, or is `https` with no TLS feature on, or if two clusters have equally many of them.
     pub async fn connect<Form>(endpoints: impl Endpoints<Form>) -> Result<Store, Error> {
         Store::connect_with(endpoints, |options| options).await
     }

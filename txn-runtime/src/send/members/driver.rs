@@ -7,7 +7,7 @@ use etcd_client::ConnectOptions;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
-use txn_core::error::{Error, ErrorKind, SetOutcome, not_executed};
+use txn_core::error::{Error, ErrorKind, SetOutcome, invalid, not_executed};
 use txn_core::keep_alive::Renewal;
 use txn_core::task::sync::Signal;
 
@@ -33,10 +33,8 @@ pub(crate) fn default_options(endpoints: &[String]) -> ConnectOptions {
     let options = ConnectOptions::new()
         .with_connect_timeout(Duration::from_secs(2))
         .with_keep_alive(Duration::from_secs(10), Duration::from_secs(3));
-    if endpoints
-        .iter()
-        .all(|endpoint| endpoint.starts_with("https://"))
-    {
+    let has = |scheme| endpoints.iter().any(|url| url.starts_with(scheme));
+    if has("https://") && !has("http://") {
         // By itself, etcd-client trusts no certificate, even with a feature that brings some.
         #[cfg(any(
             feature = "tls",
@@ -50,7 +48,7 @@ pub(crate) fn default_options(endpoints: &[String]) -> ConnectOptions {
 }
 
 impl Members {
-    /// Starts to connect to every member, and waits for the first.
+    /// Starts to connect to every member, and waits until it is known which of them to use.
     pub(crate) async fn connect(
         endpoints: Vec<String>,
         options: ConnectOptions,
@@ -107,12 +105,18 @@ fn verdict(health: &Health) -> Option<Result<(), Error>> {
     if let Some(mistake) = of_kind(ErrorKind::Invalid) {
         return Some(Err(mistake));
     }
-    if members().any(|member| member.state == State::Well) {
+    if health.has_majority() {
         return Some(Ok(()));
     }
-    // One member's refusal is not final, as it may have been left behind with other users.
-    if failures().count() < health.members.len() {
+    // One member's answer is not final, as it may be of another cluster, or have other users.
+    if members().any(|member| member.state == State::Down && member.failure.is_none()) {
         return None;
+    }
+    if members().any(|member| member.state == State::Well && !member.is_foreign) {
+        return Some(Ok(()));
+    }
+    if members().any(|member| member.is_foreign) {
+        return Some(Err(invalid(out_of_reach(health).message())));
     }
     if let Some(refusal) = of_kind(ErrorKind::Auth) {
         return Some(Err(refusal.into_not_executed()));
@@ -123,7 +127,19 @@ fn verdict(health: &Health) -> Option<Result<(), Error>> {
         .then_some(Ok(()))
 }
 
+/// Why no member can be used.
 fn out_of_reach(health: &Health) -> Error {
+    let foreign: Vec<&str> = (health.members.iter())
+        .filter(|member| member.is_foreign)
+        .map(|member| member.endpoint.as_str())
+        .collect();
+    if !foreign.is_empty() {
+        let message = format!(
+            "the endpoints {} are not all of one cluster; name only the members of one",
+            foreign.join(", ")
+        );
+        return not_executed(ErrorKind::Unavailable, message);
+    }
     let causes: Vec<String> = (health.members.iter())
         .map(|member| {
             let cause = member

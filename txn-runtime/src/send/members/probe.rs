@@ -7,16 +7,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use etcd_client::{Client, ConnectOptions};
+use etcd_client::{Client, ConnectOptions, GetOptions, ResponseHeader, Txn, TxnOp};
 use tokio::time::{sleep, timeout};
 use txn_core::error::{Error, ErrorKind, invalid, timed_out};
 use txn_core::retry::Backoff;
 use txn_core::task::sync::Signal;
 
-use super::health::{Health, State};
+use super::health::{ClusterId, Health, State};
 use crate::backend::driver::Driver;
 use crate::backend::etcd_client::error;
-use crate::wire::{RangeRequest, Request, RequestOp, Response};
 
 /// The time between the probes of a member that is well.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -28,12 +27,12 @@ const MIN_PAUSE: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_millis(1500);
 
 pub(super) async fn run(health: Arc<Signal<Health>>, index: usize, options: ConnectOptions) {
-    let (mut limit, mut backoff) = (PATIENCE, Backoff::PROBE);
+    let (mut limit, mut backoff, mut client) = (PATIENCE, Backoff::PROBE, None);
     loop {
-        let result = timeout(limit, probe(&health, index, &options)).await;
+        let result = timeout(limit, probe(&health, index, &options, &mut client)).await;
         let result = result.unwrap_or_else(|_| Err(timed_out(limit)));
         let has_failed = result.is_err();
-        health.update(|health| health.members[index].note_probe(result));
+        health.update(|health| health.note_probe(index, result));
         if has_failed {
             limit = (2 * limit).min(4 * PATIENCE);
             backoff.pause().await;
@@ -48,43 +47,54 @@ pub(super) async fn run(health: Arc<Signal<Health>>, index: usize, options: Conn
     }
 }
 
+/// Gives the member's cluster, if it serves. The first probe that reaches it fills `known`.
 async fn probe(
     health: &Signal<Health>,
     index: usize,
     options: &ConnectOptions,
-) -> Result<(), Error> {
-    let (endpoint, known, was_silent) = {
+    known: &mut Option<Client>,
+) -> Result<Option<ClusterId>, Error> {
+    let (endpoint, last_failure) = {
         let member = &health.lock().members[index];
-        let was_silent = member
-            .failure
-            .as_ref()
-            .is_some_and(|failure| failure.kind() == ErrorKind::Timeout);
-        (
-            member.endpoint.clone(),
-            member.connection.clone(),
-            was_silent,
-        )
+        let failure = member.failure.as_ref();
+        (member.endpoint.clone(), failure.map(Error::kind))
     };
-    let connection = match known {
-        Some(connection) if was_silent => {
+    let client = match known {
+        Some(client) if last_failure == Some(ErrorKind::Timeout) => {
             // After a restore, etcd may be silent only to the old token. If this fails, the read tells why.
-            let _ = connection.log_in().await;
-            connection
+            let _ = client.log_in().await;
+            client
         }
-        Some(connection) => connection,
-        None => connect(&endpoint, options).await?,
+        Some(client) => client,
+        None => {
+            let client = connect(&endpoint, options).await?;
+            health.lock().members[index].connection = Some(Arc::new(client.clone()));
+            known.insert(client)
+        }
     };
-    health.lock().members[index].connection = Some(Arc::clone(&connection));
-    answered(connection.send(read()).await)
+    let count = TxnOp::get("health", Some(GetOptions::new().with_count_only()));
+    match cluster_of(client, Txn::new().and_then([count])).await? {
+        None => cluster_of(client, Txn::new()).await,
+        cluster => Ok(cluster),
+    }
 }
 
 /// Connects, and logs in if the options have a user.
-async fn connect(endpoint: &str, options: &ConnectOptions) -> Result<Arc<dyn Driver>, Error> {
+async fn connect(endpoint: &str, options: &ConnectOptions) -> Result<Client, Error> {
     let client = Client::connect([endpoint], Some(options.clone())).await;
-    let connection: Arc<dyn Driver> = Arc::new(client.map_err(|source| refusal(endpoint, source))?);
+    let mut client = client.map_err(|source| refusal(endpoint, source))?;
     // etcd-client connects lazily. A member answers an empty request even without a quorum.
-    answered(connection.send(Request::default()).await)?;
-    Ok(connection)
+    cluster_of(&mut client, Txn::new()).await?;
+    Ok(client)
+}
+
+/// The cluster that answers `request`. A refusal of the login or the role is an answer that names none.
+async fn cluster_of(client: &mut Client, request: Txn) -> Result<Option<ClusterId>, Error> {
+    match client.txn(request).await.map_err(error) {
+        Ok(reply) => Ok(reply.header().map(ResponseHeader::cluster_id)),
+        Err(error) if error.kind() == ErrorKind::Auth => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 fn refusal(endpoint: &str, source: etcd_client::Error) -> Error {
@@ -100,25 +110,6 @@ fn refusal(endpoint: &str, source: etcd_client::Error) -> Error {
             invalid(format!("cannot connect to {endpoint}: {why}"))
         }
         source => error(source),
-    }
-}
-
-fn read() -> Request {
-    let count = RangeRequest {
-        key: b"health".to_vec(),
-        count_only: true,
-        ..RangeRequest::default()
-    };
-    Request {
-        success: vec![RequestOp::Range(count)],
-        ..Request::default()
-    }
-}
-
-fn answered(reply: Result<Response, Error>) -> Result<(), Error> {
-    match reply {
-        Err(error) if error.kind() != ErrorKind::Auth => Err(error),
-        _ => Ok(()),
     }
 }
 
