@@ -239,3 +239,20 @@ async fn a_value_that_is_too_large_does_not_undo_the_set_before_it() -> TestResu
     assert_eq!(value(&kv, "/w").await.unwrap(), "b");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_loop_around_lapsed_lets_the_key_come_back() -> TestResult {
+    let (_etcd, client) = support::etcd().await;
+    let store = Store::new(client);
+    let registration = store.register("/w", "a", TTL).await?;
+    let lapsed = registration.lapsed();
+    txn! { delete "/w" }.commit(&store).await?;
+    lapsed.await;
+    // The keeper shares this thread, so it runs only if `lapsed` yields.
+    let began = std::time::Instant::now();
+    while !registration.is_live() {
+        assert!(began.elapsed() < TTL, "the keeper is starved");
+        registration.lapsed().await;
+    }
+    Ok(())
+}

@@ -247,7 +247,11 @@ impl Registration {
             (state.live_tenure(), state.session.liveness().clone())
         };
         async move {
-            let has_ended = |now: &mut State| tenure.is_none() || now.live_tenure() != tenure;
+            if tenure.is_none() {
+                // A loop around this call must let the keeper put the key back.
+                return tokio::task::yield_now().await;
+            }
+            let has_ended = |now: &mut State| now.live_tenure() != tenure;
             tokio::select! {
                 biased;
                 () = state.wait_for(|now| has_ended(now).then_some(())) => {}
