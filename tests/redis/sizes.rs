@@ -1,10 +1,10 @@
-//! `stm` attempts with many keys.
+//! `stm` attempts with many keys, and the size of each call's future.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use support::{TestResult, assert_invalid};
-use txn_redis::{Error, Store, Tx};
+use txn_redis::{Error, Store, Tx, txn};
 
 use crate::{redis, with_least_rights};
 
@@ -87,5 +87,22 @@ async fn a_large_attempt_never_sees_a_mix_of_states() -> TestResult {
             assert_eq!(read.await?, (after, after));
         }
     }
+    Ok(())
+}
+
+/// A debug build copies a future several times at each level that awaits it, so large ones overflow the stack.
+#[tokio::test]
+async fn no_call_is_a_large_future() -> TestResult {
+    let (server, conn) = redis().await;
+    let store = Store::connect(server.url()).await?;
+    let sizes = [
+        size_of_val(&Store::connect(server.url())),
+        size_of_val(&txn! { put "k" = 1 }.commit(&conn)),
+        size_of_val(&txn! { put "k" = 1 }.commit(&store)),
+        size_of_val(&store.update("k", |_: Option<u32>| 1)),
+        size_of_val(&store.stm(async |tx| tx.get::<u32>("k").await)),
+        size_of_val(&store.lock("k", Duration::from_secs(10))),
+    ];
+    assert!(sizes.iter().all(|&size| size < 16_384), "{sizes:?}");
     Ok(())
 }

@@ -10,7 +10,7 @@ use support::{TestResult, assert_fails, count, etcd, eventually, within};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 use txn_runtime::wire::{Request, Response};
-use txn_runtime::{Error, ErrorKind, Kv, Outcome, Store};
+use txn_runtime::{Error, ErrorKind, Kv, Outcome, Store, txn};
 
 use crate::TTL;
 
@@ -126,4 +126,28 @@ async fn a_panic_in_the_kv_is_reported_as_one() {
             words,
         );
     }
+}
+
+/// A debug build copies a future several times at each level that awaits it, so large ones overflow the stack.
+#[tokio::test]
+async fn no_call_is_a_large_future() -> TestResult {
+    let (etcd, client) = support::etcd().await;
+    let (store, ttl) = (Store::new(client), Duration::from_secs(10));
+    let (session, queue) = (store.session(ttl).await?, store.queue::<u32>("/jobs"));
+    let sizes = [
+        size_of_val(&Store::connect(etcd.endpoint())),
+        size_of_val(&txn! { put "/k" = 1 }.commit(&store)),
+        size_of_val(&store.update("/k", |_: Option<u32>| 1)),
+        size_of_val(&store.stm(async |tx| tx.get::<u32>("/k").await)),
+        size_of_val(&store.wait(txn! { if "/k" exists })),
+        size_of_val(&store.cache(txn! { get prefix "/" })),
+        size_of_val(&store.register("/k", 1, ttl)),
+        size_of_val(&store.lead("/k", 1, ttl, async |_| Ok::<_, Error>(()))),
+        size_of_val(&session.lock("/k")),
+        size_of_val(&queue.push(&1)),
+        size_of_val(&queue.claim(&session)),
+        size_of_val(&queue.worker().run(async |job| job.value().map(drop))),
+    ];
+    assert!(sizes.iter().all(|&size| size < 16_384), "{sizes:?}");
+    Ok(())
 }

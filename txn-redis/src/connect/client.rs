@@ -129,7 +129,8 @@ impl Client {
             let mut redirections = 0;
             loop {
                 let node = Arc::clone(&route.node);
-                let error = match request(route).await {
+                // The box keeps the futures of all callers small enough for a debug build's stack.
+                let error = match Box::pin(request(route)).await {
                     Ok(answer) => return Ok(answer),
                     Err(error) => error,
                 };

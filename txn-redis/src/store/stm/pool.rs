@@ -179,7 +179,7 @@ impl Checkout {
         let held = self.held.take().ok_or_else(lost)?;
         let answer = self
             .tier
-            .observe(self.budget.once(request(held.clone())))
+            .observe(self.budget.once(Box::pin(request(held.clone()))))
             .await;
         let reply = answer.map_err(|error| self.client.directory.failed(error))?;
         self.held = Some(held);
