@@ -39,9 +39,10 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    /// They work until `over` is set.
+    /// They work until `over` is set, and on a slow machine until one of them has used a permit.
     pub(crate) async fn start(stores: &[Store], over: &Arc<AtomicBool>) -> Workers {
         let (mut tasks, mut sessions) = (Vec::new(), Vec::new());
+        let has_tenure = Arc::new(AtomicBool::new(false));
         for store in stores {
             let mut session = None;
             eventually("there is a session", async || {
@@ -56,6 +57,7 @@ impl Workers {
                     store: store.clone(),
                     session: session.clone(),
                     queue: queue.clone(),
+                    has_tenure: Arc::clone(&has_tenure),
                 };
                 tasks.push(tokio::spawn(worker.work(Arc::clone(over))));
             }
@@ -120,12 +122,15 @@ struct Worker {
     store: Store,
     session: Session,
     queue: Queue<String>,
+    /// Whether any worker has logged a tenure.
+    has_tenure: Arc<AtomicBool>,
 }
 
 impl Worker {
     async fn work(self, over: Arc<AtomicBool>) -> Log {
         let mut log = Log::default();
-        for nth in (0..1_000_000).take_while(|_| !over.load(Relaxed)) {
+        let is_done = || over.load(Relaxed) && self.has_tenure.load(Relaxed);
+        for nth in (0..1_000_000).take_while(|_| !is_done()) {
             let key = format!("/done/{}.{nth}", self.number);
             let pushed = self.queue.push(&key).await;
             let outcome = pushed.map_or_else(|error| error.outcome(), |()| Outcome::Executed);
@@ -140,6 +145,7 @@ impl Worker {
                 let first = self.write_under(&permit).await;
                 sleep(Duration::from_millis(50)).await;
                 let both = first.zip(self.write_under(&permit).await);
+                self.has_tenure.fetch_or(both.is_some(), Relaxed);
                 log.tenures.extend(both.map(|(first, last)| first..=last));
             }
             sleep(Duration::from_millis(20)).await;
