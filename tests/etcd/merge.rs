@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Debug;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -60,6 +61,12 @@ records! {
     struct Load { host: String, load: u32 }
 
     struct Row { id: u32, n: u32 }
+
+    #[derive(Eq, PartialOrd, Ord)]
+    enum Right { Read, Write, #[serde(other)] Other }
+
+    #[derive(Eq, PartialOrd, Ord)]
+    struct Grant { right: Right, n: u32 }
 }
 
 #[test]
@@ -239,9 +246,6 @@ fn sets_and_hash_maps_may_write_in_any_order() {
 #[test]
 fn elements_that_the_type_folds_or_skips_are_kept() {
     records! {
-        #[derive(Eq, PartialOrd, Ord)]
-        enum Right { Read, Write, #[serde(other)] Other }
-
         #[serde(from = "Vec<Right>")]
         struct Known(Vec<Right>);
     }
@@ -264,6 +268,95 @@ fn elements_that_the_type_folds_or_skips_are_kept() {
     );
     let revoke = |set: &mut BTreeSet<Right>| assert!(set.remove(&Right::Other));
     becomes(stored, revoke, "['Read']");
+}
+
+#[test]
+fn a_list_keeps_its_order_where_the_type_reads_two_values_as_one() {
+    let stored = "['Audit','Other','Read']";
+    becomes(stored, |_: &mut Vec<Right>| {}, stored);
+    let grant = |all: &mut Vec<Right>| all.push(Right::Write);
+    becomes(stored, grant, "['Audit','Other','Read','Write']");
+}
+
+#[test]
+fn a_set_finds_its_elements_by_what_the_type_leaves_as_it_is() {
+    becomes(
+        "[{'right':'Audit','n':2,'x':'A'},{'right':'Export','n':1,'x':'B'}]",
+        |set: &mut BTreeSet<Grant>| set.retain(|grant| grant.n == 2),
+        "[{'right':'Audit','n':2,'x':'A'}]",
+    );
+
+    records! {
+        #[derive(Eq, PartialOrd, Ord)]
+        struct Peer {
+            host: String,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            port: Option<u16>,
+        }
+    }
+    becomes(
+        "[{'host':'a','port':1,'x':'A'},{'host':'a','x':'B'}]",
+        |_: &mut BTreeSet<Peer>| {},
+        "[{'host':'a','x':'B'},{'host':'a','port':1,'x':'A'}]",
+    );
+}
+
+#[test]
+fn an_unknown_variant_is_not_guessed_at_or_overwritten() {
+    let stored = "['Read','Audit','Export']";
+    is_unclear(stored, |all: &mut Vec<Right>| all.truncate(2));
+    let replace = |all: &mut Vec<Right>| *all = vec![Right::Write];
+    becomes(stored, replace, "['Write']");
+
+    let stored = "[{'right':'Audit','n':1},{'right':'Read','n':2}]";
+    is_unclear(stored, |all: &mut Vec<Grant>| {
+        all[0].n = 3;
+        all.push(all[0].clone());
+    });
+}
+
+#[test]
+fn an_id_that_is_made_up_at_each_reading_names_no_element() {
+    fn random() -> u64 {
+        fastrand::u64(..)
+    }
+    records! {
+        struct Item {
+            #[serde(default = "random")]
+            id: u64,
+            #[serde(default = "random")]
+            at: u64,
+            n: u32,
+        }
+    }
+    let stored = r#"[{"n":1,"x":"A"},{"n":2,"x":"B"}]"#;
+    let merged = edited(stored, |_: &mut Vec<Item>| {}).unwrap();
+    assert!(merged.contains(r#"{"n":1,"x":"A","#), "{merged}");
+    assert!(merged.contains(r#"{"n":2,"x":"B","#), "{merged}");
+}
+
+#[test]
+fn a_clock_that_ticks_during_a_merge_loses_nothing() {
+    static READS_BEFORE_TICK: AtomicI32 = AtomicI32::new(0);
+    fn now() -> u8 {
+        1 + u8::from(READS_BEFORE_TICK.fetch_sub(1, Ordering::Relaxed) <= 0)
+    }
+    records! {
+        struct Seen {
+            #[serde(skip_deserializing, default = "now")]
+            at: u8,
+            #[serde(alias = "m")]
+            n: u32,
+        }
+    }
+    for reads in 0..12 {
+        READS_BEFORE_TICK.store(reads, Ordering::Relaxed);
+        let new = br#"{"at":0,"n":2}"#.to_vec();
+        match Json::<Seen>::merge(br#"{"m":1,"x":1}"#, new) {
+            Ok(merged) => assert_eq!(merged, br#"{"x":1,"at":0,"n":2}"#, "after {reads}"),
+            Err(error) => assert!(error.to_string().contains("does not read back"), "{error}"),
+        }
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! The same edit is made through a type that knows every member. The two must come out the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
@@ -105,4 +105,56 @@ fn an_edit_through_an_older_type_loses_nothing() {
     }
     // Only a new element that stands where a like one stood is unclear.
     assert!(refused < seeds / 10, "{refused} edits were refused");
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+enum Right {
+    Read,
+    #[serde(other)]
+    Other,
+}
+
+/// It reads several stored values as one, fills in `level`, and leaves `until` out.
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+struct Grant {
+    right: Right,
+    #[serde(default)]
+    level: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    until: Option<u8>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Grants {
+    n: u32,
+    list: Vec<Grant>,
+    sorted: BTreeSet<Grant>,
+    hashed: HashSet<Grant>,
+}
+
+#[test]
+fn lists_and_sets_that_are_not_touched_keep_every_element_whole() {
+    for seed in 0..support::load(400) as u64 {
+        let rng = &mut Rng::with_seed(seed);
+        let grant = |x: u8| {
+            let right = ["Read", "Other", "Audit", "Export"][rng.usize(..4)];
+            let mut grant = json!({ "right": right, "level": rng.u8(..3), "x": x });
+            if rng.bool() {
+                grant["until"] = json!(rng.u8(..2));
+            }
+            grant
+        };
+        let all: Value = (0..1 + (seed % 6) as u8).map(grant).collect();
+        let stored = json!({ "n": 1, "list": all, "sorted": all, "hashed": all });
+        let merged = edited(&stored.to_string(), |grants: &mut Grants| grants.n = 2);
+        let merged = merged.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let mut merged: Value = serde_json::from_str(&merged).unwrap();
+        for set in ["sorted", "hashed"] {
+            let elements = merged[set].as_array_mut().unwrap();
+            elements.sort_by_key(|element| element["x"].as_u64());
+        }
+        for name in ["list", "sorted", "hashed"] {
+            assert_eq!(merged[name], all, "{name}, seed {seed}");
+        }
+    }
 }

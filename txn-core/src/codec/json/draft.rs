@@ -213,7 +213,7 @@ impl<'a, 'r> Draft<'a, 'r> {
         new: &[Node<'a>],
         class: u64,
     ) -> Result<(), BoxError> {
-        let (origins, pairing) = (origins(all_stored, known), pair(known, new));
+        let (origins, pairing) = (origins(all_stored, known), pair(all_stored, known, new));
         let stored = |index: usize| origins[index].map_or(&known[index], |at| &all_stored[at]);
         let would_lose = |&index: &usize| has_unknown(stored(index), &known[index]);
         let differ = |pair: &[usize]| stored(pair[0]).hash != stored(pair[1]).hash;
@@ -260,9 +260,9 @@ impl<'a, 'r> Draft<'a, 'r> {
     }
 }
 
-const UNCLEAR_ELEMENTS: &str = "the elements of a stored array have members that this type does not know, \
-    and after this change it cannot be told which element is which, so those members would be lost; \
-    edit elements and add, remove or move them in separate calls, or add the members to the type";
+const UNCLEAR_ELEMENTS: &str = "the elements of a stored array have members or variants that this type \
+    does not know, and after this change it cannot be told which element is which, so those would be lost; \
+    edit elements and add, remove or move them in separate calls, or add what is missing to the type";
 
 const SKIPPED_ELEMENTS: &str = "this type does not read each element of a stored array as one element \
     of its own, so changing the array would lose what it does not know; read the array as a `Vec`";

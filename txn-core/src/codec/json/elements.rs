@@ -30,8 +30,8 @@ pub(super) struct Pairing {
 /// A value inside an element that is not an object.
 pub(super) struct Leaf<'n, 'a> {
     /// A hash of the names that lead to it.
-    pub(super) path: u64,
-    pub(super) node: &'n Node<'a>,
+    path: u64,
+    node: &'n Node<'a>,
 }
 
 impl Leaf<'_, '_> {
@@ -64,14 +64,16 @@ pub(super) fn leaves<'n, 'a>(element: &'n Node<'a>) -> Vec<Leaf<'n, 'a>> {
     leaves
 }
 
-pub(super) fn pair(old: &[Node], new: &[Node]) -> Pairing {
+/// `old` is what the type has read in `stored`.
+pub(super) fn pair(stored: &[Node], old: &[Node], new: &[Node]) -> Pairing {
     let (mut old, mut new) = (Side::of(old), Side::of(new));
     pair_unchanged(&mut old, &mut new, |node| node.hash);
     pair_unchanged(&mut old, &mut new, |node| node.unordered_hash);
     let mut twins = Vec::new();
     let mut doubtful = Vec::new();
     if old.unpaired().next().is_some() && new.unpaired().next().is_some() {
-        let identifier = IDENTIFIERS.into_iter().find(|name| old.is_named_by(name));
+        let mut identifiers = IDENTIFIERS.into_iter();
+        let identifier = identifiers.find(|name| old.is_named_by(name, stored));
         let has_ids = identifier == Some("id");
         pair_by_member(&mut old, &mut new, identifier);
         if !has_ids {
@@ -115,11 +117,13 @@ impl<'n, 'a> Side<'n, 'a> {
         (0..self.elements.len()).filter(|&index| self.partners[index].is_none())
     }
 
-    /// Whether every element has the member `name`, each with a value of its own.
-    fn is_named_by(&self, name: &str) -> bool {
-        let mut values = HashSet::new();
-        let is_new = |element: &Node| element.get(name).is_some_and(|id| values.insert(id.hash));
-        self.elements.iter().all(is_new)
+    /// Whether every element has the member `name`, each with a value of its own. The value must be
+    /// in `stored`, under any name, since one that a `default` makes up may differ at each reading.
+    fn is_named_by(&self, name: &str, stored: &[Node]) -> bool {
+        let members = stored.iter().flat_map(Node::members);
+        let mut unused: HashSet<u64> = members.map(|member| member.value.hash).collect();
+        let is_named = |element: &Node| element.get(name).is_some_and(|id| unused.remove(&id.hash));
+        self.elements.iter().all(is_named)
     }
 
     /// The leaves that only one element has, if that is unpaired: by content, their path and element.
@@ -264,6 +268,10 @@ fn doubts(old: &Side, new: &Side, has_ids: bool) -> Vec<usize> {
     let mut doubtful = Vec::new();
     for (olds, news) in shared_gaps(old, new) {
         let is_gone = |was: usize| {
+            // A scalar has no parts to edit, so an unpaired one was replaced.
+            if old.elements[was].is_scalar() {
+                return true;
+            }
             let mut vanished = leaves(&old.elements[was]);
             vanished.retain(|leaf| !new_leaves.contains(&leaf.content()));
             match (news.is_empty(), vanished.len() >= 2) {

@@ -67,12 +67,12 @@ fn merge_trees<'a>(
         if checker.reads_back(&merged)? {
             return Ok(Some(merged));
         }
-        if !checker.reads_back(&draft.text(|_| false))? {
-            return Err(UNREADABLE.into());
-        }
+        checker.check_bare(&draft)?;
         parts.sort_by_key(|part| part.class);
         let mut at_fault = Vec::new();
         checker.bisect(&draft, &parts, &mut HashSet::new(), &mut at_fault)?;
+        // A type that reads a clock may have begun to read otherwise, and so put every part at fault.
+        checker.check_bare(&draft)?;
         refused.extend(at_fault);
     }
 }
@@ -113,6 +113,14 @@ impl Checker<'_, '_> {
         let is_new = |meaning| meaning == self.new.unordered_hash;
         let meaning = self.meaning(draft);
         Ok(meaning.is_some_and(is_new) || meaning.is_some() && meaning == self.reread())
+    }
+
+    /// Fails if `draft` does not read back even with nothing carried over, since no part can then be judged.
+    fn check_bare(&mut self, draft: &Draft) -> Result<(), BoxError> {
+        match self.reads_back(&draft.text(|_| false))? {
+            true => Ok(()),
+            false => Err(UNREADABLE.into()),
+        }
     }
 
     /// Sorts each of `parts` into `harmless` or `at_fault`. They are in order of their class.
