@@ -93,6 +93,28 @@ async fn listings_may_overlap_or_be_empty_or_open_ended() -> TestResult {
 }
 
 #[tokio::test]
+async fn only_a_get_downloads_values() -> TestResult {
+    const LARGE: usize = 200_000;
+    let rig = Rig::start(Scope::Namespace).await;
+    let large = "x".repeat(LARGE);
+    let fill = txn! { put "/a/1" = large, put "/a/2" = 2, put "/a/3" = large, put "/b/1" = large };
+    fill.commit(&rig.writer).await?;
+    let listings = txn! { keys prefix "/a/", get "/a/2" as u32, keys prefix "/b/" };
+    let mut caches = within(rig.store.cache_all(listings)).await?;
+    let (a, two, b) = caches.snapshot();
+    assert_eq!((a.len(), &*contents(&two), b.len()), (3, "/a/2=2", 1));
+    assert!(rig.proxy.reply_bytes() < LARGE as u64);
+
+    // An event has the value that the next list lacks, and that is no change.
+    rig.put("/a/4", 4).await;
+    within(caches.changed()).await?;
+    rig.proxy.cut();
+    despite_outages!(caches.sync());
+    assert!(waits(caches.changed()).await);
+    Ok(())
+}
+
+#[tokio::test]
 async fn what_is_not_only_listings_is_invalid() {
     let store = Store::new(MemoryKv::new());
     for listings in [

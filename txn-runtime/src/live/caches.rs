@@ -85,7 +85,7 @@ impl<S: Clone + Send + Sync + 'static> Index for Contents<S> {
         };
         let may_be_change = match &update {
             Update::Reset { entries, .. } => {
-                let listed = Fingerprint::of(entries, recipe.listed.keys_only);
+                let listed = Fingerprint::of(entries, &recipe.listed);
                 fingerprint.replace(listed) != fingerprint
             }
             Update::Changes(changes) => {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
+use super::listing::Listed;
 use crate::backend::driver::Change;
 use crate::wire::KeyValue;
 
@@ -11,7 +12,7 @@ use crate::wire::KeyValue;
 pub(super) struct Fingerprint {
     entries: HashMap<u64, u64>,
     /// Events have values and leases even where a listing has none.
-    keys_only: bool,
+    listed: Listed,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -19,10 +20,10 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Fingerprint {
-    pub(super) fn of(entries: &[KeyValue], keys_only: bool) -> Fingerprint {
+    pub(super) fn of(entries: &[KeyValue], listed: &Listed) -> Fingerprint {
         let mut fingerprint = Fingerprint {
             entries: HashMap::with_capacity(entries.len()),
-            keys_only,
+            listed: listed.clone(),
         };
         entries.iter().for_each(|entry| fingerprint.put(entry));
         fingerprint
@@ -34,7 +35,8 @@ impl Fingerprint {
 
     pub(super) fn put(&mut self, entry: &KeyValue) {
         // A restore uses revisions again, so they alone do not name a value.
-        let contents = (!self.keys_only).then_some((&entry.value, entry.lease));
+        let has_value = self.listed.has_value(&entry.key);
+        let contents = has_value.then_some((&entry.value, entry.lease));
         let revisions = (entry.create_revision, entry.mod_revision, entry.version);
         self.entries
             .insert(hash(&entry.key), hash((revisions, contents)));

@@ -234,7 +234,7 @@ impl ListWatch {
             return Ok(State::Listing);
         };
         let witness = self.new_witness().await?;
-        let mut found = Fingerprint::of(&[], self.listed.keys_only);
+        let mut found = Fingerprint::of(&[], &self.listed);
         let add = |page: Vec<KeyValue>| page.iter().for_each(|entry| found.put(entry));
         let position = self.position.max(self.presumed);
         if self.list(Some(position), add).await?.is_none() {
@@ -259,7 +259,7 @@ impl ListWatch {
     ) -> Result<Option<i64>, Error> {
         use ErrorKind::{Compacted, FutureRevision};
         for span in &self.listed.spans {
-            let span = Listed::span(span.clone(), self.listed.keys_only);
+            let span = Listed::span(span.clone(), !self.listed.has_value(&span.key));
             let mut pages = Pages::new(span, revision);
             while !pages.is_done() {
                 match pages.next(&self.context.call()).await {

@@ -1,5 +1,6 @@
 //! A transaction that only names some keys: what `watch`, `cache` and `scan` take.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use txn_core::codec::{self, Decode, FromStored};
@@ -71,21 +72,22 @@ impl<V: FromStored, K: EntryKey> Listing for Page<V, K> {
 }
 
 /// The keys that a listing names, in full.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Listed {
     /// What is watched. It covers the spans.
     pub(crate) keys: Keys,
     /// What is listed, in order and with no overlap. One listing has one span.
     pub(super) spans: Vec<Keys>,
-    pub(crate) keys_only: bool,
+    /// Those of the spans whose values are listed too.
+    with_values: Vec<Keys>,
 }
 
 impl Listed {
     pub(crate) fn span(keys: Keys, keys_only: bool) -> Listed {
         Listed {
             spans: vec![keys.clone()],
+            with_values: Vec::from_iter((!keys_only).then(|| keys.clone())),
             keys,
-            keys_only,
         }
     }
 
@@ -98,31 +100,36 @@ impl Listed {
         self.spans.iter().any(|span| span.range().contains(key))
     }
 
-    /// All the keys of `listings`.
+    pub(super) fn has_value(&self, key: &[u8]) -> bool {
+        let mut spans = self.with_values.iter();
+        spans.any(|span| span.range().contains(key))
+    }
+
+    /// All the keys of `listings`, with just the values that one of them asks for.
     pub(super) fn union(listings: &[Listed]) -> Listed {
-        let mut spans: Vec<_> = listings.iter().map(|listed| listed.keys.clone()).collect();
-        spans.sort();
-        let first = spans.first().cloned().unwrap_or(Keys::one(ZERO));
-        spans.retain(|span| !span.range().is_empty());
-        spans.dedup_by(|next, kept| {
-            let overlaps = kept.range().contains(&next.key);
-            if overlaps && next.range().reach() > kept.range().reach() {
-                kept.range_end.clone_from(&next.range_end);
-            }
-            overlaps
-        });
-        let keys = match &spans[..] {
-            [] => return Listed::span(first, true),
-            [only] => only.clone(),
-            [first, .., last] if last.range_end.is_empty() => {
-                Keys::new(&first.key, &[&last.key, ZERO].concat())
-            }
-            [first, .., last] => Keys::new(&first.key, &last.range_end),
+        // Between two bounds, each listing has either every key or none.
+        let mut bounds = BTreeSet::new();
+        for Listed { keys, .. } in listings {
+            bounds.insert(keys.key.clone());
+            bounds.insert(match &keys.range_end[..] {
+                [] => [&keys.key, ZERO].concat(),
+                end => end.to_vec(),
+            });
+        }
+        let ends = bounds.iter().skip(1).map(Vec::as_slice).chain([ZERO]);
+        let pieces = bounds.iter().zip(ends);
+        let mut spans: Vec<_> = pieces.map(|(start, end)| Keys::new(start, end)).collect();
+        spans.retain(|span| listings.iter().any(|listed| listed.has(&span.key)));
+        let mut with_values = spans.clone();
+        with_values.retain(|span| listings.iter().any(|listed| listed.has_value(&span.key)));
+        let Some((first, last)) = spans.first().zip(spans.last()) else {
+            // Every listing is empty, so any of them will do.
+            return listings[0].clone();
         };
         Listed {
-            keys,
+            keys: Keys::new(&first.key, &last.range_end),
             spans,
-            keys_only: listings.iter().all(|listed| listed.keys_only),
+            with_values,
         }
     }
 

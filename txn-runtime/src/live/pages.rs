@@ -122,7 +122,7 @@ impl Pages {
             range_end: self.end().to_vec(),
             limit: self.limit.try_into().unwrap_or(1),
             revision: self.revision.unwrap_or(0),
-            keys_only: self.listed.keys_only,
+            keys_only: !self.listed.has_value(from),
             ..RangeRequest::default()
         };
         Request {

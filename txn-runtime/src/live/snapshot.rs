@@ -73,8 +73,9 @@ impl<V, K> Snapshot<V, K> {
         self.entries.get(&*key).map(entry_in).transpose()
     }
 
-    /// Whether `key` is there, whatever its value. A key that is refused is not. [`Snapshot`] has
-    /// an example.
+    /// Whether `key` is there, whatever its value. A key that is refused is not, such as a `&str`
+    /// with a placeholder that lacks its `key!`. [`get`](Self::get) gives the reason.
+    /// [`Snapshot`] has an example.
     pub fn contains(&self, key: impl AsKey) -> bool {
         filled(&key)
             .into_key()

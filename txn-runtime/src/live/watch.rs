@@ -197,7 +197,7 @@ impl<V, K: EntryKey> Watch<V, K> {
                     self.pending = changes.into();
                 }
                 Update::Reset { revision, entries } => {
-                    *locked(&self.known) = Some(Fingerprint::of(&entries, listed.keys_only));
+                    *locked(&self.known) = Some(Fingerprint::of(&entries, listed));
                     let events = entries
                         .into_iter()
                         .filter_map(|entry| put(&self.reader, entry))
