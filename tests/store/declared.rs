@@ -23,6 +23,10 @@ keys! {
         Hits = "/hits" => i64;
         Serial = "/serial" => BigEndian<i64>;
         Shelf { name: String } = "shelf:{name}";
+        Room { name: String } = "room:{name}" => String;
+        Version { major: u8, minor: u8 } = "/version/{major}v{minor}" => String;
+        Site { id: u8 } = "/site/{id}";
+        Rack { site: u8, row: u8, n: u8 } = "/site/{site}/{row}/{n}" => String;
     }
 }
 
@@ -142,6 +146,52 @@ async fn a_directory_is_a_prefix_a_namespace_and_a_name() -> TestResult {
     );
     assert_eq!(value(&store, "shelf:a:book").await.unwrap(), "1");
     Ok(())
+}
+
+#[tokio::test]
+async fn a_namespace_from_a_declared_key_shares_no_key_with_a_longer_name() -> TestResult {
+    on_every_store(async |store| {
+        let (node, version) = (Node::new(7), Version::by_major(1).subtree());
+        for inside in [store.namespace(node), store.namespace(version)] {
+            assert_invalid(txn! { put "0" = 1 }.commit(&inside).await, "start with `/`");
+        }
+        Ok(())
+    })
+    .await?;
+
+    let (store, nested) = (Store::new(MemoryKv::new()), Room::new("7/x"));
+    for inside_7 in [store.namespace(&nested), store.namespace(Key::from(nested))] {
+        assert_invalid(txn! { put "/a" = 1 }.commit(&inside_7).await, "{name:%}");
+    }
+    txn! { put "/a" = 1 }
+        .commit(store.namespace(Room::new("7")))
+        .await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_directory_names_no_recipe_whose_keys_a_listing_would_delete() -> TestResult {
+    on_every_store(async |store| {
+        assert_invalid(
+            store.queue::<u32>(Nodes).push(&1).await,
+            "listing of `Node`",
+        );
+        let session = store.session(TTL).await?;
+        assert_invalid(session.lock(Site::new(1)).await, "listing of `Rack`");
+        let marked = store.clone().with_exactly_once(Nodes);
+        assert_invalid(
+            marked.commit_once(txn! { put Hits = 1 }).await,
+            "listing of `Node`",
+        );
+
+        let counts = txn! { count prefix Node::all(), count prefix Rack::by_site(1) };
+        assert_eq!(counts.commit(&store).await?, (0, 0));
+        txn! { put "/1" = "up" }
+            .commit(store.namespace(Nodes))
+            .await?;
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

@@ -246,6 +246,9 @@ async fn a_prefix_that_ends_in_a_word_is_refused_unless_it_is_bytes() -> TestRes
     let (root, bytes) = ("/t/7", Key::<u32>::from(b"/t/7".to_vec()));
     let meant = txn! { count prefix root.as_bytes(), count prefix b"/t/7", count prefix bytes };
     assert_eq!(meant.commit(&store).await?, (2, 2, 2));
+    let id = 7;
+    let as_the_error_says = txn! { count prefix key!("/t/{id}").as_bytes() };
+    assert_eq!(as_the_error_says.commit(&store).await?, 2);
     Ok(())
 }
 

@@ -53,7 +53,10 @@ pub fn declared<K: DeclaredKey>(declared: &K) -> Given<'static> {
     }
     match pattern.shadow_of(&key.bytes) {
         Some(winner) => shadowed(declared, &key, winner),
-        None => Given::new(key.bytes, Origin::Declared(&pattern.declaration)),
+        None => Given {
+            origin: Origin::Declared(&pattern.declaration),
+            ..key
+        },
     }
 }
 
@@ -117,10 +120,14 @@ impl<K: HasValue> HasValue for &K {}
 
 impl<V, K: HasValue<Typing = Key<V>>> From<K> for Key<V> {
     fn from(key: K) -> Self {
-        let Given { bytes, origin } = given(&key);
-        Key::of(match origin {
+        let key = given(&key);
+        Key::of(match key.origin {
             Origin::Refused(reason) => Given::refused(reason),
-            origin => Given::new(bytes.into_owned(), origin),
+            _ => Given {
+                bytes: key.bytes.into_owned().into(),
+                origin: key.origin,
+                has_slash_in_segment: key.has_slash_in_segment,
+            },
         })
     }
 }

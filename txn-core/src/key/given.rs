@@ -20,11 +20,9 @@ pub(super) enum Origin {
     Text,
     /// From a string that ends in a segment. A longer segment can start with the same text.
     Segment,
-    /// From a string whose separator is `:`, and which has a `/` inside a segment.
-    SlashInSegment { ends_in_segment: bool },
     /// From a struct of `keys!`.
     Declared(&'static Declaration),
-    /// From a listing of `keys!`. It may end in anything, and if it is empty it covers every key.
+    /// From a listing of `keys!`. As a prefix it may end in anything, or be empty and cover every key.
     Subtree,
     /// It could not be made, for this reason.
     Refused(Arc<str>),
@@ -38,6 +36,8 @@ pub struct Declaration {
     pub role: Role,
     /// An entry whose keys would count as the holders of a lock that has this one's name.
     pub entry_below: Option<&'static str>,
+    /// For a directory, an entry whose listing would count and delete the keys of a recipe in it.
+    pub listed_by: Option<&'static str>,
 }
 
 /// What the keys of an entry of `keys!` are.
@@ -57,6 +57,8 @@ pub struct Given<'a> {
     /// Empty if the key was refused.
     pub(super) bytes: Cow<'a, [u8]>,
     pub(super) origin: Origin,
+    /// Whether it has a `/` inside a segment, which it can if its separator is `:`.
+    pub(super) has_slash_in_segment: bool,
 }
 
 impl<'a> Given<'a> {
@@ -65,6 +67,7 @@ impl<'a> Given<'a> {
         Given {
             bytes: bytes.into(),
             origin,
+            has_slash_in_segment: false,
         }
     }
 
@@ -91,7 +94,11 @@ impl<'a> Given<'a> {
 
     #[inline]
     pub(super) fn borrowed(&self) -> Given<'_> {
-        Given::new(&*self.bytes, self.origin.clone())
+        Given {
+            bytes: Cow::Borrowed(&self.bytes),
+            origin: self.origin.clone(),
+            ..*self
+        }
     }
 
     /// The key of a `Box`, an `Rc` or an `Arc`. A `str` in one was made at run time, as a `String` is.
@@ -130,6 +137,21 @@ impl<'a> Given<'a> {
                 "`{name}` cannot name a lock or an election, since each `{below}` is directly below it and \
                  would count as a holder; declare a directory of its own for that"
             )),
+            _ => self.for_recipe(),
+        }
+    }
+
+    /// Refuses a directory in which a listing would take the keys of a recipe for its own.
+    pub fn for_recipe(self) -> Self {
+        match self.origin {
+            Origin::Declared(Declaration {
+                name,
+                listed_by: Some(entry),
+                ..
+            }) => Given::refused(format!(
+                "`{name}` cannot hold a queue, a lock, an election or markers, since a listing of `{entry}` \
+                 would count and delete their keys too; declare a directory of its own for that"
+            )),
             _ => self,
         }
     }
@@ -137,14 +159,14 @@ impl<'a> Given<'a> {
     /// Refuses a namespace that would lie inside another of the same form, as `tenant:7/x` does
     /// inside `tenant:7`.
     pub fn for_namespace(self) -> Self {
-        match self.origin {
-            Origin::SlashInSegment { .. } if self.ends_openly() => Given::refused(format!(
+        if self.has_slash_in_segment && self.separator_after() == Some(b'/') {
+            return Given::refused(format!(
                 "the namespace {} has a `/` inside a placeholder, so it would lie inside a shorter name's; \
                  escape that placeholder, as in `{{name:%}}`",
                 Literal(&self.bytes)
-            )),
-            _ => self,
+            ));
         }
+        self
     }
 
     /// Turns a directory into the prefix of the keys under it, and leaves any other key alone.
@@ -228,17 +250,14 @@ impl<'a> Given<'a> {
     fn ends_openly(&self) -> bool {
         match self.origin {
             Origin::Segment
-            | Origin::SlashInSegment {
-                ends_in_segment: true,
-            }
             | Origin::Declared(Declaration {
                 role: Role::KeyEndingInSegment,
                 ..
             }) => true,
-            Origin::Str | Origin::Text | Origin::SlashInSegment { .. } | Origin::Declared(_) => {
+            Origin::Str | Origin::Text | Origin::Declared(_) | Origin::Subtree => {
                 String::from_utf8_lossy(&self.bytes).ends_with(char::is_alphanumeric)
             }
-            Origin::Bytes | Origin::Subtree | Origin::Refused(_) => false,
+            Origin::Bytes | Origin::Refused(_) => false,
         }
     }
 }

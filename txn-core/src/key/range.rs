@@ -30,9 +30,8 @@ pub struct KeyRange<'a> {
 }
 
 impl<'a> KeyRange<'a> {
-    /// The span with this `key` and `range_end`.
-    #[inline]
     /// The keys that a request with these two fields names.
+    #[inline]
     pub fn new(key: &'a [u8], range_end: &'a [u8]) -> Self {
         KeyRange { key, range_end }
     }

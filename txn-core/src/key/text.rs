@@ -154,14 +154,14 @@ impl KeyWriter {
     /// Ends the key.
     #[inline]
     pub fn finish(self) -> KeyText {
-        let origin = match self.origin {
-            Origin::Refused(reason) => return KeyText(Given::refused(reason)),
-            origin if self.has_slash_in_segment => Origin::SlashInSegment {
-                ends_in_segment: matches!(origin, Origin::Segment),
+        KeyText(match self.origin {
+            Origin::Refused(reason) => Given::refused(reason),
+            origin => Given {
+                bytes: self.output.text.into_bytes().into(),
+                origin,
+                has_slash_in_segment: self.has_slash_in_segment,
             },
-            origin => origin,
-        };
-        KeyText(Given::new(self.output.text.into_bytes(), origin))
+        })
     }
 
     #[inline]

@@ -28,6 +28,7 @@ impl<V> Key<V> {
         Key::of(Given {
             bytes: Cow::Borrowed(key.as_bytes()),
             origin: Origin::Str,
+            has_slash_in_segment: false,
         })
     }
 

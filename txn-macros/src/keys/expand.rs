@@ -359,14 +359,12 @@ impl Struct<'_> {
             let (name, form, after) = (self.field(part).label(), self.form(part.form), &part.after);
             quote!(txn_keys::Part { name: #name, form: txn_keys::Form::#form, after: #after })
         });
-        let entry_below = match self
-            .relations
-            .entry_below
-            .map(|below| entries[below].name.to_string())
-        {
+        let name_of = |entry: Option<usize>| match entry.map(|at| entries[at].name.to_string()) {
             Some(name) => quote!(::core::option::Option::Some(#name)),
             None => quote!(::core::option::Option::None),
         };
+        let entry_below = name_of(self.relations.entry_below);
+        let listed_by = name_of(self.relations.listed_by);
         let shadowed_by = self.relations.shadowed_by.iter().map(|winner| {
             let (conditions, winner) =
                 (entries[*winner].conditions(), quiet(&entries[*winner].name));
@@ -374,7 +372,7 @@ impl Struct<'_> {
             quote!(#(#conditions)* (#name, txn_keys::fits::<#winner>))
         });
         quote!(txn_keys::Pattern {
-            declaration: txn_keys::Declaration { name: #name, role: txn_keys::Role::#role, entry_below: #entry_below },
+            declaration: txn_keys::Declaration { name: #name, role: txn_keys::Role::#role, entry_below: #entry_below, listed_by: #listed_by },
             separator: #separator,
             start: #start,
             parts: &[#(#parts),*],

@@ -15,6 +15,8 @@ pub(super) struct Relations {
     pub is_delimited: bool,
     /// An entry whose keys would be in the line of a lock that has this one's name.
     pub entry_below: Option<usize>,
+    /// For a directory, an entry with a listing that is alone and yet covers the keys under it.
+    pub listed_by: Option<usize>,
     pub shadowed_by: Vec<usize>,
 }
 
@@ -35,9 +37,11 @@ pub(super) fn of(entries: &[Entry], patterns: &[Pattern], errors: &Errors) -> Ve
         shadows: shadows(entries, errors),
         errors,
     };
-    (0..entries.len())
+    let mut all: Vec<_> = (0..entries.len())
         .map(|index| block.relations(index))
-        .collect()
+        .collect();
+    block.find_listed_directories(&mut all);
+    all
 }
 
 /// Each pair of a marked entry and one that it shadows.
@@ -119,7 +123,29 @@ impl Block<'_> {
             is_alone,
             is_delimited: whole.is_delimited(),
             entry_below: near.into_iter().find(is_below),
+            listed_by: None,
             shadowed_by: winners.map(|(winner, _)| *winner).collect(),
+        }
+    }
+
+    /// Fills in `listed_by`. A lock or a queue stores its keys under its name and a `/`.
+    fn find_listed_directories(&self, all: &mut [Relations]) {
+        let sound = (0..all.len()).filter(|index| self.patterns[*index].is_sound);
+        let (keys, directories): (Vec<_>, Vec<_>) =
+            sound.partition(|index| self.entries[*index].value.is_some());
+        // An entry's later listings lie inside the first that is alone.
+        let widest = |index: usize| {
+            let parts = all[index].is_alone.iter().position(|is_alone| *is_alone)?;
+            Some((index, Shape::of(&self.patterns[index], parts)))
+        };
+        let listings: Vec<_> = keys.into_iter().filter_map(widest).collect();
+        for index in directories {
+            let pattern = &self.patterns[index];
+            let [inside, _] = Shape::of(pattern, pattern.parts.len()).lines();
+            let mut listings = listings.iter();
+            let found =
+                listings.find(|(_, prefix)| prefix.may_start(&inside) && prefix.starts(&inside));
+            all[index].listed_by = found.map(|(entry, _)| *entry);
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use txn_core::codec::{self, Decode, Encode};
 use txn_core::error::{Error, invalid};
-use txn_core::key::AsKey;
+use txn_core::key::{AsKey, filled};
 use txn_core::printing::Literal;
 
 use super::claim::Claim;
@@ -124,9 +124,10 @@ fn delivered<V>(mut claim: Claim) -> Job<V> {
 
 impl<V> Queue<V> {
     pub(crate) fn new(context: &Context, name: impl AsKey) -> Self {
-        let prefix = context
-            .namespace
-            .full_name(&name, "the name of a queue", INFIX);
+        let prefix =
+            context
+                .namespace
+                .full_name(&filled(&name).for_recipe(), "the name of a queue", INFIX);
         let consumer = |prefix| Consumer {
             queue: Arc::new(SharedQueue::new(context.clone(), Layout::under(prefix))),
             retries: Retries::default(),

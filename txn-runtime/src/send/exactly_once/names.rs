@@ -14,7 +14,7 @@ pub(crate) struct Markers {
 impl Markers {
     pub(crate) fn new(namespace: &Namespace, prefix: &impl AsKey) -> Markers {
         let prefix = namespace.full_name(
-            &filled(prefix).entered(),
+            &filled(prefix).for_recipe().entered(),
             "the prefix given to `with_exactly_once`",
             b"",
         );
