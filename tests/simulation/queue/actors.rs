@@ -130,12 +130,14 @@ impl Actor {
             1 => {
                 // A compaction may overtake it.
                 let listed: Result<Vec<JobInfo>, _> = queue.jobs().try_collect().await;
+                ledger.note_answer("jobs", listed.is_ok());
                 let mut ids =
                     Vec::from_iter(listed.unwrap_or_default().into_iter().map(|job| job.id));
                 ids.sort_unstable();
                 assert!(ids.windows(2).all(|pair| pair[0] != pair[1]), "{ids:?}");
             }
             2 => drop(ledger.call("stats", queue.stats()).await),
+            3 => drop(ledger.call("len", queue.len()).await),
             _ => drop(ledger.call("revive", queue.revive(&id)).await),
         }
     }
@@ -165,7 +167,7 @@ impl Actor {
         let run = run.run(async |job| self.handle(job).await);
         if let Ok(stopped) = timeout(millis(0..=12_000), run).await {
             stopped.unwrap();
-            *self.ledger.answered.borrow_mut().entry("run").or_default() += 1;
+            self.ledger.note_answer("run", true);
         }
     }
 
@@ -217,6 +219,13 @@ impl Actor {
             7 => {
                 let unmet = txn! { if "/never" exists => put "/done/{number}" = delivery };
                 let _ = ledger.call("unmet ack_with", job.ack_with(unmet)).await;
+            }
+            8 => {
+                ledger.note(delivery, |delivery| delivery.may_be_dropped = true);
+                if ledger.call("ack", job.ack()).await == Err(Outcome::NotExecuted) {
+                    ledger.note(delivery, |delivery| delivery.may_be_dropped = false);
+                    return Err("its `ack` has failed");
+                }
             }
             _ => self.acknowledge(job, delivery).await,
         }

@@ -8,6 +8,29 @@ use txn_runtime::recipes::JobInfo;
 use super::actors::MAX_ATTEMPTS;
 use super::ledger::{Delivery, JobNumber, Ledger, is_poison};
 
+const CALLS: [&str; 20] = [
+    "push",
+    "enqueue",
+    "tx.run",
+    "claim",
+    "try_claim",
+    "run",
+    "held",
+    "ack",
+    "ack_with",
+    "unmet ack_with",
+    "tx.ack",
+    "fail",
+    "bury",
+    "retry_after",
+    "release",
+    "cancel",
+    "revive",
+    "stats",
+    "len",
+    "jobs",
+];
+
 /// `dead` are the jobs that are left at the end.
 pub(super) fn everything(ledger: &Ledger, dead: &[JobInfo]) {
     let number = |job: &JobInfo| str::from_utf8(&job.bytes).unwrap().parse().unwrap();
@@ -25,7 +48,9 @@ pub(super) fn everything(ledger: &Ledger, dead: &[JobInfo]) {
     a_job_that_kills_each_worker_ends_dead(ledger, &dead);
 
     let answered = ledger.answered.borrow();
-    assert!(answered.values().all(|count| *count > 0), "{answered:?}");
+    for call in CALLS {
+        assert!(answered.contains(call), "`{call}` never succeeded");
+    }
     let pushes = ledger.pushes.borrow();
     let is_in_doubt = pushes.values().any(|push| push.outcome == Outcome::Unknown);
     assert!(is_in_doubt, "the faults hit nothing");

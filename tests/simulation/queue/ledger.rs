@@ -1,7 +1,7 @@
 //! What the actors were told, and what really happened.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -72,8 +72,8 @@ pub(super) struct Ledger {
     pub(super) deliveries: RefCell<BTreeMap<usize, Delivery>>,
     pub(super) cancels: RefCell<Vec<Cancel>>,
     pub(super) lives: RefCell<BTreeMap<JobNumber, Life>>,
-    /// How often each kind of call has succeeded.
-    pub(super) answered: RefCell<BTreeMap<&'static str, u64>>,
+    /// The kinds of call that have succeeded.
+    pub(super) answered: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Ledger {
@@ -90,10 +90,14 @@ impl Ledger {
         } else {
             call.await
         };
-        *self.answered.borrow_mut().entry(name).or_default() += u64::from(result.is_ok());
+        self.note_answer(name, result.is_ok());
         result
             .inspect_err(assert_is_due_to_a_fault)
             .map_err(|error| error.outcome())
+    }
+
+    pub(super) fn note_answer(&self, call: &'static str, is_ok: bool) {
+        self.answered.borrow_mut().extend(is_ok.then_some(call));
     }
 
     pub(super) fn note(&self, delivery: usize, note: impl FnOnce(&mut Delivery)) {
