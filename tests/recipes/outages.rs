@@ -1,9 +1,11 @@
 //! The recipes while a real etcd is out of reach.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use support::proxy::{Fault, Proxy};
 use support::{TestResult, entry, eventually, value, within};
+use tokio::sync::Notify;
 use txn_runtime::etcd_client::Client;
 use txn_runtime::{Store, txn};
 
@@ -122,5 +124,63 @@ async fn a_worker_goes_on_after_an_outage_longer_than_its_session() -> TestResul
     };
     within(async { tokio::try_join!(run, outage) }).await?;
     assert_eq!(entry(&store, "/done").await.unwrap().version.get(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_worker_starts_during_an_outage_and_stops_during_another() -> TestResult {
+    let world = World::on_etcd().await;
+    let proxy = Proxy::before(world.endpoint()).await;
+    let store = through(&proxy)
+        .await?
+        .with_deadline(Duration::from_millis(500));
+    world.store().queue("/q").push(&7).await?;
+    proxy.refuse(true);
+    let outages = async {
+        // A call that began with the worker has given up.
+        assert!(store.session(TTL).await.unwrap_err().is_transient());
+        proxy.refuse(false);
+        world.until_count("/q/", 0).await;
+        proxy.refuse(true);
+    };
+    let worker = store.queue::<u32>("/q").worker().until(outages);
+    Ok(within(worker.run(async |job| job.value().map(drop))).await?)
+}
+
+#[tokio::test]
+async fn a_job_on_its_last_attempt_is_given_back_before_another_can_kill_its_worker() -> TestResult
+{
+    let world = World::on_etcd().await;
+    let queue = world.store().queue::<u32>("/q").with_max_attempts(2);
+    queue.job(&0).id("innocent").push().await?;
+    let first_worker = world.session().await;
+    let _job = queue.claim(&first_worker).await?;
+    world.revoke(first_worker.id()).await;
+    queue.job(&1).id("killer").push().await?;
+
+    let proxy = Proxy::before(world.endpoint()).await;
+    let doomed = through(&proxy)
+        .await?
+        .queue::<u32>("/q")
+        .with_max_attempts(2);
+    let worker = doomed.worker().concurrency(8).session_ttl(TTL);
+    let killed = Notify::new();
+    let mut run = pin!(worker.run(async |job| {
+        assert_eq!(job.id(), "killer");
+        proxy.refuse(true);
+        killed.notify_one();
+        std::future::pending::<TestResult>().await
+    }));
+    tokio::select! {
+        ended = &mut run => panic!("{ended:?}"),
+        () = within(killed.notified()) => {}
+    }
+    let claims = txn! { keys prefix "/q/.queue/claim/" }
+        .commit(world.store())
+        .await?;
+    world.revoke(claims.entries[0].lease.unwrap()).await;
+
+    let job = within(queue.claim(&world.session().await)).await?;
+    assert_eq!((job.id(), job.attempt()), ("innocent", 2));
     Ok(())
 }

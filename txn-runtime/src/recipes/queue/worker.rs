@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
@@ -165,12 +166,13 @@ impl<V, S: Future> Worker<V, S> {
                 Ok(Some(claims)) => claims,
                 stopped => break stopped.map(drop),
             };
-            // A job that kills its process must not take others to their death. So a suspect runs alone,
-            // or is given back until it can.
+            // A job that kills its process fails every job beside it, and must not make those dead too.
+            // So a suspect runs alone. With one slot, nothing more is claimed until the worker is idle.
             if claims.iter().any(Claim::is_suspect) {
                 slots = 1;
-                let is_alone = running.is_empty() && claims.len() == 1;
-                claims.retain(|claim| is_alone || !claim.is_suspect());
+                if running.len() + claims.len() > 1 {
+                    give_back_suspects(&mut claims, &mut running).await;
+                }
             } else if !claims.is_empty() {
                 slots = settings.concurrency;
             }
@@ -184,6 +186,21 @@ impl<V, S: Future> Worker<V, S> {
             let _ = timeout(intake.request_timeout(), session.close()).await;
         }
         result
+    }
+}
+
+/// Takes the suspects out of `claims` and releases them, while the `running` jobs go on. It waits for
+/// etcd's answer, because any of the other claims may kill the process as soon as it starts.
+async fn give_back_suspects(claims: &mut Vec<Claim>, running: &mut FuturesUnordered<impl Future>) {
+    let release =
+        |mut claim: Claim| async move { claim.finish_while_alive(Ending::RELEASED).await };
+    let suspects = claims.extract_if(.., |claim| claim.is_suspect());
+    let mut releases = join_all(suspects.map(release));
+    loop {
+        tokio::select! {
+            _ = &mut releases => return,
+            Some(_) = running.next() => {}
+        }
     }
 }
 
