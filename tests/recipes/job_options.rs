@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::future::select_all;
 use support::{TestResult, assert_fails, assert_invalid, count, eventually, waits};
 use tokio::time::{Instant, sleep};
 use txn_runtime::ErrorKind::Fenced;
 use txn_runtime::Outcome::NotExecuted;
 use txn_runtime::recipes::JobState::{Claimed, Dead, Delayed, Ready};
+use txn_runtime::recipes::Queue;
 use txn_runtime::testing::MemoryKv;
-use txn_runtime::{Branch, Store, txn};
+use txn_runtime::{Branch, Session, Store, txn};
 
 use crate::jobs::{HOUR, drain, listed, stats};
 use crate::{TTL, World};
@@ -22,6 +24,10 @@ on_both_back_ends!(
     one_consumer_serves_by_priority_and_then_by_age,
     a_delayed_job_waits_out_its_delay,
     a_short_delay_ends_by_its_lease,
+    a_consumer_frees_a_job_whose_lease_lives_on,
+    jobs_with_different_delays_share_leases,
+    a_consumer_that_has_lost_a_race_goes_back_to_the_order,
+    an_idle_consumer_that_has_lost_a_race_keeps_to_priorities,
     cancel_removes_a_job_in_any_state,
     a_running_job_whose_key_goes_is_lost,
     jobs_lists_every_state_through_many_pages,
@@ -170,6 +176,88 @@ async fn a_short_delay_ends_by_its_lease(world: World) -> TestResult {
     Ok(())
 }
 
+async fn a_consumer_frees_a_job_whose_lease_lives_on(world: World) -> TestResult {
+    let (store, session) = (world.store(), world.session().await);
+    // This lease is renewed, like one that each new etcd leader starts again.
+    let lease = world.session().await;
+    txn! {
+        put "/q/.queue/job/a#0#x" = 7,
+        put "/q/.queue/claim/a#0#x" = "delayed" lease lease,
+        put "/q/.queue/delay/a#0#x#300" = "" lease lease
+    }
+    .commit(&store)
+    .await?;
+    let (queue, began) = (store.queue::<u32>("/q"), Instant::now());
+    let job = queue.claim(&session).await?;
+    assert!(began.elapsed() >= Duration::from_millis(300));
+    assert_eq!((job.attempt(), stats(&queue).await), (1, [0, 0, 1, 0]));
+
+    lease.close().await?;
+    job.ack().await?;
+    assert_eq!(count(&store, "/q/").await, 0);
+    Ok(())
+}
+
+async fn jobs_with_different_delays_share_leases(world: World) -> TestResult {
+    let store = world.store();
+    let queue = store.queue::<u64>("/q");
+    let jobs = match world {
+        World::Etcd { .. } => 4000,
+        World::Memory(_) => support::load(100_000) as u64,
+    };
+    for first in (0..jobs).step_by(40) {
+        let job = |number: u64| queue.job(&number).delay(HOUR + Duration::from_secs(number));
+        let some = txn! { for number in first..first + 40 { run job(number).enqueue() } };
+        some.commit(&store).await?;
+    }
+    let keys = txn! { keys prefix "/q/.queue/delay/" }
+        .commit(&store)
+        .await?;
+    let leases = BTreeSet::from_iter(keys.iter().map(|key| key.lease.unwrap()));
+    assert_eq!(keys.total, jobs);
+    assert!(leases.len() as u64 <= jobs / 30, "{} leases", leases.len());
+    Ok(())
+}
+
+/// The queues of two processes, which have had time to hear of `jobs` jobs. Both will try for the first.
+async fn rivals(world: &World, session: &Session, jobs: u32) -> TestResult<[Queue<u32>; 2]> {
+    let queues = [(); 2].map(|()| world.store().queue::<u32>("/q"));
+    for queue in &queues {
+        assert!(queue.try_claim(session).await?.is_none());
+    }
+    let all = txn! { for number in 0..jobs { run queues[0].enqueue(&number) } };
+    all.commit(world.store()).await?;
+    sleep(Duration::from_millis(100)).await;
+    Ok(queues)
+}
+
+async fn a_consumer_that_has_lost_a_race_goes_back_to_the_order(world: World) -> TestResult {
+    let session = world.session().await;
+    let queues = rivals(&world, &session, 40).await?;
+    let (first, second) = tokio::try_join!(queues[0].claim(&session), queues[1].claim(&session))?;
+    let taken = [first.value()?, second.value()?];
+    let loser = &queues[usize::from(taken[0] == 0)];
+    let rest = Vec::from_iter((0..40).filter(|number| !taken.contains(number)));
+    assert_eq!(drain(loser, &session).await?, rest);
+    Ok(())
+}
+
+async fn an_idle_consumer_that_has_lost_a_race_keeps_to_priorities(world: World) -> TestResult {
+    let session = world.session().await;
+    let queues = rivals(&world, &session, 1).await?;
+    let claims = queues.iter().map(|queue| Box::pin(queue.claim(&session)));
+    let (won, _, mut losers) = select_all(claims).await;
+    won?.ack().await?;
+    let mut loser = losers.remove(0);
+    assert!(waits(&mut loser).await);
+
+    let urgent = queues[0].job(&7).priority(1).enqueue();
+    let all = txn! { for _ in 0..100 { run queues[0].enqueue(&0) }, run urgent };
+    all.commit(world.store()).await?;
+    assert_eq!(loser.await?.value()?, 7);
+    Ok(())
+}
+
 async fn cancel_removes_a_job_in_any_state(world: World) -> TestResult {
     let (store, session) = (world.store(), world.session().await);
     let queue = store.queue::<u32>("/q").with_backoff(HOUR, HOUR);
@@ -274,7 +362,7 @@ async fn a_delay_ends_by_its_lease_with_nobody_watching() -> TestResult {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_consumer_frees_a_job_whose_lease_outlasts_its_delay() -> TestResult {
+async fn a_consumer_goes_on_counting_a_delay_when_its_watch_breaks() -> TestResult {
     let kv = MemoryKv::new();
     let store = Store::new(kv.clone());
     let queue = store.queue::<u32>("/q");
@@ -301,42 +389,5 @@ async fn a_consumer_frees_a_job_whose_lease_outlasts_its_delay() -> TestResult {
     assert_eq!(stats(&queue).await, [0, 0, 1, 0]);
     job?.ack().await?;
     assert_eq!(count(&kv, "/q/").await, 0);
-    Ok(())
-}
-
-#[tokio::test(start_paused = true)]
-async fn jobs_with_different_delays_share_leases() -> TestResult {
-    let store = Store::new(MemoryKv::new());
-    let queue = store.queue::<u64>("/q");
-    let jobs = support::load(100_000) as u64;
-    for first in (0..jobs).step_by(40) {
-        let job = |number: u64| queue.job(&number).delay(HOUR + Duration::from_secs(number));
-        let some = txn! { for number in first..first + 40 { run job(number).enqueue() } };
-        some.commit(&store).await?;
-    }
-    let keys = txn! { keys prefix "/q/.queue/delay/" }
-        .commit(&store)
-        .await?;
-    let leases = BTreeSet::from_iter(keys.iter().map(|key| key.lease.unwrap()));
-    assert_eq!(keys.total, jobs);
-    assert!(leases.len() as u64 <= jobs / 30, "{} leases", leases.len());
-    Ok(())
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_consumer_whose_rival_has_left_goes_back_to_the_order() -> TestResult {
-    let kv = MemoryKv::new();
-    let [ours, theirs] = [(); 2].map(|()| Store::new(support::network::slow(&kv, 1).0));
-    let queues = [&ours, &theirs].map(|store| store.queue::<u32>("/q"));
-    let session = ours.session(TTL).await?;
-    let all = txn! { for number in 0..100 { run queues[0].enqueue(&number) } };
-    all.commit(&ours).await?;
-    // Both try for the first job, so one of them loses.
-    let (first, second) = tokio::try_join!(queues[0].claim(&session), queues[1].claim(&session))?;
-    let taken = [first.value()?, second.value()?];
-    sleep(Duration::from_secs(1)).await;
-    let loser = &queues[usize::from(taken[0] == 0)];
-    let rest = Vec::from_iter((0..100).filter(|number| !taken.contains(number)));
-    assert_eq!(drain(loser, &session).await?, rest);
     Ok(())
 }

@@ -78,17 +78,20 @@ struct Delay {
     due: Instant,
 }
 
-/// What is known under one name.
+/// What the copy knows of one job, or of the keys that it has left behind.
 #[derive(Default)]
 struct Known {
     modrevs: Modrevs,
+    /// The job key's `createrev`.
     created: i64,
+    /// The job key's `version`, which is one more than the number of its claims.
     version: i64,
     delay: Option<Delay>,
     has_failed_key: bool,
     has_returned_key: bool,
     /// etcd has answered a try at these `modrev`s, so another is of no use.
     tried: Option<Modrevs>,
+    /// Until when it is left to others, because this queue has released it.
     rests_until: Option<Instant>,
     filed: Filed,
 }
@@ -122,11 +125,17 @@ impl Known {
             || self.has_returned_key
     }
 
+    /// Whether etcd has answered a try of ours for the job as it stands.
+    fn was_tried(&self) -> bool {
+        self.tried == Some(self.modrevs)
+    }
+
+    /// Which set the job belongs in at `now`.
     fn file_at(&self, now: Instant) -> Filed {
         if self.modrevs.job == 0 {
             return Filed::Orphaned;
         }
-        if self.tried == Some(self.modrevs) {
+        if self.was_tried() {
             return Filed::Nowhere;
         }
         if self.modrevs.claim != 0 {
@@ -186,6 +195,10 @@ impl Backlog {
         self.ready.len()
     }
 
+    pub(super) fn draw_rank(&mut self) -> Rank {
+        self.contention.draw(self.ready.len())
+    }
+
     pub(super) fn first_ready(&self) -> Option<Name> {
         self.ready.first().map(|place| Name::clone(&place.name))
     }
@@ -215,7 +228,7 @@ impl Backlog {
         }
     }
 
-    /// Sets out to claim up to `limit` ready jobs. End each with [`unpick`](Self::unpick).
+    /// Reserves up to `limit` ready jobs for one consumer to try for. End each try with [`unpick`](Self::unpick).
     pub(super) fn pick(&mut self, rank: Rank, limit: usize) -> Vec<Candidate> {
         let offset = self.contention.offset(rank);
         let offset = offset.checked_rem(self.ready.len()).unwrap_or(0);
@@ -343,13 +356,17 @@ impl Backlog {
     fn note_change(&mut self, Change { entry, is_delete }: &Change) {
         self.keys += usize::from(!is_delete && entry.version == 1);
         self.keys = self.keys.saturating_sub(usize::from(*is_delete));
-        if let Some(key) = self.layout.parse(&entry.key)
-            && let Some(heard) = self.picked.get_mut(key.name)
-        {
-            if key.kind == Kind::Job && !is_delete {
-                *heard = Some(Heard::Claimed);
+        if let Some(key) = self.layout.parse(&entry.key) {
+            // Only a claim puts a job key that is already there.
+            let is_claim = key.kind == Kind::Job && !is_delete && entry.version > 1;
+            if let Some(heard) = self.picked.get_mut(key.name) {
+                if is_claim {
+                    *heard = Some(Heard::Claimed);
+                }
+                heard.get_or_insert(Heard::Changed);
+            } else if is_claim && !self.known.get(key.name).is_some_and(Known::was_tried) {
+                self.contention.note_rival();
             }
-            heard.get_or_insert(Heard::Changed);
         }
         self.note(entry, !is_delete);
     }
@@ -364,7 +381,7 @@ impl Backlog {
         for entry in entries {
             self.note(entry, true);
         }
-        // A restore can repeat a revision, but hardly a lease as well.
+        // After a restore, another delay can have the same `modrev`, so the lease must match too.
         let identity = |delay: Delay| (delay.millis, delay.modrev, delay.lease);
         for (name, before) in old.known {
             if before.delay.is_some() || before.rests_until.is_some() {

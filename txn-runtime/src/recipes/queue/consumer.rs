@@ -35,7 +35,9 @@ pub(super) struct Consumer {
 pub(super) struct Picks {
     queue: Arc<SharedQueue>,
     candidates: Vec<Candidate>,
+    /// How often the backlog had been listed when they were picked.
     listings: u64,
+    /// Whether etcd has answered the try for them.
     is_answered: bool,
 }
 
@@ -64,7 +66,8 @@ impl Consumer {
         self.queue.catch_up(session).await?;
         loop {
             let picks = self.picks(|backlog| {
-                let ready = backlog.pick(backlog.contention.draw(), 1);
+                let rank = backlog.draw_rank();
+                let ready = backlog.pick(rank, 1);
                 if ready.is_empty() {
                     return Vec::from_iter(backlog.pick_resting());
                 }
@@ -83,8 +86,8 @@ impl Consumer {
     pub(super) async fn pick(&self, limit: impl Fn() -> usize) -> Result<Picks, Error> {
         loop {
             let drawn = self.queue.wait_for(|backlog| {
+                let rank = backlog.draw_rank();
                 let first = backlog.first_ready()?;
-                let rank = backlog.contention.draw();
                 let steps = backlog.contention.hold_back(rank, backlog.ready_count());
                 Some((first, rank, steps))
             });
@@ -179,7 +182,7 @@ impl Drop for Picks {
     }
 }
 
-/// One request for some picks.
+/// One request that tries to claim some picks.
 struct Bid {
     retries: Retries,
     session: Session,

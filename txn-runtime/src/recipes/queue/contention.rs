@@ -5,8 +5,9 @@
 //! The spread widens when a rival comes first, and narrows with each claim that succeeds. So a consumer
 //! that is alone has a spread of 1: it takes the first job, at once.
 //!
-//! Rivals may leave at any time, and order matters more than one request. So a consumer picks away
-//! from the front only just after a loss.
+//! Rivals may leave at any time, and order matters more than one request. So a consumer *scatters*,
+//! or picks away from the front, only just after a loss. It stops as soon as it wins a job without
+//! having heard of a rival's claim, or finds no job ready.
 
 use std::iter::{RepeatN, repeat_n};
 use std::time::Duration;
@@ -23,7 +24,7 @@ const WIDENING: usize = 4;
 /// How many ranks share a place in the backlog. This keeps the picks near the front.
 const RANKS_PER_PLACE: usize = 4;
 
-/// For how long after a loss the picks are away from the front.
+/// The longest that a consumer scatters after a loss.
 const SCATTER_FOR: Duration = Duration::from_secs(1);
 
 /// The bounds of one step of holding back, which should be long enough to hear of a rival's claim.
@@ -32,7 +33,10 @@ const LONGEST_STEP: Duration = Duration::from_millis(250);
 
 pub(super) struct Contention {
     spread: usize,
-    last_loss: Option<Instant>,
+    /// The time of the last loss, unless scattering has been stopped since.
+    scatters_since: Option<Instant>,
+    /// Whether a rival has claimed a job since our last win or loss.
+    has_heard_rival: bool,
     /// How long it took to learn how the latest try went.
     round_trip: Duration,
 }
@@ -51,20 +55,25 @@ impl Default for Contention {
     fn default() -> Contention {
         Contention {
             spread: 1,
-            last_loss: None,
+            scatters_since: None,
+            has_heard_rival: false,
             round_trip: Duration::ZERO,
         }
     }
 }
 
 impl Contention {
-    pub(super) fn draw(&self) -> Rank {
+    /// Draws a rank, while `ready` jobs are to be had.
+    pub(super) fn draw(&mut self, ready: usize) -> Rank {
+        if ready == 0 {
+            self.scatters_since = None;
+        }
         Rank(fastrand::usize(..self.spread))
     }
 
     /// How many ready jobs to pass over.
     pub(super) fn offset(&self, Rank(rank): Rank) -> usize {
-        match self.last_loss {
+        match self.scatters_since {
             Some(loss) if loss.elapsed() < SCATTER_FOR => rank / RANKS_PER_PLACE,
             _ => 0,
         }
@@ -87,12 +96,20 @@ impl Contention {
         self.round_trip = took;
     }
 
+    pub(super) fn note_rival(&mut self) {
+        self.has_heard_rival = true;
+    }
+
     pub(super) fn note_win(&mut self) {
+        if !std::mem::take(&mut self.has_heard_rival) {
+            self.scatters_since = None;
+        }
         self.spread = self.spread.div_ceil(2);
     }
 
     pub(super) fn note_loss(&mut self) {
-        self.last_loss = Some(Instant::now());
+        self.scatters_since = Some(Instant::now());
+        self.has_heard_rival = false;
         self.spread = (self.spread * WIDENING).clamp(NARROWEST_AFTER_LOSS, WIDEST);
     }
 }
