@@ -5,14 +5,17 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use support::{TestResult, assert_fails, assert_invalid, count, eventually};
 use tokio::time::{Instant, sleep, timeout};
-use txn_runtime::ErrorKind::{Fenced, Unavailable};
-use txn_runtime::Outcome::Unknown;
-use txn_runtime::recipes::JobState;
+use txn_runtime::ErrorKind::{Fenced, TooLarge, Unavailable};
+use txn_runtime::Outcome::{NotExecuted, Unknown};
+use txn_runtime::recipes::{JobState, NewJob};
 use txn_runtime::testing::MemoryKv;
 use txn_runtime::{Store, txn};
 
 use crate::jobs::{HOUR, drain, listed, stats};
 use crate::{TTL, World};
+
+/// etcd's default `--max-request-bytes`.
+const MAX_REQUEST: usize = 3 << 19;
 
 on_both_back_ends!(
     a_job_that_fails_or_is_dropped_holds_up_no_other,
@@ -22,7 +25,8 @@ on_both_back_ends!(
     a_dropped_claim_keeps_no_job_and_is_no_failure,
     a_released_job_goes_to_others_first,
     a_reason_of_any_length_is_cut_and_kept,
-    a_job_too_large_to_bury_is_set_aside,
+    the_largest_job_that_is_accepted_can_die_and_be_revived,
+    a_job_of_the_first_release_that_is_too_large_to_bury_is_set_aside,
     settings_that_cannot_work_are_refused,
     a_worker_of_the_first_release_gets_only_ready_jobs,
 );
@@ -189,10 +193,49 @@ async fn a_reason_of_any_length_is_cut_and_kept(world: World) -> TestResult {
     Ok(())
 }
 
-async fn a_job_too_large_to_bury_is_set_aside(world: World) -> TestResult {
+async fn the_largest_job_that_is_accepted_can_die_and_be_revived(world: World) -> TestResult {
+    let session = world.session().await;
+    // The producer's requests are as short as can be, and the consumer's carry markers.
+    let producer = world.store().queue::<Vec<u8>>("/q");
+    let consumer = world.store().with_batching().with_exactly_once("/once/");
+    let queue = consumer.queue::<Vec<u8>>("/q").with_max_attempts(2);
+    let queue = queue.with_backoff(Duration::ZERO, Duration::ZERO);
+    let reason = "x".repeat(1024);
+    for id in [None, Some("i".repeat(600))] {
+        let mut accepted = None;
+        for size in (0..100).map(|step| MAX_REQUEST - 200 * step) {
+            let job = id.iter().fold(producer.job(&vec![7; size]), NewJob::id);
+            match job.push().await {
+                Ok(_) => accepted = Some(size),
+                Err(error) => assert_eq!((error.kind(), error.outcome()), (TooLarge, NotExecuted)),
+            }
+            if accepted.is_some() {
+                break;
+            }
+        }
+        for _ in 0..2 {
+            queue.claim(&session).await?.fail(&reason).await?;
+        }
+        let dead = listed(&queue).await.remove(0);
+        assert_eq!(
+            (dead.state, Some(dead.bytes.len())),
+            (JobState::Dead, accepted)
+        );
+        assert_eq!(dead.reason.as_ref(), Some(&reason));
+        assert!(queue.revive(&dead.id).await?);
+        assert!(drain(&queue, &session).await? == [dead.bytes]);
+    }
+    Ok(())
+}
+
+async fn a_job_of_the_first_release_that_is_too_large_to_bury_is_set_aside(
+    world: World,
+) -> TestResult {
     let (store, session) = (world.store(), world.session().await);
     let queue = store.queue::<Vec<u8>>("/q").with_max_attempts(1);
-    queue.push(&vec![0; (3 << 19) - 200]).await?;
+    txn! { put "/q/.queue/job/0123456789abcdef0123456789abcdef-0000" = vec![0_u8; MAX_REQUEST - 200] }
+        .commit(&store)
+        .await?;
     queue.push(&vec![1]).await?;
     let doomed = world.session().await;
     let _job = queue.claim(&doomed).await?;

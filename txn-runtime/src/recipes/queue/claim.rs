@@ -30,7 +30,7 @@ pub(super) struct Claim {
     /// How often the job has failed before.
     pub(super) failures: u64,
     last_reason: Reason,
-    /// `None` makes the drop a failure.
+    /// How the claim ends if it is dropped. `None` counts a failure.
     pub(super) on_drop: Option<Ending>,
     /// If the claim cannot be ended as it should, this still removes its key.
     leased_key: Arc<LeasedKey>,
@@ -158,8 +158,8 @@ impl Claim {
     pub(super) async fn bury_unserved(mut self) -> Result<(), Error> {
         let (reason, failures) = (self.last_reason.clone(), self.failures);
         match self.finish(Ending::Dead { reason, failures }).await {
-            // The job only just fitted a request, and with its reason it does not. It must not be
-            // lost, nor stay in the way.
+            // Release 0.1 accepted jobs with no room for a reason, and etcd's limit can be lowered.
+            // Such a job must not be lost, nor hold up the others.
             Err(error) if error.kind() == ErrorKind::TooLarge => {
                 let delay = TOO_LARGE_TO_BURY;
                 self.finish(Ending::Returned { delay }).await

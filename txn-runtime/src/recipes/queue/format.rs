@@ -25,7 +25,10 @@ const MAX_REASON: usize = 1024;
 /// The most bytes in an id. A claim names its job's keys a dozen times, and must fit one request.
 const MAX_ID: usize = 16 << 10;
 
-/// It parts the fields of a name. An id has no byte this low, so the keys of one id are one span.
+/// A value below this size is far from etcd's limit on a request, even with the longest id.
+const LARGE_VALUE: usize = 64 << 10;
+
+/// It separates the fields of a name. An id has no byte this low, so the keys of one id are one span.
 const SEPARATOR: u8 = b'#';
 
 /// The part of a job's keys that is the same in all of them.
@@ -96,6 +99,17 @@ impl Layout {
     /// The key that `try_claim` puts, to learn when its watch has caught up.
     pub(super) fn sync_key(&self) -> Vec<u8> {
         [&self.prefix[..], b"sync"].concat()
+    }
+
+    /// For a job with a large value, a key that never exists. It is longer than all that a request adds
+    /// to the value to bury or revive the job: seven of its keys, a reason and an exactly-once marker.
+    pub(super) fn padding_key(&self, name: &NewName, value: &[u8]) -> Option<Vec<u8>> {
+        (value.len() >= LARGE_VALUE).then(|| {
+            let job_key = self.key(Kind::Job, &name.without_serial);
+            let mut key = [&self.prefix[..], b"padding"].concat();
+            key.resize(7 * job_key.len() + 4 * MAX_REASON, b'-');
+            key
+        })
     }
 
     /// The keys of this kind of every job that has `id`.

@@ -77,8 +77,10 @@ impl NewJob {
     /// Adds the job. `false` if a job with its id is already waiting or running.
     ///
     /// # Errors
-    /// After an [`Unknown`](crate::Outcome::Unknown) the job may have been added. With exactly-once
-    /// on, `push` finds out by itself.
+    /// - [`TooLarge`](crate::ErrorKind::TooLarge) if the value is within about 5 kB of etcd's limit on
+    ///   a request. That room is needed to keep the job if it dies.
+    /// - After an [`Unknown`](crate::Outcome::Unknown) the job may have been added. With exactly-once
+    ///   on, `push` finds out by itself.
     ///
     /// # Cancel safety
     /// If the future is dropped, the job may still be added.

@@ -74,6 +74,7 @@ pub(super) fn add(
     bytes: Vec<u8>,
 ) -> Result<Txn<()>, Error> {
     let name = NewName::new(id, priority);
+    let padding = layout.padding_key(&name, &bytes);
     let job = put_op(layout.key(Kind::Job, &name.without_serial), bytes, None);
     let serial_at = name.serial_offset(layout, Kind::Job);
     let mut writes = vec![Txn::tagged(job, Tag::NewJob { serial_at })];
@@ -84,6 +85,8 @@ pub(super) fn add(
         }
     }
     writes.extend(id.map(|id| delete_span(layout.span(Kind::Dead, id))));
+    // Only etcd knows its limit on a request. This makes it refuse a job that it could not bury later.
+    writes.extend(padding.map(delete));
     Ok(in_order(writes))
 }
 
