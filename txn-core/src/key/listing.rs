@@ -77,7 +77,8 @@ pub fn listing<K: DeclaredKey, H>(parts: &[Value]) -> Prefix<K, H> {
 }
 
 impl<K, H> Prefix<K, H> {
-    /// The same prefix with no type and no filter, so it covers every key that starts with it.
+    /// The same prefix with no type and no filter, so it covers every key that starts with it. [`Prefix`]
+    /// has an example.
     pub fn subtree(&self) -> KeyText {
         KeyText(self.start.clone())
     }

@@ -37,6 +37,7 @@ pub struct KeyText(pub(super) Given<'static>);
 
 impl KeyText {
     /// The key as it is stored. A refused key gives no bytes, and every call refuses an empty key.
+    /// [`KeyText`] has an example.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0.bytes
     }

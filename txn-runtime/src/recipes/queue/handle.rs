@@ -138,8 +138,8 @@ impl<V> Queue<V> {
         }
     }
 
-    /// Sets after how many failures a job that this queue claims is dead. The default is 25. With 0,
-    /// every call is [`Invalid`](crate::ErrorKind::Invalid).
+    /// Sets after how many failures a job that this queue claims is dead. The default is 25. With 0, every
+    /// call is [`Invalid`](crate::ErrorKind::Invalid). [`Queue`] has an example.
     #[must_use]
     pub fn with_max_attempts(self, max_attempts: u64) -> Self {
         self.with_retries(|retries| match max_attempts {
@@ -153,9 +153,9 @@ impl<V> Queue<V> {
         })
     }
 
-    /// Sets how long a job waits after it has failed in this queue's hands: `first`, and then twice as
-    /// long each time, up to `longest`. Jitter adds up to a quarter. The defaults are 2 seconds and
-    /// 10 minutes.
+    /// Sets how long a job waits after it has failed in this queue's hands: `first`, and then twice as long
+    /// each time, up to `longest`. Jitter adds up to a quarter. The defaults are 2 seconds and 10 minutes.
+    /// [`Queue`] has an example.
     ///
     /// If `first` is above `longest`, every call is [`Invalid`](crate::ErrorKind::Invalid).
     #[must_use]
@@ -193,18 +193,19 @@ impl<V> Queue<V> {
         queue.context.call().read(count).await
     }
 
-    /// How many jobs are in each state.
+    /// How many jobs are in each state. [`Queue`] has an example.
     pub async fn stats(&self) -> Result<QueueStats, Error> {
         QueueStats::of(self.shared()?).await
     }
 
     /// Lists every job, in pages, as [`Store::scan`](crate::Store::scan) does. The dead come last.
+    /// [`Queue`] has an example.
     pub fn jobs(&self) -> Jobs {
         Jobs::of(self.shared().cloned())
     }
 
-    /// Removes the job `id`, in any state, and says whether there was one. If it is running, its
-    /// claim is lost.
+    /// Removes the job `id`, in any state, and says whether there was one. If it is running, its claim is
+    /// lost. [`Queue`] has an example.
     ///
     /// # Cancel safety
     /// If the future is dropped, the job may still be removed.
@@ -217,7 +218,8 @@ impl<V> Queue<V> {
         }
     }
 
-    /// Makes the dead job `id` ready, with no failures, and says whether there was one.
+    /// Makes the dead job `id` ready, with no failures, and says whether there was one. [`Queue`] has an
+    /// example.
     ///
     /// # Cancel safety
     /// If the future is dropped, the job may still be revived.

@@ -72,12 +72,12 @@ impl<V> Job<V> {
         }
     }
 
-    /// The id that it was given, or else one that was made for it.
+    /// The id that it was given, or else one that was made for it. [`Job`] has an example.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The job's value as it is stored.
+    /// The job's value as it is stored. [`Job`] has an example.
     pub fn bytes(&self) -> &[u8] {
         &self.claim.tenure.job.entry.value
     }
@@ -148,8 +148,8 @@ impl<V> Job<V> {
         }
     }
 
-    /// Counts a failure. The job returns after a backoff, or is dead if that was its last attempt.
-    /// The first 1,024 bytes of `reason` are kept with it.
+    /// Counts a failure. The job returns after a backoff, or is dead if that was its last attempt. The
+    /// first 1,024 bytes of `reason` are kept with it. [`Job`] has an example.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
     pub fn fail(&self, reason: impl Display) -> impl Future<Output = Result<(), Error>> + Send {
@@ -157,7 +157,7 @@ impl<V> Job<V> {
         self.claim.settle(Verb::Fail, ending)
     }
 
-    /// Makes the job dead at once, for a `reason` that trying again would not cure.
+    /// Makes the job dead at once, for a `reason` that trying again would not cure. [`Job`] has an example.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
     pub fn bury(&self, reason: impl Display) -> impl Future<Output = Result<(), Error>> + Send {
@@ -166,7 +166,8 @@ impl<V> Job<V> {
             .settle(Verb::Bury, Ending::Dead { reason, failures })
     }
 
-    /// Gives the job back with no failure, to be handed out again after at least `delay`.
+    /// Gives the job back with no failure, to be handed out again after at least `delay`. [`Job`] has an
+    /// example.
     ///
     /// It fails, and can be dropped, as [`ack_with`](Self::ack_with) can.
     pub async fn retry_after(&self, delay: Duration) -> Result<(), Error> {

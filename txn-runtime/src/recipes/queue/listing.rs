@@ -110,7 +110,7 @@ impl Jobs {
         }
     }
 
-    /// The next job, or `None` at the end.
+    /// The next job, or `None` at the end. [`Queue`](super::Queue) has an example.
     ///
     /// # Errors
     /// - [`Compacted`](crate::ErrorKind::Compacted) if etcd has dropped the listing's revision. Start a

@@ -55,26 +55,27 @@ impl NewJob {
         }
     }
 
-    /// Gives the job an id, which is any text of 1 to 16,384 bytes. The job is then added only if no
-    /// job with that id is waiting or running, and it replaces a dead one.
+    /// Gives the job an id, which is any text of 1 to 16,384 bytes. The job is then added only if no job
+    /// with that id is waiting or running, and it replaces a dead one. [`NewJob`] has an example.
     pub fn id(mut self, id: impl Display) -> Self {
         self.options.id = Some(id.to_string());
         self
     }
 
-    /// Holds the job back for at least `delay`, from the moment that it is added.
+    /// Holds the job back for at least `delay`, from the moment that it is added. [`NewJob`] has an
+    /// example.
     pub fn delay(mut self, delay: Duration) -> Self {
         self.options.delay = delay;
         self
     }
 
-    /// Jobs of a higher priority are served first. The default is 0.
+    /// Jobs of a higher priority are served first. The default is 0. [`NewJob`] has an example.
     pub fn priority(mut self, priority: i8) -> Self {
         self.options.priority = priority;
         self
     }
 
-    /// Adds the job. `false` if a job with its id is already waiting or running.
+    /// Adds the job. `false` if a job with its id is already waiting or running. [`NewJob`] has an example.
     ///
     /// # Errors
     /// - [`TooLarge`](crate::ErrorKind::TooLarge) if the value is within about 5 kB of etcd's limit on
@@ -91,8 +92,8 @@ impl NewJob {
         Ok(queue.context.commit_once_if_on(push).await?.succeeded())
     }
 
-    /// [`push`](Self::push) as a transaction, to `run` inside one of yours. It must be committed
-    /// through a [`Backend`](crate::live::Backend) or a [`Store`](crate::Store) of one.
+    /// [`push`](Self::push) as a transaction, to `run` inside one of yours. It must be committed through a
+    /// [`Backend`](crate::live::Backend) or a [`Store`](crate::Store) of one. [`NewJob`] has an example.
     ///
     /// With no id, each commit of it adds a new job, and so does each use within one commit. With an
     /// id that is taken, it does nothing. The same id twice in one commit is

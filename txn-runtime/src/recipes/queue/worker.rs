@@ -78,7 +78,7 @@ impl<V> Worker<V> {
 }
 
 impl<V, S: Future> Worker<V, S> {
-    /// Sets how many jobs may run at once. The default is 1.
+    /// Sets how many jobs may run at once. The default is 1. [`Worker`] has an example.
     ///
     /// They all run in the task that awaits [`run`](Self::run), so hand work that blocks to
     /// `tokio::task::spawn_blocking`.
@@ -88,20 +88,21 @@ impl<V, S: Future> Worker<V, S> {
     }
 
     /// Drops a handler that has run for `limit`, and fails its job. By default there is no limit.
+    /// [`Worker`] has an example.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.settings.timeout = Some(limit);
         self
     }
 
-    /// Sets the `ttl` of the worker's session, which is how long its jobs wait if its process dies.
-    /// The default is 10 seconds.
+    /// Sets the `ttl` of the worker's session, which is how long its jobs wait if its process dies. The
+    /// default is 10 seconds. [`Worker`] has an example.
     pub fn session_ttl(mut self, ttl: Duration) -> Self {
         self.settings.session_ttl = ttl;
         self
     }
 
-    /// When `shutdown` ends, the worker claims no more, lets its running jobs finish, closes its
-    /// session, and returns `Ok(())`.
+    /// When `shutdown` ends, the worker claims no more, lets its running jobs finish, closes its session,
+    /// and returns `Ok(())`. [`Worker`] has an example.
     pub fn until<F: Future>(self, shutdown: F) -> Worker<V, F> {
         Worker {
             consumer: self.consumer,
@@ -111,8 +112,8 @@ impl<V, S: Future> Worker<V, S> {
         }
     }
 
-    /// Runs `handler` on each job. The worker makes its own session, replaces a lost one, and waits
-    /// through outages.
+    /// Runs `handler` on each job. The worker makes its own session, replaces a lost one, and waits through
+    /// outages. [`Worker`] has an example.
     ///
     /// | If the handler | Its job is |
     /// |---|---|
