@@ -33,10 +33,11 @@ async fn a_session_that_is_kept_can_be_reached_in_any_way() -> support::TestResu
         put "/a" = 1 lease &session, put "/b" = 1 lease Some(&session), put "/c" = 1 lease session.id(),
         put "/d" = 1 lease app.session(), put "/e" = 1 lease *app.session(), put "/f" = 1 lease (app.session),
         put "/g" = 1 lease shared.lock().unwrap().session, put "/h" = 1 lease sessions[0],
-        put "/i" = 1 lease maybe.as_ref(), put "/j" = 1 lease maybe
+        put "/i" = 1 lease maybe.as_ref(), put "/j" = 1 lease maybe,
+        put "/k" = 1 lease async { &session }.await.id()
     };
     puts.commit(&store).await?;
-    let leased = txn! { if range "/a"..="/j" lease == session => count range "/a"..="/j" };
-    assert_eq!(leased.commit(&store).await?.into_result(), Ok(10));
+    let leased = txn! { if range "/a"..="/k" lease == session => count range "/a"..="/k" };
+    assert_eq!(leased.commit(&store).await?.into_result(), Ok(11));
     Ok(())
 }

@@ -39,6 +39,13 @@ impl Block {
             _ => match temporary(operand.tokens.clone()) {
                 // The type of the value itself says whether it is a session, so a `&` is left off.
                 Some(value) if self.audience == Audience::Compiler => {
+                    let value = match awaited_owner(&value) {
+                        Some((owner, id)) => {
+                            let owner = self.call_at("Awaited", owner, operand.at);
+                            quote!(#owner #id)
+                        }
+                        None => value,
+                    };
                     let value = quote_spanned!(operand.at.start=> &#value);
                     let call = self.call_at("temporary_lease", value, operand.at);
                     self.bind(call).into_token_stream()
@@ -153,6 +160,16 @@ fn temporary(tokens: TokenStream) -> Option<TokenStream> {
         [] => false,
     };
     makes_a_value.then_some(tokens)
+}
+
+/// Splits `owner.id()` before the dot, if the owner is a temporary with an `.await` in it.
+fn awaited_owner(tokens: &TokenStream) -> Option<(TokenStream, TokenStream)> {
+    let trees: Vec<TokenTree> = tokens.clone().into_iter().collect();
+    let (owner, id) = trees.split_last_chunk()?;
+    let is_id = id.each_ref().map(TokenTree::to_string) == [".", "id", "()"];
+    let is_awaited = owner.iter().any(|tree| tree.to_string() == "await");
+    let owner = temporary(owner.iter().cloned().collect()).filter(|_| is_id && is_awaited)?;
+    Some((owner, id.iter().cloned().collect()))
 }
 
 fn is_operator(tree: &TokenTree) -> bool {

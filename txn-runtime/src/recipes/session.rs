@@ -15,7 +15,7 @@ use super::lock::waiters::Lines;
 use super::sweeper::Sweeper;
 use crate::context::Context;
 use crate::meters;
-use crate::txn::build::AsLease;
+use crate::txn::build::{AsLease, Awaited};
 use crate::txn::ids::LeaseId;
 use crate::wire::ttl;
 
@@ -218,6 +218,14 @@ impl AsLease for Session {
 
     fn number(&self) -> i64 {
         self.id().get()
+    }
+}
+
+impl Awaited<Session> {
+    /// Stands in for [`Session::id`], and gives the session itself, which `lease` refuses as a temporary.
+    #[doc(hidden)]
+    pub fn id(self) -> Session {
+        self.0
     }
 }
 

@@ -1,5 +1,7 @@
 //! The operand of `lease`, which may not be a session that is about to be dropped.
 
+use std::ops::Deref;
+
 use crate::txn::ids::LeaseId;
 
 /// What `lease` takes. It has one integer type, so that `lease 5` infers.
@@ -37,6 +39,17 @@ pub fn lease<T: AsLease + ?Sized>(operand: &T) -> i64 {
 #[inline]
 pub fn temporary_lease<T: AsLease<Owns: OwnsNoSession>>(operand: &T) -> i64 {
     operand.number()
+}
+
+/// The temporary in `lease made().await?.id()`. Its `id` is that of `T`, unless `T` is a session.
+pub struct Awaited<T>(pub T);
+
+impl<T> Deref for Awaited<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
 }
 
 macro_rules! leases {
