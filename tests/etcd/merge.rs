@@ -312,6 +312,7 @@ fn an_unknown_variant_is_not_guessed_at_or_overwritten() {
     is_unclear(stored, |all: &mut Vec<Grant>| {
         all[0].n = 3;
         all.push(all[0].clone());
+        all.swap(0, 1);
     });
 }
 
