@@ -73,7 +73,8 @@ impl Drop for Abandon {
 }
 
 impl KeepAlive {
-    /// Renews what a request `sent` at that moment made. However that ends, `release` is tried.
+    /// Starts to renew a lease or the like. Its `ttl` counts from `sent`, when the request that made it
+    /// was sent. However the renewing ends, `release` is tried.
     pub fn start<F, R>(
         ttl: Duration,
         sent: Instant,
@@ -215,7 +216,8 @@ impl Liveness {
     }
 }
 
-/// The server's clock starts no earlier than a renewal is sent, so ours starts then.
+/// Renews until the server says that it is gone. We count each `ttl` from when its renewal was sent.
+/// The server counts from later, so we give it up before the server does.
 async fn renew_until_gone<F: Future<Output = Result<Renewal, Error>> + Send + 'static>(
     ttl: Duration,
     mut confirmed: Instant,

@@ -2,10 +2,10 @@
 //!
 //! Queues only save wasted attempts. The server's compares are what keeps a loop correct.
 //!
-//! The call at the head of a queue holds its *permit*. That call may stall: the server may be
-//! silent, its closure may hang, or nobody may poll it. After a second it loses the permit to the
+//! The call at the head of a queue has the turn (`permit` in the code). That call may stall: the server
+//! may be silent, its closure may hang, or nobody may poll it. After a second at most, it loses the turn to the
 //! next call, and to that call alone. If all the waiters went ahead, they would collide, and go on
-//! colliding long after the stall. A call that has lost its permit finishes its attempt. If that
+//! colliding long after the stall. A call that has lost its turn finishes its attempt. If that
 //! attempt is refused, the call goes back to the front of the queue.
 
 mod queue;
@@ -77,7 +77,7 @@ impl<T: Default> KeyTurns<T> {
 }
 
 impl<T: Default> KeyTurn<'_, T> {
-    /// Waits for the permit again, if it was lost in a stall.
+    /// Waits for the turn again, if it was lost in a stall.
     pub async fn regain(&mut self, budget: &Budget) -> Result<(), Error> {
         if self.is_held() {
             Ok(())
@@ -132,7 +132,7 @@ impl<T: Default> Drop for KeyTurn<'_, T> {
     }
 }
 
-/// The permits of a call that learns its keys as it goes.
+/// The turns of a call that learns its keys as it goes.
 pub struct HeldTurns<'a, T: Default> {
     queues: &'a KeyTurns<T>,
     /// The same for every key, and kept when the call queues again, so that it keeps its place.
@@ -151,12 +151,12 @@ impl<'a, T: Default> HeldTurns<'a, T> {
         }
     }
 
-    /// The [`state`](KeyPermit::state) of each permit.
+    /// The [`state`](KeyTurn::state) of each turn.
     pub fn states(&mut self) -> impl Iterator<Item = &mut T> {
         self.held.iter_mut().map(|permit| &mut permit.state)
     }
 
-    /// Whether the call was given the permits of all `keys`. It may have lost some since.
+    /// Whether the call was given the turns of all `keys`. It may have lost some since.
     fn covers(&self, keys: &BTreeSet<Vec<u8>>) -> bool {
         keys.iter().all(|key| {
             self.held
@@ -165,7 +165,7 @@ impl<'a, T: Default> HeldTurns<'a, T> {
         })
     }
 
-    /// Gets the permits of all `keys`, and says whether any had a call ahead.
+    /// Gets the turns of all `keys`, and says whether any had a call ahead.
     pub async fn acquire_all(
         &mut self,
         keys: &BTreeSet<Vec<u8>>,

@@ -1,4 +1,4 @@
-//! One key's queue: who holds the permit, who is next, and when a holder has had long enough.
+//! One key's queue: who holds the turn, who is next, and when a holder has had long enough.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub(crate) struct Caller {
 struct Holder {
     caller: Caller,
     since: Instant,
-    /// Whether it has run since it was given the permit.
+    /// Whether it has run since it was given the turn.
     awake: bool,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Queue<T> {
 
 /// What a waiting call does next.
 pub(crate) enum Next<T> {
-    /// It has the permit, and what the call before it left.
+    /// It has the turn, and what the call before it left.
     Go(Option<T>),
     /// It sleeps until it is woken, or until this moment.
     Wait(Instant),
@@ -71,7 +71,7 @@ impl Holder {
 }
 
 impl<T> Queue<T> {
-    /// Whether no call is in the queue. Calls wait only while another holds the permit.
+    /// Whether no call is in the queue. Calls wait only while another holds the turn.
     pub(crate) fn is_empty(&self) -> bool {
         self.holder.is_none()
     }
@@ -113,7 +113,7 @@ impl<T> Queue<T> {
         }
     }
 
-    /// Removes a call. If it holds the permit, the next call gets that, and `left` with it.
+    /// Removes a call. If it holds the turn, the next call gets that, and `left` with it.
     pub(crate) fn leave(&mut self, ticket: Ticket, left: T) {
         self.waiting.remove(&ticket);
         if let Some(holder) = self

@@ -7,8 +7,9 @@
 //! | `Resuming` | Watches from its position, if that is still in the same history. | `Watching`, or else `Listing` |
 //!
 //! A restore from backup starts another history, which uses the same revisions again. It also breaks
-//! every stream. So it keeps a *witness* on the shared stream from before its list. While that
-//! lasts, the history is the same. Once it has ended, only another list can tell. See [`AfterBreak`].
+//! every stream. So before it lists, a [`ListWatch`] opens a *witness*: a subscription on the shared
+//! stream that gets no events. While that lasts, the history is the same. Once it has ended, only another
+//! list can tell. See [`AfterBreak`].
 //!
 //! The *position* is the revision up to which every change has been handed out. It is never taken
 //! from a reply's header, which may be ahead of the events. A quiet watch is *presumed* to be further

@@ -35,11 +35,11 @@ pub(crate) trait Index: Sized + Send + 'static {
     fn fail(&mut self, _: &Error) {}
 }
 
-/// A index, and how current it is.
+/// An index, and how current it is.
 pub(crate) struct View<D> {
     /// The index is the store at this revision. 0 until it is filled.
     pub(crate) revision: i64,
-    /// That of the writer, while it is watching.
+    /// The writer's [witness](ListWatch::witness), while it is watching.
     witness: Option<Arc<Subscription>>,
     /// Why it is not current.
     failure: Option<Error>,

@@ -15,7 +15,7 @@ use crate::send::call::Call;
 use crate::txn::output::Entry;
 use crate::{cond, txn};
 
-/// Values up to this many bytes are compared along with their revision.
+/// A remembered value of up to this many bytes is compared along with its revision.
 pub(super) const SHORT_VALUE: usize = 32;
 
 /// What to do to the key.
@@ -36,7 +36,8 @@ pub(crate) struct Memo {
 /// Where an attempt's idea of the key comes from.
 #[derive(Clone, Copy, PartialEq)]
 enum Basis {
-    /// What the swap before this one wrote. It may be out of date, so it is no ground for an error.
+    /// What the swap before this one wrote. It may be out of date, so if the closure fails on it,
+    /// the key is read and the closure runs again.
     Remembered,
     /// What the server held at some moment of this call.
     Fresh,
@@ -94,7 +95,7 @@ impl<'a, 'q> Cas<'a, 'q> {
         Ok(&self.seen)
     }
 
-    /// Drops a basis that may be out of date, and says whether it was one.
+    /// If the basis is [`Basis::Remembered`], has the key read afresh and returns true.
     pub(super) fn forget_if_remembered(&mut self) -> bool {
         let is_remembered = self.basis == Basis::Remembered;
         if is_remembered {
@@ -103,7 +104,8 @@ impl<'a, 'q> Cas<'a, 'q> {
         is_remembered
     }
 
-    /// Makes `change` if the key is still as the basis has it. If not, readies the next attempt.
+    /// Writes `change` if the key still matches the basis, and returns `Break`. Otherwise it waits
+    /// until the next attempt may begin, and returns `Continue`.
     pub(super) async fn commit(&mut self, change: Change) -> Result<ControlFlow<()>, Error> {
         let sent = Instant::now();
         let committed = commit(self.call, self.key, &self.seen, self.basis, &change).await;
@@ -131,7 +133,7 @@ impl<'a, 'q> Cas<'a, 'q> {
         }
         self.permit.state.fairness.lost();
         self.attempts.begin(&self.call.budget).await?;
-        // After a stall, other calls of this store may have gone ahead, and left a newer value.
+        // A slow attempt loses its turn. The calls that went ahead may have left a newer value.
         self.permit.regain(&self.call.budget).await?;
         self.take_memo();
         Ok(ControlFlow::Continue(()))
@@ -145,7 +147,8 @@ async fn commit(
     basis: Basis,
     change: &Change,
 ) -> Result<Commit<Option<Entry>>, Error> {
-    // The memo of an idle key may be older than a restore from backup, after which revisions repeat.
+    // A remembered value may be older than a restore from backup, after which revisions repeat.
+    // So its bytes are compared too, if that is cheap.
     let short = seen
         .value
         .as_ref()

@@ -132,7 +132,7 @@ impl Member {
         }
     }
 
-    /// Sends an `update` off to try by itself. An add has no other way, and is handed back.
+    /// Sends an `update` off to try by itself. An add cannot run alone, so it is returned.
     fn dismiss(self) -> Option<Member> {
         let Kind::Update(caller) = &self.kind else {
             return Some(self);
@@ -205,7 +205,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Gives each call its turn, and returns what they come to together.
+    /// Applies the calls in order, and returns the one change that stands for them all.
     async fn apply_run(&mut self, mut seen: KeyState) -> Change {
         self.collect();
         self.in_run = 0;
@@ -218,7 +218,7 @@ impl Worker {
             self.in_run += 1;
             match change {
                 Change::Put(value) => (seen.value, has_put) = (Some(value), true),
-                // The puts before it must meet their quota check, so it waits for the next run.
+                // A delete would hide the earlier puts from etcd's quota check, so it goes in the next run.
                 Change::Delete if has_put => {
                     self.in_run -= 1;
                     break;
@@ -251,7 +251,8 @@ impl Worker {
         } else {
             self.in_run
         };
-        // Only a short value is compared in full, which a memo of any age needs.
+        // A restore can repeat a revision, so an old value is safe to keep only if the swap also
+        // compares its bytes. It does that only for short values.
         let is_short = |seen: &KeyState| {
             seen.value
                 .as_ref()

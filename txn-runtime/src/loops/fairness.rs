@@ -1,4 +1,5 @@
-//! Giving way to other stores. A winner knows the new value before any loser, and would win for ever.
+//! Pauses a store that keeps winning the compare-and-swap on a key, so that other stores can write.
+//! The winner knows the new value before any loser does, so with no pause it would win for ever.
 
 use std::time::Duration;
 

@@ -14,7 +14,7 @@ pub(super) enum Commit<E> {
     Applied(Revision),
     /// The guard did not hold, and this is what the `else` arm read.
     Refused(E),
-    /// It was in doubt, and has been settled: it did not run, and cannot any more.
+    /// Its reply was lost, and exactly-once has made sure that it did not run and never will.
     Void,
 }
 

@@ -12,8 +12,8 @@ use crate::txn::output::{Entry, decode_at};
 pub(crate) struct KeyState {
     pub value: Option<Vec<u8>>,
     pub modrev: i64,
-    /// Whether it may have a lease, which changes only with `modrev`. `keep lease` costs etcd two
-    /// reads, which this can save.
+    /// Whether it may have a lease. `keep lease` costs etcd two reads, so a put asks for it only then.
+    /// That is safe because a key cannot gain a lease without a new `modrev`.
     pub leased: bool,
 }
 

@@ -16,7 +16,8 @@ use crate::context::Context;
 use crate::send::call::Call;
 use crate::send::sender::Sender;
 
-/// The largest value that is combined with others. A larger one is sent, so that etcd can refuse it.
+/// The largest value that is combined with others. A larger one is written alone, because a later
+/// call's value would replace it before etcd could refuse it as too large.
 const MAX_COMBINED_BYTES: usize = 256 << 10;
 
 /// Does the work of `Store::update`.
@@ -57,6 +58,8 @@ pub(crate) async fn try_update<V: Encode + Decode, E: From<Error>>(
     .await
 }
 
+/// Runs `change` together with other calls if batching is on, and otherwise alone. `change` is given
+/// the full key, the stored bytes and their decoded value.
 async fn swap<V: Decode, T, E: From<Error>>(
     sender: &Arc<Sender>,
     combined: &Arc<CombinedCalls>,
@@ -101,7 +104,8 @@ async fn alone<T, E>(
     }
 }
 
-/// Takes part in the key's runs. `None` if the call has to go on alone.
+/// Has `change` written together with other calls on the key (see [`combined`]). `None` if nothing
+/// of it was written, and the call has to go on alone.
 async fn in_run<T, E>(
     call: &Call,
     combined: &Arc<CombinedCalls>,

@@ -1,8 +1,8 @@
 //! A leased key that stands for a claim: an entry in a line, or the claim on a job.
 //!
 //! The key must not outlive its owner, since it would block others for as long as the session lives.
-//! So a hold deletes its key when it is released or dropped. If that fails, or the key comes back,
-//! the session's sweeper removes it.
+//! So a [`LeasedKey`] deletes its key when it is released or dropped. If that fails, or a late request
+//! or a restore brings the key back, the session's sweeper removes it.
 
 use std::sync::Arc;
 
@@ -37,11 +37,12 @@ pub(super) struct LeasedKey {
     watchers: RoamingTask,
 }
 
-/// A hold moves only down this list.
+/// A [`LeasedKey`] moves only down this list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum State {
     /// The request that puts the key has had no answer, and may run at any time.
     Putting,
+    /// etcd has shown the key to be ours. In a line, its ticket may still be waiting.
     Held,
     /// The key can no longer be counted on, but it may still be there.
     Lost,
@@ -50,8 +51,8 @@ enum State {
 }
 
 impl LeasedKey {
-    /// A hold whose key is yet to be put. Either the key's last segment or `owner` must come from
-    /// [`Session::next_name`].
+    /// Owns a key that is yet to be put. Either its last segment or `owner` must come from
+    /// [`Session::next_name`], as that is how the sweeper tells it from a key of the user's.
     pub(super) fn new(
         session: &Session,
         context: &Context,
@@ -85,7 +86,7 @@ impl LeasedKey {
         if !error.is_transient() || call.budget.is_spent() {
             return Err(with_key_in_doubt(error));
         }
-        // The first copy may yet arrive, even after the release.
+        // The first send may still arrive after the release, and put the key back.
         self.session.sweeper().hurry();
         let resent = put.commit(call.idempotent()).await;
         resent.map_err(with_key_in_doubt)
@@ -102,7 +103,7 @@ impl LeasedKey {
         self.let_go();
     }
 
-    /// Ends the hold, and gives the state that it was in.
+    /// Moves to `Gone`, which lets the sweeper remove the key. Returns the state before.
     fn let_go(&self) -> State {
         let before = advance(&self.state, State::Gone);
         if before != State::Gone {
@@ -185,7 +186,7 @@ impl LeasedKey {
         let is_ours = match (&self.owner, self.token) {
             (Some(owner), _) => cond! { self.key value == owner },
             (None, Some(_)) => self.held(),
-            // Its name is never used again.
+            // The put was never confirmed, so the name is not reused and no later holder has this key.
             (None, None) => Cond(Term::Const(true)),
         };
         let remove = txn! { if is_ours => delete self.key, run read };
@@ -212,8 +213,8 @@ fn advance(state: &Signal<State>, next: State) -> State {
     state.update(|state| std::mem::replace(state, next.max(*state)))
 }
 
-/// `error` as the failure of a call that may have left its key. Until that is removed it counts for
-/// others, unless the error says that it has gone.
+/// Makes `error` `Unknown`, because the call may have left a key that blocks others until it is removed.
+/// `LeaseNotFound` is left as it is, since the key has then gone.
 pub(super) fn with_key_in_doubt(error: Error) -> Error {
     if error.kind() == ErrorKind::LeaseNotFound {
         error
@@ -231,7 +232,8 @@ impl Drop for LeasedKey {
         let removal = self.removal(txn! { () });
         let (home, sweeper) = (self.session.runtime(), Arc::clone(self.session.sweeper()));
         let here = current_or(home);
-        // The put may arrive after the delete. And any runtime but the session's may stop running.
+        // The delete below may not be enough: an unanswered put may arrive after it, and any runtime
+        // but the session's may stop before sending it.
         if before == State::Putting || here.id() != home.id() {
             sweeper.hurry();
         }

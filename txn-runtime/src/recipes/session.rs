@@ -170,8 +170,8 @@ impl Session {
         self.0.keep_alive.liveness()
     }
 
-    /// Runs `steps`, which may put a key with our lease, unless the session ends first. `purpose`
-    /// completes "so it cannot".
+    /// Runs `steps`, which may put a key with our lease, unless the session ends first. The error
+    /// then reads "the session has ended, so it cannot {purpose}".
     pub(super) async fn while_alive<T>(
         &self,
         purpose: impl Fn() -> String,
@@ -191,7 +191,8 @@ impl Session {
             loss = self.liveness().lost() => loss,
             result = steps => return result,
         };
-        // While etcd has the lease, a key that was put with it still counts for others.
+        // While etcd has the lease, a key that `steps` put may still block others. So the outcome is
+        // `Unknown` unless the lease is known to be gone.
         let limit = self.0.context.sender.timeouts.timeout;
         let is_gone = loss == Loss::Gone
             || loss == Loss::Closed && timeout(limit, self.liveness().released()).await.is_ok();

@@ -24,7 +24,8 @@ use crate::txn;
 /// How often etcd may refuse to remove a key before the session is ended instead.
 const MAX_REFUSALS: usize = 3;
 
-/// How many folders are remembered. Past that, the key of a lock is known by its name alone.
+/// How many folders are remembered. A folder is a key up to its last `/`. Past this many, a
+/// lock's key is recognised by its last segment alone.
 const MAX_FOLDERS: usize = 1 << 16;
 
 /// Knows which keys of one session are in use.
@@ -94,7 +95,7 @@ impl Sweeper {
         self.ledger.lock().free_names.push(name);
     }
 
-    /// Spares `key` until [`let_go`](Self::let_go). It must be called before the key is put.
+    /// Keeps sweeps away from `key` until [`let_go`](Self::let_go). It must be called before the key is put.
     pub(super) fn spare(&self, key: &[u8]) {
         let mut ledger = self.ledger.lock();
         *ledger.in_use.entry(key.to_vec()).or_default() += 1;
@@ -146,9 +147,9 @@ impl Sweeper {
         });
     }
 
-    /// Returns only if etcd keeps refusing to let a failed release be made up for.
+    /// Sweeps for ever. It returns only if a release has failed, and etcd keeps refusing the sweep too.
     async fn sweep_until_refused(&self) {
-        // It has a backoff from the first reason to hurry on. That grows into the routine pause.
+        // Sweeps are `longest_pause` apart. A `hurry` starts a backoff, whose pauses grow back to that.
         let (mut backoff, mut refusals) = (None, 0);
         while refusals < MAX_REFUSALS {
             let pause = backoff.as_mut().map_or(Duration::MAX, Backoff::next_pause);

@@ -56,7 +56,8 @@ impl Call {
         }
     }
 
-    /// This call, for a write whose place in a line is its revision.
+    /// This call, for a write that needs a revision of its own, as joining a line does. The writes
+    /// of a batch share one.
     pub(crate) fn unbatched(self) -> Call {
         Call {
             goes_alone: true,

@@ -39,7 +39,7 @@ impl<K: Clone + Eq + Hash, T> Combiner<K, T> {
         locked(&self.0).len()
     }
 
-    /// Adds a call. If the key has no worker, the caller must spawn one with the duty it is given.
+    /// Adds a call. If the key has no worker, the caller must spawn one with the slot it is given.
     pub(crate) fn join(&self, key: K, call: T) -> Option<WorkerSlot<K, T>> {
         match locked(&self.0).entry((here(), key)) {
             Entry::Occupied(waiting) => {

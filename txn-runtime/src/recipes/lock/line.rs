@@ -1,4 +1,5 @@
 //! The line of a lock, a semaphore or an election: the keys directly under `name/`, oldest first.
+//! Each of those keys is an *entry*, whether it belongs to a ticket of ours or to another client.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +51,7 @@ impl Ahead {
         }
     }
 
-    /// Whether no rule admits an entry here or further back, if none has more than `permits`.
+    /// Whether every entry from here back must wait, given that none asks for more than `permits`.
     pub(crate) fn shuts_out_all(self, permits: usize) -> bool {
         self.has_writer && self.entries >= permits
     }
@@ -92,7 +93,7 @@ impl Line {
             .is_some_and(|rest| !rest.contains(&b'/'))
     }
 
-    /// What `keys` amount to for an entry that is behind them all.
+    /// What is ahead of an entry that stands behind all of `keys`.
     pub(crate) fn count<'a>(&self, keys: impl Iterator<Item = &'a Entry<()>>) -> Ahead {
         keys.filter(|entry| self.has(&entry.key))
             .fold(Ahead::default(), |ahead, entry| ahead.with(&entry.key))
@@ -103,7 +104,8 @@ impl Line {
         txn! { keys prefix self.prefix where createrev <= revision }
     }
 
-    /// The entries among `keys`, which etcd has given. No entry that is ahead of one may be missing.
+    /// Orders the entries among `keys`, which must come from a reply of etcd's. They must include every
+    /// entry that could block a waiter that is asked about, or that waiter is wrongly admitted.
     pub(super) fn head(&self, keys: impl IntoIterator<Item = Entry<()>>) -> Head {
         let mut places: BTreeMap<_, _> = keys
             .into_iter()
@@ -141,7 +143,7 @@ pub(crate) type Place = (i64, Vec<u8>);
 /// The oldest entries of a line as etcd has shown them, each with what is ahead of it.
 pub(crate) struct Head(BTreeMap<Place, Ahead>);
 
-/// Where an entry stands, on etcd's word.
+/// Where an entry stands, according to a reply of etcd's.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Standing {
     Admitted,

@@ -153,7 +153,7 @@ impl Session {
 
     async fn try_acquire(&self, line: Line, rule: Rule) -> Result<Option<Guard>, Error> {
         self.in_line(&line, async {
-            // An entry that is sure to leave again would meanwhile make other tries fail.
+            // Look before joining. A key that joins only to leave again makes other tries fail meanwhile.
             if self.is_full(&line, rule).await? {
                 return Ok(None);
             }
@@ -170,7 +170,7 @@ impl Session {
         .await
     }
 
-    /// Whether a few of the keys in `line` are enough to keep a new entry waiting.
+    /// Whether the first few keys of `line` would keep a new entry waiting. False proves nothing.
     async fn is_full(&self, line: &Line, rule: Rule) -> Result<bool, Error> {
         let limit = match rule {
             Rule::Permits(permits) => permits.saturating_add(FEW),

@@ -4,10 +4,10 @@
 //! once etcd has shown that an entry's rule admits it, that stays true for as long as the entry lasts.
 //! Nothing else admits a ticket. etcd shows it in one of three replies:
 //!
-//! - that of the join, which reads the line's first few keys;
-//! - that of a release by the same store, which reads the line for the waiters next in turn. If an
-//!   earlier one has shown that only the released key was in the way, it reads just the waiter's key;
-//! - that of a read, which is sent when the local copy of the line says that it is worth asking.
+//! - that of the join, which reads the line's first few keys unless the store has a replica of it;
+//! - that of a release by the same store, which reads the line for the waiters that are next. If an
+//!   earlier release has shown that only the released key was in the way, it reads just the waiter's key;
+//! - that of a read, which is sent when the replica of the line says that it is worth asking.
 
 use std::sync::Arc;
 
@@ -29,9 +29,9 @@ pub(super) struct Ticket {
     pub(super) leased_key: LeasedKey,
     line: Line,
     rule: Rule,
-    /// The store's copy of the line, if other waiters had one when this joined. Admission drops it.
+    /// The store's replica of the line, if other waiters had one when this joined. Admission drops it.
     copy: Option<Arc<Replica<Entries>>>,
-    /// Whether it was admitted when it joined, if the reply told.
+    /// Whether it was admitted when it joined. `None` if the join's reply did not show enough to tell.
     was_admitted: Option<bool>,
 }
 
@@ -57,9 +57,10 @@ impl Ticket {
             let mut leased_key = LeasedKey::new(session, context, key, None);
             let (token, page) = match leased_key.put(join).await? {
                 Branch::Then(joined) => joined,
-                // Our first copy made it, and its reply was lost.
+                // Only this join has used the name, so an earlier send of it ran and lost its reply.
                 Branch::Else(Some(entry)) if is_new_name => (entry.create_revision, None),
-                // The key may also be an earlier holder's, which has come back.
+                // The name was used before, so a late request or a restore may have brought back an
+                // earlier ticket's key. Delete it, and join under a new name.
                 Branch::Else(_) => {
                     leased_key.release().await.map_err(with_key_in_doubt)?;
                     continue;
@@ -115,7 +116,7 @@ impl Ticket {
     }
 
     async fn wait(&mut self) -> Result<(), Error> {
-        // It lasts from one round to the next, so that the line is not listed again for each.
+        // Declared outside the loop to keep the replica alive, or each pass would list the line again.
         let mut copy;
         let mut was_misled = false;
         loop {
@@ -140,12 +141,14 @@ impl Ticket {
                 answer = answer => answer,
                 never = warned => never,
             };
-            // With no answer, a release has failed or the copy was discarded.
+            // The channel closes if the replica is discarded, or if a release that was to ask about us
+            // failed or found its key gone.
             let Ok(standing) = answer else { continue };
             match standing? {
                 Standing::Admitted => return Ok(()),
                 Standing::Gone => return Err(self.removed()),
-                // The copy may only have been listed before we joined.
+                // The replica and etcd disagree. Once is normal, as it may have been listed before we
+                // joined. The second time it is taken to be wrong, and is replaced.
                 Standing::Behind if !was_misled => was_misled = true,
                 Standing::Behind => {
                     copy.view().lock().index.discard();

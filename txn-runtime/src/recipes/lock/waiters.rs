@@ -1,8 +1,9 @@
-//! A store's waiters in one line, and the local copy of the line that tells when to ask about them.
+//! A store's waiters in one line, and the replica of the line (`copy` in the code) that tells
+//! when to ask etcd about them.
 //!
-//! The waiters share the copy, and so one watch. Each runtime has a copy of its own, which is never
-//! fed by one that may be idle. A watch can lose events, so the copy is only a hint. When it shows
-//! that some waiters are admitted, or that their keys have gone, one read asks etcd about them all.
+//! The waiters share the replica, and so one watch. Each Tokio runtime has its own, since another
+//! runtime may be idle. A replica can be behind or wrong, so it is only a hint. When it shows that some
+//! waiters are admitted, or that their keys have gone, one read asks etcd about them all.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -20,17 +21,17 @@ use crate::live::listing::Listed;
 use crate::live::replica::{Index, Replica, Stamp, View};
 use crate::watch::Priority;
 
-/// The copies of the lines that a store's waiters are in, by prefix.
+/// The replicas of the lines that a store's waiters are in, by prefix.
 #[derive(Default)]
 pub(crate) struct Lines(PerRuntime<Vec<u8>, Replica<Entries>>);
 
 impl Lines {
-    /// The copy of `line`, if anyone is using one.
+    /// The replica of `line`, if anyone is using one.
     pub(super) fn copy_in_use(&self, line: &Line) -> Option<Arc<Replica<Entries>>> {
         self.0.get(line.prefix.clone())
     }
 
-    /// The copy of `line`.
+    /// The replica of `line`.
     pub(super) fn copy(&self, context: &Context, line: &Line) -> Arc<Replica<Entries>> {
         let new = || {
             let entries = Entries::new(context.clone(), line.clone());
@@ -62,7 +63,7 @@ impl Candidates {
         }
     }
 
-    /// Asks through any outage, for as long as one of them waits.
+    /// Reads the line and answers them. It retries through any outage, while one of them still waits.
     async fn ask(self, context: Context, line: Line) {
         let last = self.0.last_key_value().map_or(0, |(place, _)| place.0);
         while self.0.values().any(|waiter| !waiter.tell.is_closed()) {
@@ -76,18 +77,19 @@ impl Candidates {
     }
 }
 
-/// A local copy of a line, and this store's waiters in it.
+/// A replica of a line, and this store's waiters in it.
 pub(super) struct Entries {
     context: Context,
     line: Line,
     /// Each entry, and whether it is known to have a lease.
     places: BTreeMap<Place, bool>,
+    /// The revision that created each key under the prefix. The event of a delete does not carry it.
     created: HashMap<Vec<u8>, i64>,
-    /// The line as a release last read it, less what this store has deleted since. No event changes
-    /// it, so whatever is ahead of one of these entries now is among them.
+    /// The line as a release last read it from etcd, less what this store has deleted since. Watch
+    /// events do not change it. New keys join at the back, so all that is ahead of these is among them.
     shown: BTreeSet<Place>,
     waiters: BTreeMap<Place, Waiter>,
-    /// The waiters whose entries the copy has yet to reach, or to be found without.
+    /// Waiters whose join the replica has not reached yet. Once it has, a missing key may have gone.
     unseen: Vec<Place>,
     /// The most permits that any waiter has asked for. No entry further back can be admitted.
     most_permits: usize,
@@ -109,7 +111,7 @@ impl Entries {
         }
     }
 
-    /// Adds a waiter. The copy is at `revision`. If the channel closes, the waiter must come again.
+    /// Adds a waiter. The replica is at `revision`. If the channel closes, call this again.
     pub(super) fn wait(
         &mut self,
         place: Place,
@@ -128,7 +130,7 @@ impl Entries {
         answer
     }
 
-    /// Gives the copy up, because etcd has contradicted it. Its waiters move to a new one.
+    /// Gives the replica up, because etcd has contradicted it. Its waiters move to a new one.
     pub(super) fn discard(&mut self) {
         self.is_discarded = true;
         self.waiters.clear();
@@ -170,7 +172,7 @@ impl Entries {
             .map(|(place, _)| place.clone())
     }
 
-    /// The waiters that the copy admits, if the entry at `without` is left out.
+    /// The waiters that the replica admits, if the entry at `without` is left out.
     fn admitted(&self, without: Option<&Place>) -> Vec<Place> {
         let (mut ahead, mut admitted) = (Ahead::default(), Vec::new());
         for place in self.places.keys().filter(|place| Some(*place) != without) {
@@ -194,7 +196,8 @@ impl Entries {
         (!waiters.is_empty()).then_some(Candidates(waiters))
     }
 
-    /// Asks etcd about the waiters that the copy admits or lacks at `revision`, and those in `due`.
+    /// Asks etcd about the waiters in `due`, those that the replica admits, and those whose keys it
+    /// should have by `revision` but does not.
     fn ask_about_due(&mut self, revision: i64, mut due: Vec<Place>) {
         let reached = self
             .unseen

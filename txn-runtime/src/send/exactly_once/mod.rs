@@ -1,7 +1,7 @@
 //! Exactly-once: finds out whether a write ran, after its reply was lost.
 //!
 //! Each write also puts a *marker*, a key that no other write has, and runs only while that is
-//! absent. After a lost reply we race the write to create the marker:
+//! absent. After a lost reply we *settle* the write, by racing it to create the marker:
 //!
 //! - If the write came first, it ran, and its marker says along which arms.
 //! - If we came first, the write is *void*: a late copy finds the marker, and does nothing. One that
@@ -161,7 +161,7 @@ async fn lease(call: &Call) -> Result<i64, Error> {
     Ok(granted.await?.id)
 }
 
-/// The way of a transaction in `namespace` that will get a marker.
+/// The [`Route`] of a transaction in `namespace` that will get a marker.
 fn marked_route<'a>(call: &Call, namespace: &'a Namespace) -> Route<'a> {
     Route {
         namespace,
@@ -170,7 +170,7 @@ fn marked_route<'a>(call: &Call, namespace: &'a Namespace) -> Route<'a> {
     }
 }
 
-/// The marker that the write made, or `None` if now it never can.
+/// Creates the marker unless the write has. Returns the write's marker, or `None` if the write is void.
 async fn settle(call: &Call, marker: &[u8], lease: i64) -> Result<Option<Entry>, Error> {
     // A reply that is lost just before the deadline still gets the time of one request.
     let mut call = call.clone().idempotent();
