@@ -1,8 +1,11 @@
 //! Lines whose local copy is wrong, because an event of a real etcd never arrived.
 
+use std::time::Duration;
+
 use support::proxy::Proxy;
 use support::server::metric;
-use support::{TestResult, assert_fails, eventually, waits, within};
+use support::{TestResult, assert_fails, count, eventually, waits, within};
+use tokio::time::{sleep, timeout};
 use txn_runtime::ErrorKind::LeaseNotFound;
 use txn_runtime::Outcome::NotExecuted;
 use txn_runtime::etcd_client::Client;
@@ -150,4 +153,28 @@ async fn a_waiter_wakes_although_a_compaction_has_swallowed_the_release() -> Tes
     kv.compact();
     ours.resume_watches();
     Ok(within(waiter).await?.map(drop)?)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_wakes_although_a_restore_has_undone_its_join() -> TestResult {
+    let kv = MemoryKv::new();
+    let (ours, delays) = support::network::slow(&kv, 1);
+    let session = Store::new(ours).session(TTL).await?;
+    let _holder = session.lock("/l").await?;
+    let mut first = tokio::spawn(take(session.clone(), Kind::Lock));
+    assert!(waits(&mut first).await);
+    let backup = kv.back_up();
+
+    // The copy of the line is listed anew before this waiter is ready to hear of that.
+    delays.next([100, 100]);
+    let mut late = Box::pin(take(session, Kind::Lock));
+    assert!(timeout(Duration::from_millis(50), &mut late).await.is_err());
+    sleep(Duration::from_millis(200)).await;
+    assert_eq!(count(&kv, "/l/").await, 3);
+    kv.restore(&backup);
+    sleep(Duration::from_secs(2)).await;
+
+    let woken = within(late).await;
+    assert_fails(woken, LeaseNotFound, NotExecuted, "left the queue");
+    Ok(())
 }

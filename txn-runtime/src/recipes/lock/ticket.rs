@@ -11,6 +11,7 @@
 
 use std::sync::Arc;
 
+use tokio::time::sleep;
 use txn_core::branch::Branch;
 use txn_core::error::{Error, ErrorKind, not_executed};
 use txn_core::printing::Literal;
@@ -132,14 +133,15 @@ impl Ticket {
                 let view = &mut *copy.view().lock();
                 view.index.wait(self.place(), self.rule, view.revision)
             };
-            let warned = async {
-                self.warn_if_behind_unleased_key(&copy).await;
+            let meanwhile = async {
+                let warning = self.warn_if_behind_unleased_key(&copy);
+                tokio::join!(warning, self.ask_if_unseen(&copy));
                 std::future::pending().await
             };
             let answer = tokio::select! {
                 biased;
                 answer = answer => answer,
-                never = warned => never,
+                never = meanwhile => never,
             };
             // The channel closes if the replica is discarded, or if a release that was to ask about us
             // failed or found its key gone.
@@ -157,6 +159,14 @@ impl Ticket {
                 }
             }
         }
+    }
+
+    /// Has etcd asked about us if the replica still lacks our key after a timeout. It may never reach
+    /// the revision of our join, since a restore from backup sets revisions back.
+    async fn ask_if_unseen(&self, copy: &Replica<Entries>) {
+        sleep(self.leased_key.context.sender.timeouts.timeout).await;
+        let joined = self.leased_key.token().get();
+        copy.view().lock().index.ask_about_due(joined, Vec::new());
     }
 
     async fn warn_if_behind_unleased_key(&self, copy: &Replica<Entries>) {

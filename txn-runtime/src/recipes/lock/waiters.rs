@@ -198,7 +198,7 @@ impl Entries {
 
     /// Asks etcd about the waiters in `due`, those that the replica admits, and those whose keys it
     /// should have by `revision` but does not.
-    fn ask_about_due(&mut self, revision: i64, mut due: Vec<Place>) {
+    pub(super) fn ask_about_due(&mut self, revision: i64, mut due: Vec<Place>) {
         let reached = self
             .unseen
             .extract_if(.., |(created, _)| *created <= revision);
