@@ -223,7 +223,7 @@ impl KeyWriter {
     pub(super) fn escape_segment(&mut self, name: &str, filled: Range<usize>) {
         if filled.is_empty() {
             self.origin = refused(format!(
-                "`{{{name}:%}}` in a key is empty, and a segment cannot be; where that is meant, write `{{{name}..}}`"
+                "`{{{name}:%}}` in a key is empty, and a segment cannot be; refuse an empty name before you make the key"
             ));
             return;
         }

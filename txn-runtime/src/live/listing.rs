@@ -20,7 +20,7 @@ use crate::wire::{KeyValue, RangeRequest, RequestOp};
     message = "a transaction that yields `{Self}` is not a listing",
     label = "expected one `get` or one `keys`",
     note = "write `txn! {{ get prefix p as V }}`, `txn! {{ get k as V }}` or `txn! {{ keys prefix p }}`",
-    note = "to stay current on any other read, use `follow`"
+    note = "to cache several listings, use `cache_all`; to stay current on any other read, use `follow`"
 )]
 pub trait Listing {
     /// The type of the listed values, which is `()` for `keys`.

@@ -64,9 +64,13 @@ pub struct Queue<V = Vec<u8>> {
     value: PhantomData<fn() -> V>,
 }
 
-impl<V: Encode> Queue<V> {
+// The bounds are on the methods, since only then does rustc show the advice of `Encode` and `Decode`.
+impl<V> Queue<V> {
     /// Starts a job that has options: an id, a delay or a priority. See [`NewJob`].
-    pub fn job(&self, value: &V) -> NewJob {
+    pub fn job(&self, value: &V) -> NewJob
+    where
+        V: Encode,
+    {
         NewJob::new(self.shared().and_then(|queue| {
             let bytes = codec::encode(&queue.layout.prefix(Kind::Job), value)?;
             Ok((Arc::clone(queue), bytes))
@@ -74,20 +78,27 @@ impl<V: Encode> Queue<V> {
     }
 
     /// Adds a job with no options. It fails, and can be dropped, as [`NewJob::push`] can.
-    pub fn push(&self, value: &V) -> impl Future<Output = Result<(), Error>> + Send + use<V> {
+    pub fn push(&self, value: &V) -> impl Future<Output = Result<(), Error>> + Send + use<V>
+    where
+        V: Encode,
+    {
         let job = self.job(value);
         async move { job.push().await.map(drop) }
     }
 
     /// [`push`](Self::push) as a transaction, to `run` inside one of yours. See [`NewJob::enqueue`].
-    pub fn enqueue(&self, value: &V) -> Txn<()> {
+    pub fn enqueue(&self, value: &V) -> Txn<()>
+    where
+        V: Encode,
+    {
         self.job(value).enqueue()
     }
-}
 
-impl<V: Decode> Queue<V> {
     /// A worker, which claims jobs and runs a handler on each. See [`Worker`].
-    pub fn worker(&self) -> Worker<V> {
+    pub fn worker(&self) -> Worker<V>
+    where
+        V: Decode,
+    {
         Worker::new(self.consumer.clone())
     }
 
@@ -99,7 +110,10 @@ impl<V: Decode> Queue<V> {
     ///
     /// # Cancel safety
     /// If the future is dropped, a job that it has claimed is given back in the background, with no failure.
-    pub async fn claim(&self, session: &Session) -> Result<Job<V>, Error> {
+    pub async fn claim(&self, session: &Session) -> Result<Job<V>, Error>
+    where
+        V: Decode,
+    {
         let claim = Box::pin(self.consumer()?.claim(session));
         let claim = session.while_alive(|| "claim a job".to_owned(), claim);
         claim.await.map(delivered)
@@ -109,7 +123,10 @@ impl<V: Decode> Queue<V> {
     ///
     /// It fails, and can be dropped, as [`claim`](Self::claim) can. It also fails if etcd is out of
     /// reach for the store's deadline.
-    pub async fn try_claim(&self, session: &Session) -> Result<Option<Job<V>>, Error> {
+    pub async fn try_claim(&self, session: &Session) -> Result<Option<Job<V>>, Error>
+    where
+        V: Decode,
+    {
         let claim = Box::pin(self.consumer()?.try_claim(session));
         let claim = session.while_alive(|| "claim a job".to_owned(), claim);
         Ok(claim.await?.map(delivered))

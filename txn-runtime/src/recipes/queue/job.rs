@@ -52,18 +52,19 @@ pub struct Job<V = Vec<u8>> {
     value: PhantomData<fn() -> V>,
 }
 
-impl<V: Decode> Job<V> {
+impl<V> Job<V> {
     /// The job's value.
     ///
     /// # Errors
     /// [`Decode`](crate::ErrorKind::Decode) if it is not a `V`. Let the job fail: a newer program may
     /// be able to read it.
-    pub fn value(&self) -> Result<V, Error> {
+    pub fn value(&self) -> Result<V, Error>
+    where
+        V: Decode,
+    {
         self.claim.tenure.job.entry.decode()
     }
-}
 
-impl<V> Job<V> {
     pub(super) fn new(claim: Claim) -> Self {
         Job {
             id: Id::of(&claim.tenure.job.name).to_text(),
