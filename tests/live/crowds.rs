@@ -7,6 +7,7 @@ use std::time::Duration;
 use support::{TestResult, count, eventually};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+use txn_runtime::testing::MemoryKv;
 use txn_runtime::{Error, Store, txn};
 
 use crate::rig::{MESSAGES, Rig, STREAMS, Scope, TTL};
@@ -137,5 +138,19 @@ async fn a_crowd_of_lock_waiters_shares_a_watch_and_is_served() -> TestResult {
     assert_eq!(served(waiters).await?, crowd);
     assert_eq!(count(&rig.writer, "/all/lock/").await, 0);
     rig.until_watches(0).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_joins_a_line_a_part_at_a_time() -> TestResult {
+    let kv = MemoryKv::new();
+    let store = Store::new(support::network::slow(&kv, 100).0);
+    let (session, mut waiters) = (store.session(TTL).await?, JoinSet::new());
+    for session in vec![session.clone(); 1000] {
+        waiters.spawn(async move { session.lock("/l").await?.unlock().await });
+    }
+    sleep(Duration::from_millis(50)).await;
+    assert!((100..200).contains(&count(&kv, "/l/").await));
+    assert_eq!(served(waiters).await?, 1000);
     Ok(())
 }

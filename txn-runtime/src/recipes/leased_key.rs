@@ -18,6 +18,7 @@ use crate::txn::compare::Term;
 use crate::txn::ids::Revision;
 use crate::txn::output::Output;
 use crate::txn::{Cond, Txn};
+use crate::watch::Priority;
 use crate::wire::namespace::Namespace;
 use crate::{cond, txn};
 
@@ -72,10 +73,21 @@ impl LeasedKey {
         }
     }
 
-    /// Commits `put`, which makes the key, and is harmless to send twice.
-    pub(super) async fn put<R: Output>(&mut self, put: Txn<R>) -> Result<R, Error> {
+    /// Commits `put`, which makes the key, and is harmless to send twice. One of a crowd waits for its
+    /// turn, since thousands that are sent at once would all time out, and be sent again.
+    pub(super) async fn put<R: Output + Send + 'static>(
+        &mut self,
+        put: Txn<R>,
+        is_in_crowd: bool,
+    ) -> Result<R, Error> {
         let call = self.context.call().unbatched();
-        let error = match put.clone().commit(&call).await {
+        let (first, sender) = (put.clone(), call.clone());
+        let send = async move { first.commit(&sender).await };
+        let sent = match is_in_crowd {
+            true => self.context.in_turn(Priority::Waits, send).await,
+            false => send.await,
+        };
+        let error = match sent {
             Ok(output) => return Ok(output),
             Err(error) => error,
         };

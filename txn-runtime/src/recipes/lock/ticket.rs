@@ -4,7 +4,7 @@
 //! once etcd has shown that an entry's rule admits it, that stays true for as long as the entry lasts.
 //! Nothing else admits a ticket. etcd shows it in one of three replies:
 //!
-//! - that of the join, which reads the line's first few keys unless the store has a replica of it;
+//! - that of the join, which reads the line's first few keys unless the store knows it to be busy;
 //! - that of a release by the same store, which reads the line for the waiters that are next. If an
 //!   earlier release has shown that only the released key was in the way, it reads just the waiter's key;
 //! - that of a read, which is sent when the replica of the line says that it is worth asking.
@@ -45,18 +45,22 @@ impl Ticket {
         value: Vec<u8>,
     ) -> Result<Ticket, Error> {
         let mut used_name = session.sweeper().used_name();
+        let joins = session.0.lines.joins(&line);
+        let is_in_crowd = Arc::strong_count(&joins) > FEW;
         loop {
             let is_new_name = used_name.is_none();
             let name = used_name.take().unwrap_or_else(|| session.next_name());
             let (context, key) = (&session.0.context, line.key(&name, rule));
             let copy = session.0.lines.copy_in_use(&line);
-            // The keys are not sorted, as etcd would then load the whole line.
+            // etcd walks all the keys to find the first few, and holds up every write meanwhile. So a
+            // line that is known to be busy is not read. Sorting would make etcd load them too.
+            let is_busy = is_in_crowd || copy.is_some();
             let join = txn! {
-                if key absent => put key = value lease session, revision, when copy.is_none() { keys prefix line.prefix limit FEW };
+                if key absent => put key = value lease session, revision, when !is_busy { keys prefix line.prefix limit FEW };
                 else => get key
             };
             let mut leased_key = LeasedKey::new(session, context, key, None);
-            let (token, page) = match leased_key.put(join).await? {
+            let (token, page) = match leased_key.put(join, is_in_crowd).await? {
                 Branch::Then(joined) => joined,
                 // Only this join has used the name, so an earlier send of it ran and lost its reply.
                 Branch::Else(Some(entry)) if is_new_name => (entry.create_revision, None),

@@ -21,14 +21,23 @@ use crate::live::listing::Listed;
 use crate::live::replica::{Index, Replica, Stamp, View};
 use crate::watch::Priority;
 
-/// The replicas of the lines that a store's waiters are in, by prefix.
+/// The lines that a store's callers are in, by prefix.
 #[derive(Default)]
-pub(crate) struct Lines(PerRuntime<Vec<u8>, Replica<Entries>>);
+pub(crate) struct Lines {
+    copies: PerRuntime<Vec<u8>, Replica<Entries>>,
+    joins: PerRuntime<Vec<u8>, ()>,
+}
 
 impl Lines {
+    /// What every join of `line` holds while it is under way, so its strong count is their number.
+    pub(super) fn joins(&self, line: &Line) -> Arc<()> {
+        self.joins
+            .get_or_make(line.prefix.clone(), |()| true, Arc::default)
+    }
+
     /// The replica of `line`, if anyone is using one.
     pub(super) fn copy_in_use(&self, line: &Line) -> Option<Arc<Replica<Entries>>> {
-        self.0.get(line.prefix.clone())
+        self.copies.get(line.prefix.clone())
     }
 
     /// The replica of `line`.
@@ -42,7 +51,7 @@ impl Lines {
             ))
         };
         let is_usable = |copy: &Replica<Entries>| !copy.view().lock().index.is_discarded;
-        self.0.get_or_make(line.prefix.clone(), is_usable, new)
+        self.copies.get_or_make(line.prefix.clone(), is_usable, new)
     }
 }
 
