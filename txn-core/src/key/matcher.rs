@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::parts::Slot;
+use super::parts::{Slot, has_at};
 use super::pattern::{Digits, Form, Part, Pattern};
 
 /// Bounds the search where a part's own type refuses one text after another: a key may cost this
@@ -71,13 +71,6 @@ impl Pattern {
         let mut pairs = progress.iter().zip(ends);
         (is_match && pairs.all(|(found, end)| found.end == *end)).then_some(())
     }
-}
-
-/// Whether `key` has `text` at `at`. The texts are short, so this costs less than `memcmp`.
-#[inline]
-fn has_at(key: &[u8], at: usize, text: &str) -> bool {
-    let found = key.get(at..at + text.len());
-    found.is_some_and(|found| found.iter().zip(text.bytes()).all(|(a, b)| *a == b))
 }
 
 impl Search<'_, '_> {

@@ -83,6 +83,13 @@ impl Write for Expected<'_> {
     }
 }
 
+/// Whether `key` has `text` at `at`. The texts are short or empty, so this costs less than `memcmp`.
+#[inline]
+pub(super) fn has_at(key: &[u8], at: usize, text: &str) -> bool {
+    let found = key.get(at..at + text.len());
+    found.is_some_and(|found| found.iter().zip(text.bytes()).all(|(a, b)| *a == b))
+}
+
 impl Digits {
     /// Whether `byte` can be among the digits.
     pub(super) fn has(self, byte: u8) -> bool {
@@ -93,7 +100,7 @@ impl Digits {
 
     /// The digits of `text`, if it has the mark and just the zeros that are written.
     fn of(self, text: &str) -> Option<&str> {
-        let digits = text.strip_prefix(self.mark)?;
+        let digits = has_at(text.as_bytes(), 0, self.mark).then(|| &text[self.mark.len()..])?;
         let is_padded = digits.len() > 1 && digits.starts_with('0');
         let has_width = text.len() == self.width || text.len() > self.width && !is_padded;
         (has_width && digits.bytes().all(|byte| self.has(byte))).then_some(digits)
