@@ -47,7 +47,7 @@ impl Store {
     /// # Cancel safety
     /// Dropping the future cancels its watches. If its write was under way, that may still commit.
     pub async fn wait<T: Output>(&self, txn: Txn<Branch<T, ()>>) -> Result<T, Error> {
-        wait::wait(&self.context, txn).await
+        wait::wait(&self.0.context, txn).await
     }
 
     /// Like [`stm`](Store::stm), but `body` can return `None`. That discards its writes, waits until
@@ -85,7 +85,7 @@ impl Store {
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<Option<T>, E> + Clone,
     ) -> Result<T, E> {
-        stm_until::stm_until(&self.context, &self.stm_turns, body).await
+        stm_until::stm_until(&self.0.context, &self.0.stm_turns, body).await
     }
 
     /// The output of `txn` now, and again after any key that it compares or reads has changed.
@@ -108,7 +108,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn follow<R: Output>(&self, txn: Txn<R>) -> Follow<R> {
-        follow::follow(&self.context, txn)
+        follow::follow(&self.0.context, txn)
     }
 
     /// A local copy of the keys that `listing` names, once it is filled.
@@ -138,7 +138,7 @@ impl Store {
     where
         L: Listing<Value: Send + Sync + 'static, Key: Send + Sync + 'static>,
     {
-        cache::cache(&self.context, listing).await
+        cache::cache(&self.0.context, listing).await
     }
 
     /// A local copy of two to eight listings, whose snapshots are always of one revision.
@@ -164,7 +164,7 @@ impl Store {
         &self,
         listings: Txn<L>,
     ) -> Result<Caches<L::Snapshots>, Error> {
-        cache_all::cache_all(&self.context, listings).await
+        cache_all::cache_all(&self.0.context, listings).await
     }
 
     /// Every change of the keys that `listing` names.
@@ -191,7 +191,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn watch<L: Listing>(&self, listing: Txn<L>) -> Watch<L::Value, L::Key> {
-        watch::watch(&self.context, listing)
+        watch::watch(&self.0.context, listing)
     }
 
     /// Reads the keys that `listing` names, however many there are, in pages whose size it picks.
@@ -215,6 +215,6 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn scan<L: Listing>(&self, listing: Txn<L>) -> Scan<L::Value, L::Key> {
-        scan::scan(&self.context, listing)
+        scan::scan(&self.0.context, listing)
     }
 }

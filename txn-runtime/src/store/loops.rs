@@ -36,7 +36,7 @@ impl Store {
         key: impl KeyFor<V>,
         change: impl FnMut(Option<V>) -> V,
     ) -> Result<V, Error> {
-        update::update(&self.context, &self.combined, key, change).await
+        update::update(&self.0.context, &self.0.combined, key, change).await
     }
 
     /// Like [`update`](Store::update), but `change` can delete the key with `None`, or end the call
@@ -65,7 +65,7 @@ impl Store {
         key: impl KeyFor<V>,
         change: impl FnMut(Option<V>) -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        update::try_update(&self.context, &self.combined, key, change).await
+        update::try_update(&self.0.context, &self.0.combined, key, change).await
     }
 
     /// The counter at `key`. It is stored as decimal text, or as eight bytes if `key` is a
@@ -81,7 +81,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn counter(&self, key: impl CounterKey) -> Counter {
-        Counter::new(&self.context, &self.combined, key)
+        Counter::new(&self.0.context, &self.0.combined, key)
     }
 
     /// Runs `body` on a snapshot, and commits its writes if nothing that it read has changed.
@@ -112,6 +112,6 @@ impl Store {
         &self,
         body: impl AsyncFnOnce(&mut Tx) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
-        stm::stm(&self.context, &self.stm_turns, body).await
+        stm::stm(&self.0.context, &self.0.stm_turns, body).await
     }
 }

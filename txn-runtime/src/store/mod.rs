@@ -57,7 +57,11 @@ use crate::wire::{Request, Response};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Store {
+pub struct Store(Arc<Parts>);
+
+/// They are behind one pointer, because services clone a store for each request.
+#[derive(Clone)]
+struct Parts {
     context: Context,
     combined: Arc<CombinedCalls>,
     stm_turns: Arc<StmTurns>,
@@ -102,12 +106,12 @@ impl Store {
     }
 
     fn on(driver: Arc<dyn Driver>) -> Self {
-        Store {
+        Store(Arc::new(Parts {
             context: Context::new(driver),
             combined: Arc::default(),
             stm_turns: Arc::default(),
             lines: Arc::default(),
-        }
+        }))
     }
 
     /// Sets how long each request may wait for its reply.
@@ -161,8 +165,9 @@ impl Store {
     }
 
     fn with_settings(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        self.context.sender = Arc::new(self.context.sender.with_settings(change));
-        self.combined = Arc::new(self.combined.with_same_turns());
+        let parts = Arc::make_mut(&mut self.0);
+        parts.context.sender = Arc::new(parts.context.sender.with_settings(change));
+        parts.combined = Arc::new(parts.combined.with_same_turns());
         self
     }
 
@@ -187,9 +192,9 @@ impl Store {
     /// ```
     #[must_use]
     pub fn namespace(&self, prefix: impl AsKey) -> Self {
-        let mut store = self.clone();
-        store.context.namespace = self.context.namespace.nested(&prefix);
-        store
+        let mut parts = Parts::clone(&self.0);
+        parts.context.namespace = parts.context.namespace.nested(&prefix);
+        Store(Arc::new(parts))
     }
 
     /// Commits `txn` exactly once. After a lost reply it finds out whether `txn` ran, and sends it
@@ -216,12 +221,12 @@ impl Store {
     /// # Cancel safety
     /// If the future is dropped, `txn` may still run, and nobody finds out.
     pub async fn commit_once<R: Output>(&self, txn: Txn<R>) -> Result<R, Error> {
-        if self.context.sender.markers.is_none() {
+        if self.0.context.sender.markers.is_none() {
             return Err(invalid(
                 "`commit_once` needs a place for its markers; make the store with `with_exactly_once(prefix)`",
             ));
         }
-        self.context.commit_once_if_on(txn).await
+        self.0.context.commit_once_if_on(txn).await
     }
 
     /// Makes `update`, `try_update`, `Counter::add`, `stm`, `wait`, `push` and `ack` find out for
@@ -244,18 +249,18 @@ impl Store {
     /// ```
     #[must_use]
     pub fn with_exactly_once(self, prefix: impl AsKey) -> Self {
-        let markers = Markers::new(&self.context.namespace, &prefix);
+        let markers = Markers::new(&self.0.context.namespace, &prefix);
         self.with_settings(|settings| settings.markers = Some(Arc::new(markers)))
     }
 }
 
 impl Kv for Store {
     fn execute(&self, request: Request) -> impl Future<Output = Result<Response, Error>> + Send {
-        self.context.execute(request)
+        self.0.context.execute(request)
     }
 
     fn txn_route(&self, _: Seal) -> Route<'_> {
-        self.context.route()
+        self.0.context.route()
     }
 
     fn txn_send(
@@ -263,7 +268,7 @@ impl Kv for Store {
         outgoing: Outgoing,
         seal: Seal,
     ) -> impl Future<Output = Result<Response, Error>> + Send {
-        self.context.txn_send(outgoing, seal)
+        self.0.context.txn_send(outgoing, seal)
     }
 }
 
@@ -271,7 +276,7 @@ impl Store {
     /// How many keys have an `update`, an `stm` or a counter under way.
     #[doc(hidden)]
     pub fn keys_in_use(&self) -> usize {
-        self.combined.in_use() + self.stm_turns.in_use()
+        self.0.combined.in_use() + self.0.stm_turns.in_use()
     }
 }
 
@@ -279,7 +284,7 @@ impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Context {
             sender, namespace, ..
-        } = &self.context;
+        } = &self.0.context;
         let mut store = f.debug_struct("Store");
         if !namespace.is_root() {
             store.field(

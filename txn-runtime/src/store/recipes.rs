@@ -40,7 +40,7 @@ impl Store {
     /// # Cancel safety
     /// If the future is dropped, a lease that was already granted expires by itself.
     pub async fn session(&self, ttl: Duration) -> Result<Session, Error> {
-        Session::start(&self.context, Arc::clone(&self.lines), ttl).await
+        Session::start(&self.0.context, Arc::clone(&self.0.lines), ttl).await
     }
 
     /// Campaigns in the election `name`, and runs `body` while it leads. When `body` returns, it
@@ -77,7 +77,7 @@ impl Store {
         ttl: Duration,
         body: impl AsyncFnOnce(&Guard) -> Result<T, E> + Clone,
     ) -> Result<T, E> {
-        lead(&self.context, &self.lines, name, value, ttl, body).await
+        lead(&self.0.context, &self.0.lines, name, value, ttl, body).await
     }
 
     /// The holders and waiters of the lock, the semaphore or the election `name`, oldest first.
@@ -97,7 +97,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub async fn line(&self, name: impl AsKey) -> Result<Vec<Entry>, Error> {
-        lock::line::entries(&self.context, name).await
+        lock::line::entries(&self.0.context, name).await
     }
 
     /// The entry of the election's current leader. Its value is what that leader campaigned with.
@@ -114,7 +114,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub async fn leader(&self, name: impl AsKey) -> Result<Option<Entry>, Error> {
-        election::leader(&self.context, name).await
+        election::leader(&self.0.context, name).await
     }
 
     /// The election's leader now, and again whenever the leader or its value changes. It is `None`
@@ -135,7 +135,7 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn observe(&self, name: impl AsKey) -> Follow<Option<Entry>> {
-        election::observe(&self.context, name)
+        election::observe(&self.0.context, name)
     }
 
     /// Puts `key` with a lease of `ttl`, and puts it back whenever it is missing, on a new lease if
@@ -166,7 +166,7 @@ impl Store {
         value: V,
         ttl: Duration,
     ) -> Result<Registration, Error> {
-        Registration::start(&self.context, key, value, ttl).await
+        Registration::start(&self.0.context, key, value, ttl).await
     }
 
     /// The work queue `name`, whose jobs are `V`s. This sends nothing.
@@ -187,6 +187,6 @@ impl Store {
     /// # Ok(()) }
     /// ```
     pub fn queue<V>(&self, name: impl AsKey) -> Queue<V> {
-        Queue::new(&self.context, name)
+        Queue::new(&self.0.context, name)
     }
 }

@@ -19,16 +19,10 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    /// Sends a copy of the request, with the witnesses that keep a refusal from splitting the cluster.
-    /// A batch comes later, but has no read beside a write, and so needs none.
+    /// Sends a copy of the request.
     pub(crate) async fn send(&self, kv: &impl Kv) -> Result<Response, Error> {
-        let mut outgoing = self.outgoing.clone();
-        let witnesses = add_witnesses(&mut outgoing.request);
-        let needed = RequestSize::of(&outgoing.request).budget.ops;
-        let explain = |error| RequestSize::of(&self.outgoing.request).explain(error, needed);
-        let mut response = kv.txn_send(outgoing, Seal).await.map_err(explain)?;
-        witnesses.strip(&mut response)?;
-        Ok(response)
+        let size = RequestSize::of(&self.outgoing.request);
+        send(kv, self.outgoing.clone(), size).await
     }
 
     /// The parts of the output in what `send` gave, with keys as the user knows them.
@@ -36,6 +30,17 @@ impl Prepared {
         self.outgoing.namespace.strip_response(&mut response);
         self.shape.unpack(response)
     }
+}
+
+/// Sends a request of that `size`, with the witnesses that keep a refusal from splitting the cluster.
+/// A batch comes later, but has no read beside a write, and so needs none.
+async fn send(kv: &impl Kv, mut outgoing: Outgoing, size: RequestSize) -> Result<Response, Error> {
+    let witnesses = add_witnesses(&mut outgoing.request);
+    let needed = RequestSize::of(&outgoing.request).budget.ops;
+    let sent = kv.txn_send(outgoing, Seal).await;
+    let mut response = sent.map_err(|error| size.explain(error, needed))?;
+    witnesses.strip(&mut response)?;
+    Ok(response)
 }
 
 impl<R> Txn<R> {
@@ -126,10 +131,17 @@ impl<R: Output> Txn<R> {
         async move {
             let span = Span::commit();
             let commit = async {
-                let prepared = self.prepare(kv.txn_route(Seal))?;
-                span.count("compares", prepared.size.compares);
-                span.count("ops", prepared.size.ops);
-                let mut parts = prepared.read(prepared.send(&kv).await?)?;
+                let route = kv.txn_route(Seal);
+                let Prepared {
+                    outgoing,
+                    size,
+                    shape,
+                } = self.prepare(route)?;
+                span.count("compares", size.compares);
+                span.count("ops", size.ops);
+                let mut response = send(&kv, outgoing, size).await?;
+                route.namespace.strip_response(&mut response);
+                let mut parts = shape.unpack(response)?;
                 span.arm(parts.first_condition());
                 R::read(&mut parts)
             };
