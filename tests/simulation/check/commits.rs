@@ -69,7 +69,13 @@ pub(super) fn each_answer_was_true_during_its_call(history: &History, truth: &Tr
             Fact::Lives { key, ttl } => match truth.changes(key) {
                 [] => true,
                 [put, gone] => {
-                    (call.began + *ttl..=put.time + *ttl + TTL_SLACK).contains(&gone.time)
+                    // After a grant that was too slow, the next lease is longer by as many seconds.
+                    let slow_grant = match (put.time - call.began).as_secs() {
+                        0 => Duration::ZERO,
+                        seconds => Duration::from_secs(seconds + 1),
+                    };
+                    let latest = put.time + *ttl + TTL_SLACK + slow_grant;
+                    (call.began + *ttl..=latest).contains(&gone.time)
                 }
                 _ => false,
             },
