@@ -43,7 +43,11 @@ async fn a_member_that_is_cut_off_or_paused_is_left_for_another(scope: Scope) ->
     for (value, pauses) in [(1_u32, false), (2, true)] {
         let waiter = store.clone();
         let wait = tokio::spawn(async move { waiter.wait(txn! { if "/k" value == value }).await });
-        let silent = serving(&cluster).await;
+        // After a break, a watch leaves the stream on which it has caught up only while it is read.
+        let silent = tokio::select! {
+            index = serving(&cluster) => index,
+            changes = async { despite_outages!(watch.recv()) } => panic!("{}", summary(&changes)),
+        };
         let other = cluster.members[(silent + 1) % 3].client().await;
         match pauses {
             true => cluster.members[silent].pause(),
