@@ -5,8 +5,8 @@
     reason = "they are reached only through a hidden method"
 )]
 #![cfg_attr(
-    not(any(feature = "any-etcd-client", feature = "testing")),
-    expect(dead_code, reason = "no back end is compiled in")
+    not(feature = "any-etcd-client"),
+    expect(dead_code, reason = "only etcd-client's adapter uses all of this")
 )]
 
 use futures_util::future::BoxFuture;
