@@ -43,7 +43,7 @@ pub trait Encode {
     ///
     /// Implement it to keep the parts of `old` that this type does not know, such as the fields that
     /// a newer program has added. `Json` does so. The result must decode as `new` does. An error
-    /// ends the call with [`ErrorKind::Encode`], and nothing is written.
+    /// ends the call with [`Encode`](crate::error::ErrorKind::Encode), and nothing is written.
     ///
     /// `update`, `try_update` and the STM call it. A `put` in `txn!` does not.
     ///

@@ -169,7 +169,7 @@ impl Store {
 
     /// Every change of the keys that `listing` names.
     ///
-    /// The first [`Changes`] has `reset`, and holds everything there is. So does the next one
+    /// The first [`Changes`](crate::live::Changes) has `reset`, and holds everything there is. So does the next one
     /// whenever events may have been lost, to a compaction or to a restore from backup.
     ///
     /// ```
