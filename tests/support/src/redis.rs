@@ -161,13 +161,19 @@ impl TestRedis {
         connect(&self.url()).await
     }
 
-    /// Runs one command, given as words.
+    /// Runs one command, given as words. It is sent again if its connection is closed, as a sentinel
+    /// has all of a server's closed when it changes the server's role.
     pub async fn run<T: FromRedisValue>(&self, command: &str) -> T {
-        redis::Cmd::new()
-            .arg(command.split(' ').collect::<Vec<_>>())
-            .query_async(&mut self.conn().await)
-            .await
-            .unwrap()
+        let mut words = redis::Cmd::new();
+        words.arg(command.split(' ').collect::<Vec<_>>());
+        let send = || async {
+            let mut conn = try_connect(&self.url()).await?;
+            words.query_async(&mut conn).await
+        };
+        match send().await {
+            Err(error) if error.is_connection_dropped() => send().await.unwrap(),
+            answer => answer.unwrap(),
+        }
     }
 
     /// How often each command has run since this was last called, less those that connections send.
@@ -207,12 +213,14 @@ pub fn url(port: u16) -> String {
 
 /// A connection with no timeouts, which a busy machine could reach.
 pub async fn connect(url: &str) -> MultiplexedConnection {
+    try_connect(url).await.unwrap()
+}
+
+async fn try_connect(url: &str) -> redis::RedisResult<MultiplexedConnection> {
     let config = AsyncConnectionConfig::new()
         .set_response_timeout(None)
         .set_connection_timeout(None);
-    redis::Client::open(url)
-        .unwrap()
+    redis::Client::open(url)?
         .get_multiplexed_async_connection_with_config(&config)
         .await
-        .unwrap()
 }
