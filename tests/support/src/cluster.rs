@@ -64,7 +64,7 @@ impl Cluster {
     }
 
     async fn try_start() -> io::Result<Cluster> {
-        let ports = process::free_ports::<6>()?;
+        let ports = [(); 6].map(|()| crate::ports::reserve());
         let url = |port: u16| format!("http://127.0.0.1:{port}");
         let mut members = Vec::new();
         for pair in ports.chunks(2) {

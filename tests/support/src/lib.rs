@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod model;
 pub mod network;
+mod ports;
 pub mod proxy;
 pub mod records;
 pub mod redis;

@@ -66,7 +66,9 @@ fn contains(bytes: &[u8], needle: &[u8]) -> bool {
 impl Proxy {
     /// Starts to forward to `upstream`.
     pub async fn start(upstream: u16, protocol: Protocol) -> Proxy {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, crate::ports::reserve()))
+            .await
+            .unwrap();
         let (port, shared) = (
             listener.local_addr().unwrap().port(),
             Arc::<Shared>::default(),

@@ -109,7 +109,7 @@ impl TestRedis {
     /// Starts `REDIS_BIN`, or else `redis-server`.
     pub async fn start() -> TestRedis {
         let start = || async {
-            let [port] = process::free_ports()?;
+            let port = crate::ports::reserve();
             Ok(TestRedis {
                 host: Ipv4Addr::LOCALHOST,
                 port,

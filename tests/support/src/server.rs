@@ -60,7 +60,7 @@ impl Server {
 
     async fn start(scheme: &str, flags: impl Fn(&Path) -> Vec<String>) -> Server {
         let start = || async {
-            let [port, peer] = process::free_ports()?;
+            let [port, peer] = [(); 2].map(|()| crate::ports::reserve());
             let endpoint = format!("{scheme}://127.0.0.1:{port}");
             let mut process = Process::spawn(|dir| {
                 let mut command =
@@ -108,7 +108,7 @@ impl Server {
     /// `etcd grpc-proxy` in front of the server, a client of it, and its address.
     pub async fn grpc_proxy(&self, flags: &[&str]) -> (Process, Client, String) {
         let start = || async {
-            let [address] = process::free_ports()?.map(|port| format!("127.0.0.1:{port}"));
+            let address = format!("127.0.0.1:{}", crate::ports::reserve());
             let mut proxy = Process::spawn(|dir| {
                 let mut command = process::program("ETCD_BIN", "etcd");
                 command.env_remove("ETCD_BIN").args([
