@@ -4,9 +4,11 @@
 //! port, it would answer. So these ports lie below those that the system hands out, and each is given
 //! once. A process reserves a block of them by keeping a UDP socket on the block's first port.
 
-use std::net::{Ipv4Addr, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::ops::Range;
 use std::sync::Mutex;
+
+use tokio::net::TcpSocket;
 
 const ALL: Range<u16> = 10_000..21_000;
 const BLOCK: u16 = 100;
@@ -18,9 +20,7 @@ static RESERVED: Mutex<(Range<u16>, Vec<UdpSocket>)> = Mutex::new((0..0, Vec::ne
 pub(crate) fn reserve() -> u16 {
     let (left, sockets) = &mut *RESERVED.lock().unwrap();
     loop {
-        if let Some(port) =
-            left.find(|port| TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).is_err())
-        {
+        if let Some(port) = left.find(|port| is_free(*port)) {
             return port;
         }
         let claim = |first| Some((first, UdpSocket::bind((Ipv4Addr::LOCALHOST, first)).ok()?));
@@ -29,4 +29,11 @@ pub(crate) fn reserve() -> u16 {
         *left = first..first + BLOCK;
         sockets.push(socket);
     }
+}
+
+/// It binds and does not listen, so a copy of the socket in a child that is just starting blocks nobody.
+fn is_free(port: u16) -> bool {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind((Ipv4Addr::LOCALHOST, port).into()).is_ok()
 }
